@@ -1,0 +1,1 @@
+"""Graphs, ragged and sparse arrays, and their descriptions."""

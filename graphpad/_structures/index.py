@@ -1,0 +1,36 @@
+"""Integers that point at rows of a named set."""
+
+from .arrays import Array, ArrayLike, as_int32, describe
+from .frozen import Node
+
+
+class Index(Node):
+    """Row numbers in the set named `into`.
+
+    Only an `Index` is shifted when graphs are batched; plain integer features never are.
+
+    Args:
+        values: Integers of shape `[rows, ...]`, stored as int32. They count from the start of the
+            whole set, and stay inside their own graph.
+        into: The name of the set that they point into.
+
+    >>> gp.Index([0, 2], into="nodes")
+    Index(int32[2], into='nodes')
+    """
+
+    _children = ("values",)
+    _static = ("into",)
+
+    values: Array
+    into: str
+
+    def __init__(self, values: ArrayLike, into: str) -> None:
+        if not isinstance(into, str):
+            raise TypeError(f"`into` must be the name of a set, got {into!r}")
+        array = as_int32(values, f'indices into "{into}"')
+        if array.ndim == 0:
+            raise ValueError(f'an Index into "{into}" needs one row per item; wrap it in a list')
+        self._set(values=array, into=into)
+
+    def __repr__(self) -> str:
+        return f"Index({describe(self.values)}, into={self.into!r})"

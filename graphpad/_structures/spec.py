@@ -1,0 +1,287 @@
+"""Descriptions of graphs without their data, and the one place where schemas are compared."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, get_args
+
+import jax
+import numpy as np
+
+from .arrays import Array, as_array, as_count, is_traced
+from .coo import Coo
+from .features import leaves_of
+from .form import Form, Kind
+from .frozen import Frozen
+from .graph import Graph
+from .index import Index
+from .ragged import Ragged
+from .table import Table, head, lift
+
+
+@dataclasses.dataclass(frozen=True)
+class LeafSpec:
+    """What one leaf looks like, apart from its number of rows.
+
+    Attributes:
+        kind: `"dense"`, `"index"`, `"ragged"` or `"sparse"`.
+        dtype: The values' dtype, or `None` if it is unknown.
+        shape: The shape after the row axis and any ragged levels. `None` stands for an unknown
+            dimension, or for the whole shape if the rank is unknown.
+        into: The set that an index points into.
+        levels: The number of ragged levels.
+
+    >>> gp.LeafSpec("dense", np.float32, (None, 3)).merge(gp.LeafSpec("dense", shape=(2, None)))
+    dense float32[rows,2,3]
+    """
+
+    kind: Kind = "dense"
+    dtype: Any = None
+    shape: tuple[int | None, ...] | None = None
+    into: str | None = None
+    levels: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ValueError(f"kind must be one of {get_args(Kind)}, got {self.kind!r}")
+        if (self.kind == "index") != (self.into is not None):
+            raise ValueError("an index, and only an index, names the set that it points `into`")
+        if (self.kind == "ragged") != (self.levels > 0):
+            raise ValueError("a ragged leaf, and only a ragged leaf, has one or more `levels`")
+        if self.dtype is not None and not jax.dtypes.issubdtype(self.dtype, jax.dtypes.extended):
+            object.__setattr__(self, "dtype", np.dtype(self.dtype))
+        if self.shape is not None:
+            shape = tuple(n if n is None else as_count(n, "a dimension") for n in self.shape)
+            object.__setattr__(self, "shape", shape)
+
+    @property
+    def rank(self) -> int | None:
+        """The number of axes, rows and ragged levels included; `None` if it is unknown."""
+        return None if self.shape is None else 1 + self.levels + len(self.shape)
+
+    def is_compatible(self, other: "LeafSpec") -> bool:
+        """Whether some leaf could match both."""
+        return self._conflict(other) is None
+
+    def merge(self, other: "LeafSpec") -> "LeafSpec":
+        """What either side knows. Raises a `ValueError` if they are not compatible."""
+        if conflict := self._conflict(other):
+            raise ValueError(f"cannot merge {self} with {other}: {conflict}")
+        shape = other.shape if self.shape is None else self.shape
+        if self.shape is not None and other.shape is not None:
+            shape = tuple(b if a is None else a for a, b in zip(shape, other.shape, strict=True))  # type: ignore[arg-type]
+        dtype = other.dtype if self.dtype is None else self.dtype
+        return dataclasses.replace(self, dtype=dtype, shape=shape)
+
+    def _conflict(self, other: "LeafSpec") -> str | None:
+        if self.kind != other.kind:
+            return "the kinds differ"
+        if self.into != other.into:
+            return "they point into different sets"
+        if self.levels != other.levels:
+            return "the numbers of ragged levels differ"
+        if self.dtype is not None and other.dtype is not None and self.dtype != other.dtype:
+            return "the dtypes differ, and are never promoted; cast one side"
+        if self.shape is not None and other.shape is not None:
+            if self.rank != other.rank:
+                return "the ranks differ"
+            pairs = zip(self.shape, other.shape, strict=True)
+            if any(a != b and None not in (a, b) for a, b in pairs):
+                return "the trailing shapes differ"
+        return None
+
+    def __repr__(self) -> str:
+        tail = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
+        axes = ",".join(map(str, ["rows", *["ragged"] * self.levels, *tail]))
+        into = "" if self.into is None else f' into "{self.into}"'
+        return f"{self.kind} {'?' if self.dtype is None else self.dtype}[{axes}]{into}"
+
+
+class Spec(Frozen):
+    """The schema of a graph. Get one from `gp.spec`. Hashable, and equal for equal schemas."""
+
+    _form: Form
+    _leaves: tuple[LeafSpec, ...]
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        """The names of the sets."""
+        return self._form.sets
+
+    @property
+    def leaves(self) -> Mapping[str, LeafSpec]:
+        """Each leaf by name, such as `"nodes/position"` or `"edges.senders"`."""
+        labels = (field.label for field in self._form.fields)
+        return MappingProxyType(dict(zip(labels, self._leaves, strict=True)))
+
+    def replace(self, leaves: Mapping[str, LeafSpec]) -> "Spec":
+        """A copy in which some leaves have another dtype or shape, known or unknown."""
+        current = self.leaves
+        for label, new in leaves.items():
+            if label not in current:
+                raise ValueError(f'there is no leaf "{label}"; the leaves are {list(current)}')
+            if not dataclasses.replace(new, dtype=None, shape=None).is_compatible(current[label]):
+                raise ValueError(
+                    f'"{label}" is {current[label]} and cannot become {new}: '
+                    "only the dtype and the shape can change"
+                )
+        return self._unchecked(_form=self._form, _leaves=tuple({**current, **leaves}.values()))
+
+    def is_compatible(self, other: "Spec") -> bool:
+        """Whether some graph could match both."""
+        return difference(self, other, "", "") is None
+
+    def merge(self, other: "Spec") -> "Spec":
+        """What either side knows. Raises a `ValueError` if they are not compatible."""
+        return merge(self, other, "this spec", "the other")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash((self._form, self._leaves))
+
+    def __repr__(self) -> str:
+        lines = [f"  {label}: {leaf}" for label, leaf in self.leaves.items()]
+        return "\n".join([f"Spec(sets={list(self.sets)},", *lines, ")"])
+
+
+@functools.singledispatch
+def spec(x: Any) -> Any:
+    """Describe a `Graph` or a `Dataset` as a `Spec`, or a single leaf as a `LeafSpec`.
+
+    In an unpadded graph an empty vector says nothing about the rank, and one in the default
+    float dtype (as `np.array([])` gives) nothing about the dtype, so those are left unknown.
+
+    >>> gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
+    Spec(sets=['edges', 'nodes'],
+      edges.senders: index int32[rows] into "nodes"
+      edges.receivers: index int32[rows] into "nodes"
+      nodes: dense float32[rows,3]
+    )
+    """
+    if isinstance(x, (Spec, LeafSpec)):
+        return x
+    if isinstance(x, Graph):
+        return _graph_spec(x, exact=x.is_padded)
+    if not (isinstance(x, (Index, Ragged, Coo, list)) or hasattr(x, "dtype")):
+        raise TypeError(f"spec needs a Graph, a Dataset or one leaf, got {type(x).__name__}")
+    return _leaf_spec(as_array(x) if isinstance(x, list) else x, 0, exact=False)
+
+
+def table_spec(table: Table) -> Spec:
+    return _graph_spec(lift(head(table, 0), dict.fromkeys(table.form.axes, 0)), exact=True)
+
+
+def _graph_spec(graph: Graph, exact: bool) -> Spec:
+    sets, globals_ = graph._parts()
+    leaves = []
+    for rows in sets.values():
+        leaves += [getattr(rows, end) for end in ("senders", "receivers") if hasattr(rows, end)]
+        leaves += [leaf for _, leaf in leaves_of(rows.features)]
+    leaves += [leaf for _, leaf in leaves_of(globals_)]
+    specs = [
+        _leaf_spec(leaf, len(graph._lead), exact or field.path is None)
+        for field, leaf in zip(graph._form.fields, leaves, strict=True)
+    ]
+    return Spec._unchecked(_form=graph._form, _leaves=tuple(specs))
+
+
+def _leaf_spec(leaf: Any, lead: int, exact: bool) -> LeafSpec:
+    values = leaf.values if isinstance(leaf, (Index, Ragged, Coo)) else leaf
+    dtype, shape = values.dtype, values.shape[lead + 1 :]
+    if values.shape == (0,) and not exact:
+        default = np.float64 if isinstance(values, np.ndarray) else jax.numpy.result_type(float)
+        dtype, shape = None if dtype == default else dtype, None
+    if isinstance(leaf, Index):
+        return LeafSpec("index", dtype, shape, into=leaf.into)
+    if isinstance(leaf, Ragged):
+        return LeafSpec("ragged", dtype, shape, levels=len(leaf.splits))
+    if isinstance(leaf, Coo):
+        rank = leaf.dense_shape.shape[-1]
+        if is_traced(leaf.dense_shape) or isinstance(leaf.dense_shape, jax.ShapeDtypeStruct):
+            return LeafSpec("sparse", dtype, (None,) * (rank - 1))
+        return LeafSpec("sparse", dtype, tuple(np.reshape(leaf.dense_shape, (-1, rank))[0, 1:]))
+    return LeafSpec("dense", dtype, shape)
+
+
+def merge(a: Spec, b: Spec, name_a: str, name_b: str) -> Spec:
+    """`Spec.merge`, with the caller's names for the two sides."""
+    if a == b:
+        return a
+    if message := difference(a, b, name_a, name_b):
+        raise ValueError(message)
+    leaves = tuple(x.merge(y) for x, y in zip(a._leaves, b._leaves, strict=True))
+    return Spec._unchecked(_form=a._form, _leaves=leaves)
+
+
+def difference(a: Spec, b: Spec, name_a: str, name_b: str) -> str | None:
+    """The first thing that keeps two specs from merging, in words."""
+    sides = ((a, b, name_a, name_b), (b, a, name_b, name_a))
+    for has, lacks, haver, lacker in sides:
+        for name in has.sets:
+            if name not in lacks.sets:
+                return (
+                    f'{lacker} lacks the set "{name}", which {haver} has; '
+                    "gp.conform(graph, spec) adds missing sets as empty ones"
+                )
+    for has, lacks, haver, lacker in sides:
+        for label, leaf in has.leaves.items():
+            if label not in lacks.leaves:
+                return (
+                    f'{lacker} lacks "{label}", which is {leaf} in {haver}; every graph needs '
+                    f"the same leaves, and {lacker} has {list(lacks.leaves)}"
+                )
+    for label, leaf in a.leaves.items():
+        if conflict := leaf._conflict(b.leaves[label]):
+            return f'"{label}" is {b.leaves[label]} in {name_b}, but {leaf} in {name_a}: {conflict}'
+    if a._form != b._form:
+        return (
+            f"{name_b} and {name_a} hold their leaves in different containers:\n"
+            f"  {b._form.treedef}\n  {a._form.treedef}"
+        )
+    return None
+
+
+def empty_table(spec: Spec, *, guess: bool = False) -> Table:
+    """A table of no graphs. With `guess`, an unknown dtype or rank is that of `np.array([])`."""
+    form, columns, widths = spec._form, list[Array](), list[Array]()
+    for field, leaf in zip(form.fields, spec._leaves, strict=True):
+        shape = leaf.shape or ()
+        if not guess and (leaf.dtype is None or leaf.shape is None or None in shape):
+            raise ValueError(
+                f'"{field.label}" is {leaf}, which is not fully known; merge the spec with that '
+                "of a graph that has such rows, or use spec.replace"
+            )
+        known = tuple(size or 0 for size in shape)
+        if field.kind == "sparse":
+            columns += [np.zeros(0, np.int32), np.zeros((0, len(known)), np.int32)]
+            widths.append(np.array(known, np.int32))
+            known = ()
+        columns += [np.zeros(0, np.int32)] * leaf.levels + [np.zeros((0, *known), leaf.dtype)]
+    sizes: dict[str, Array] = {axis: np.zeros(0, np.int32) for axis in form.axes}
+    return Table(form, sizes, columns, widths, True)
+
+
+def conform(graph: Graph, spec: Spec) -> Graph:
+    """Add the sets of `spec` that `graph` lacks, as empty ones.
+
+    A set that has no rows also takes its features from the spec if it has none. Any other
+    difference is an error, as it is in `batch`.
+    """
+    sets = graph._parts()[0]
+    blank = lift(empty_table(spec, guess=True), dict.fromkeys(spec._form.axes, 0))._parts()[0]
+    zeros = graph._sizes(graph._form.sets[0]) * 0
+    for name, rows in blank.items():
+        if name not in sets:
+            sets[name] = rows.replace(sizes=zeros, **_no_rows(rows))
+        elif sets[name].num_rows == 0 and sets[name].features is None:
+            sets[name] = sets[name]._with(name, features=rows.features)
+    result = graph.replace(sets=sets)
+    merge(spec, _graph_spec(result, exact=False), "the spec", "the graph")
+    return result
+
+
+def _no_rows(rows: Any) -> dict[str, int]:
+    return {} if hasattr(rows, "senders") else {"num_rows": 0}
