@@ -1,0 +1,1 @@
+"""Budgets, and the operations that give graphs a fixed shape or respect one."""

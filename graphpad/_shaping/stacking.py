@@ -1,0 +1,92 @@
+"""A leading device axis: adding it, removing it, and mapping over it."""
+
+from collections.abc import Callable, Iterable
+
+import jax
+import numpy as np
+from jax.sharding import PartitionSpec
+
+from .._structures.arrays import PyTree, check_transfer, describe, namespace
+from .._structures.concat import common_spec
+from .._structures.graph import Graph, check_graph, graph_of
+
+
+def stack(graphs: Iterable[Graph]) -> Graph:
+    """Give graphs of one shape a leading axis, for `pmap`, `shard_map` or `vmap`.
+
+    Indices stay local to their shard.
+
+    >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=4, edges=3))
+    >>> gp.stack([padded, padded]).senders.shape
+    (2, 3)
+    """
+    graphs = list(graphs)
+    if not graphs:
+        raise ValueError("cannot stack no graphs: the schema is unknown")
+    for position, graph in enumerate(graphs):
+        check_graph(graph, "stack", stacked=True)
+        if graph.is_padded != graphs[0].is_padded:
+            raise ValueError(
+                f"only one of graphs 0 and {position} is padded; pad all to one budget"
+            )
+    common_spec(graphs, 0)
+    form, leaves = graphs[0]._form, []
+    for label, *arrays in zip(form.leaf_labels, *(g._leaves for g in graphs), strict=False):
+        xp = namespace(arrays)
+        for position, array in enumerate(arrays):
+            if describe(array) != describe(arrays[0]):
+                raise ValueError(
+                    f'"{label}" is {describe(array)} in graph {position}, but '
+                    f"{describe(arrays[0])} in graph 0; pad all graphs to one budget first"
+                )
+            if xp is not np:
+                check_transfer(array, f'"{label}"')
+        leaves.append(xp.stack(arrays))
+    return graph_of(form, leaves)
+
+
+def unstack(graph: Graph) -> list[Graph]:
+    """The shards of a stacked graph. Inside `shard_map`: `(shard,) = gp.unstack(batch)`."""
+    check_graph(graph, "unstack", stacked=True)
+    if not graph._lead:
+        raise ValueError("this graph has no leading axis to unstack; gp.unbatch splits a batch")
+    return [
+        graph_of(graph._form, (leaf[shard, ...] for leaf in graph._leaves))
+        for shard in range(graph._lead[0])
+    ]
+
+
+def map_shards(function: Callable[..., PyTree], *mapped: PyTree, shared: PyTree = ()) -> PyTree:
+    """`function(*shared, *mapped)` for each position on the leading axis of `mapped`."""
+    leaves = jax.tree.leaves(mapped)
+    if namespace([*leaves, *jax.tree.leaves(shared)]) is np:
+        results = [
+            function(*shared, *jax.tree.map(lambda x, i=i: x[i, ...], mapped))
+            for i in range(len(leaves[0]))
+        ]
+        return jax.tree.map(lambda *parts: np.stack(parts), *results)
+
+    def each(shared: PyTree, mapped: PyTree) -> PyTree:
+        return jax.vmap(lambda shard: function(*shared, *shard))(mapped)
+
+    # Gathers and scatters cannot be vmapped over an Explicit mesh axis, so step inside it.
+    for leaf in leaves:
+        sharding = jax.typeof(leaf).sharding
+        if sharding.spec and sharding.spec[0] is not None:
+            return over_mesh(each, getattr(leaf, "sharding", sharding), shared, mapped)
+    return each(shared, mapped)
+
+
+def over_mesh(
+    function: Callable[[PyTree, PyTree], PyTree],
+    sharding: jax.NamedSharding,
+    shared: PyTree,
+    mapped: PyTree,
+) -> PyTree:
+    """`function(shared, part of mapped)` on each device of the sharding's first axis."""
+    split = PartitionSpec(sharding.spec[0] if sharding.spec else None)
+    if sharding.mesh.explicit_axes:
+        mapped = jax.sharding.reshard(mapped, jax.NamedSharding(sharding.mesh, split))
+    return jax.shard_map(
+        function, mesh=sharding.mesh, in_specs=(PartitionSpec(), split), out_specs=split
+    )(shared, mapped)
