@@ -1,0 +1,1 @@
+"""Datasets, and the planning and running of epochs."""

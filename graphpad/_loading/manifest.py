@@ -1,0 +1,95 @@
+"""A schema as JSON, and back. `docs/store.md` describes the format."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._structures.coo import Coo
+from .._structures.features import is_compound
+from .._structures.form import Form, form_of
+from .._structures.index import Index
+from .._structures.ragged import Ragged
+from .._structures.sets import EdgeSet, NodeSet, needs_marker
+
+
+def encode_form(form: Form) -> dict[str, Any]:
+    sets, globals_ = form.treedef.unflatten(range(form.num_leaves))
+    encoded = {}
+    for name, rows in sets.items():
+        ends = {}
+        if isinstance(rows, EdgeSet):
+            ends = {"senders": rows.senders.into, "receivers": rows.receivers.into}
+        encoded[name] = {**ends, "features": _encode(rows.features, name)}
+    return {"sets": encoded, "globals": _encode(globals_, "globals")}
+
+
+def _encode(tree: Any, label: str) -> Any:
+    if tree is None:
+        return None
+    if isinstance(tree, int):
+        return {"kind": "dense"}
+    if isinstance(tree, Index):
+        return {"kind": "index", "into": tree.into}
+    if isinstance(tree, Ragged):
+        return {"kind": "ragged", "levels": len(tree.splits)}
+    if isinstance(tree, Coo):
+        return {"kind": "sparse"}
+    if type(tree) in (list, tuple):
+        items = [_encode(child, f"{label}/{i}") for i, child in enumerate(tree)]
+        return {"kind": type(tree).__name__, "items": items}
+    if type(tree) is dict and all(type(key) in (str, int) for key in tree):
+        items = [[key, _encode(child, f"{label}/{key}")] for key, child in tree.items()]
+        return {"kind": "dict", "items": items}
+    raise TypeError(
+        f'"{label}" is a {type(tree).__name__}, which a store could not give back without pickle; '
+        "use lists, tuples, and dicts with string or integer keys"
+    )
+
+
+def decode_form(schema: dict[str, Any]) -> Form:
+    sets: dict[str, NodeSet | EdgeSet] = {}
+    for name, entry in schema["sets"].items():
+        features = _decode(entry["features"])
+        if "senders" in entry:
+            ends = {
+                end: Index._unchecked(values=0, into=entry[end]) for end in ("senders", "receivers")
+            }
+            sets[name] = EdgeSet._unchecked(sizes=0, features=features, **ends)
+        else:
+            marker = 0 if needs_marker(jax.tree.leaves(features, is_leaf=is_compound)) else None
+            sets[name] = NodeSet._unchecked(sizes=0, features=features, _marker=marker)
+    return form_of(jax.tree.structure((sets, _decode(schema["globals"]))))
+
+
+def _decode(node: Any) -> Any:
+    match node:
+        case None:
+            return None
+        case {"kind": "dense"}:
+            return 0
+        case {"kind": "index", "into": str(into)}:
+            return Index._unchecked(values=0, into=into)
+        case {"kind": "ragged", "levels": int(levels)} if 0 < levels <= 64:
+            return Ragged._unchecked(values=0, splits=(0,) * levels)
+        case {"kind": "sparse"}:
+            return Coo._unchecked(indices=0, values=0, dense_shape=0)
+        case {"kind": "list", "items": items}:
+            return [_decode(item) for item in items]
+        case {"kind": "tuple", "items": items}:
+            return tuple(_decode(item) for item in items)
+        case {"kind": "dict", "items": items}:
+            return {key: _decode(item) for key, item in items}
+    raise ValueError(f"unknown entry {node!r}")
+
+
+def dtype_named(name: str) -> np.dtype:
+    """NumPy's dtypes, and those that JAX adds, such as bfloat16."""
+    return np.dtype(getattr(jnp, name, name))
+
+
+def stored_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in a file's header. `.npy` cannot name bfloat16, so such bits go as integers."""
+    native = dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
+    return (dtype if native else np.dtype(f"u{dtype.itemsize}")).newbyteorder("<")
