@@ -1,0 +1,94 @@
+"""The `graphpad` command."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from . import __version__, _inspect
+from ._loading.dataset import Dataset
+from .io._detect import detect, read
+
+__all__ = ["main"]
+
+# The readers' options, and the formats that each is for.
+_OPTIONS = {
+    "max_unpacked_bytes": ("tu", "ogb", "records", "tables"),
+    "reverse_edges": ("ogb",),
+    "schema": ("records",),
+    **dict.fromkeys(("node_id", "source", "target", "graph_id", "ignore"), ("tables",)),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    reading = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    add = reading.add_argument_group("reading").add_argument
+    add("--max-unpacked-bytes", type=int, metavar="N", help="the limit for archives (2 GiB)")
+    add("--reverse-edges", action=argparse.BooleanOptionalAction, help="OGB: add them (default)")
+    add("--schema", metavar="FILE", help="records: the schema (NAME.schema.json)")
+    for name, default in (
+        ("node-id", "id"),
+        ("source",) * 2,
+        ("target",) * 2,
+        ("graph-id", "graph_id"),
+    ):
+        add(f"--{name}", metavar="COLUMN", help=f"tables: this column's name ({default})")
+    add("--ignore", action="append", metavar="COLUMN", help="tables: leave it out; repeatable")
+
+    source = "a store, a TU or OGB folder or zip, records, or a folder with nodes.csv and edges.csv"
+    parser = _Parser(prog="graphpad", description="Inspect and convert graph data sets.")
+    parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    inspect = commands.add_parser("inspect", parents=[reading], help="show sizes and a budget")
+    inspect.add_argument("path", metavar="PATH", help=source)
+    inspect.add_argument("--batch-size", type=int, default=32, metavar="N", help="graphs (32)")
+    inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.add_argument("--plot", metavar="FILE", help="draw the sizes and the occupancy")
+    convert = commands.add_parser("convert", parents=[reading], help="write a store")
+    convert.add_argument("path", metavar="SRC", help=source)
+    convert.add_argument("store", metavar="DST", help="a folder that is new, empty or a store")
+    return parser
+
+
+def _load(arguments: argparse.Namespace) -> tuple[str, Dataset]:
+    kind = detect(arguments.path)
+    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
+    for name in options:
+        if kind not in _OPTIONS[name]:
+            flag = name.replace("_", "-")
+            raise ValueError(f"--{flag} does not apply: the format of {arguments.path} is {kind}")
+    return kind, read(arguments.path, kind, **options)
+
+
+def _run(arguments: argparse.Namespace) -> str:
+    kind, data = _load(arguments)
+    if arguments.command == "convert":
+        data.save(arguments.store)
+        return f"wrote {len(data)} graphs to {arguments.store}"
+    if not len(data):
+        raise ValueError(f"{arguments.path} holds no graphs")
+    summary = {"path": arguments.path, "format": kind}
+    summary |= _inspect.summarise(data, arguments.batch_size)
+    if arguments.plot:
+        _inspect.plot(data, summary, arguments.plot)
+    return json.dumps(summary, indent=2) if arguments.json else _inspect.as_text(summary)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. A failure is one line on stderr."""
+    arguments = _parser().parse_args(argv)
+    try:
+        print(_run(arguments))
+    except (ImportError, LookupError, MemoryError, OSError, TypeError, ValueError) as error:
+        message = " ".join(str(error).split()) or type(error).__name__
+        print(f"graphpad: error: {message}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

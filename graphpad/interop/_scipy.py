@@ -1,0 +1,56 @@
+"""SciPy's sparse arrays, as features and as adjacency matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from .._extras import require
+from .._shaping.batching import unpad
+from .._shaping.masks import mask
+from .._structures.arrays import ArrayLike, describe
+from .._structures.coo import Coo, check_bounds
+from .._structures.graph import Graph, check_name
+
+
+def from_scipy(array: Any) -> Coo:
+    """A `Coo` with the stored entries of a SciPy sparse array or matrix, in any format."""
+    if not require("scipy.sparse", "scipy").issparse(array):
+        raise TypeError(f"expected a SciPy sparse array, got {type(array).__name__}")
+    entries = array.tocoo()
+    return Coo(np.stack(entries.coords, axis=1), entries.data.copy(), entries.shape)
+
+
+def to_scipy(coo: Coo) -> Any:
+    """A `scipy.sparse.coo_array` with the same entries."""
+    check_bounds(coo.indices, coo.dense_shape)
+    entries = np.array(coo.values), tuple(np.array(coo.indices).T)
+    shape = tuple(np.asarray(coo.dense_shape).tolist())
+    return require("scipy.sparse", "scipy").coo_array(entries, shape=shape)
+
+
+def from_adjacency(matrix: Any) -> Graph:
+    """A graph with an edge from `i` to `j` for each stored `matrix[i, j]`, which is its feature."""
+    coo = from_scipy(matrix)
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"an adjacency matrix is square, got {matrix.shape}; for two node sets, build an "
+            "EdgeSet from the indices that from_scipy gives"
+        )
+    senders, receivers = coo.indices.T
+    return Graph.from_edges(senders, receivers, matrix.shape[0], edges=coo.values)
+
+
+def to_adjacency(graph: Graph, name: str = "edges", weights: ArrayLike | None = None) -> Any:
+    """The real edges of the set `name` as a `scipy.sparse.coo_array`, senders by receivers.
+
+    `weights` has one value for each edge, padding included. Without it, each edge counts 1.
+    """
+    real = unpad(graph)
+    check_name(name, real._form.edge_sets)
+    keep = np.asarray(mask(graph, name))
+    values = np.ones(keep.shape, np.int32) if weights is None else np.asarray(weights)
+    if values.shape != keep.shape:
+        raise ValueError(f"weights must have the shape {keep.shape}, got {describe(values)}")
+    ends = real.sets[name].senders, real.sets[name].receivers
+    indices = np.stack([end.values for end in ends], axis=1)
+    return to_scipy(Coo(indices, values[keep], [real._num_rows(end.into) for end in ends]))

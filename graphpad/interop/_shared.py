@@ -1,0 +1,36 @@
+"""What the converters have in common."""
+
+from typing import Any
+
+from .._structures.arrays import PyTree
+from .._structures.features import leaves_of
+from .._structures.graph import Graph
+
+
+def is_homogeneous(graph: Graph) -> bool:
+    """Whether the graph has just the two sets that `Graph.from_edges` makes."""
+    form = graph._form
+    ends = [form.columns[field.columns[0]].into for field in form.fields if field.path is None]
+    return (
+        form.sets == ("edges", "nodes") and form.edge_sets == ("edges",) and ends == ["nodes"] * 2
+    )
+
+
+def check_convertible(graph: Graph, library: str, *, homogeneous: bool) -> None:
+    """Refuse what `library` has no place for, or would batch wrongly."""
+    if homogeneous and not is_homogeneous(graph):
+        raise ValueError(
+            f'{library} needs just the sets "nodes" and "edges", and this graph has '
+            f"{list(graph._form.sets)}"
+        )
+    for field in graph._form.fields:
+        if field.path is not None and field.kind != "dense":
+            raise ValueError(
+                f'{library} has no place for the {field.kind} feature "{field.label}"; '
+                "replace it with a plain array, or remove it"
+            )
+
+
+def by_name(features: PyTree, default: str) -> dict[str, Any]:
+    """Features as flat attributes. Nested keys are joined by `/`; a lone array is `default`."""
+    return {"/".join(map(str, path)) or default: leaf for path, leaf in leaves_of(features)}

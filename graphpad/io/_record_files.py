@@ -1,0 +1,76 @@
+"""Records in JSON Lines and Parquet files."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from .._structures.graph import Graph
+from ._files import MAX_UNPACKED_BYTES, Files, PathLike
+from ._parquet import flatten, is_parquet, read_parquet
+from ._record_columns import Columns, columns_of
+from ._record_graph import decode
+from ._records import RecordSchema
+
+
+def read_records(
+    path: PathLike,
+    schema: RecordSchema | PathLike | None = None,
+    *,
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
+) -> Graph:
+    """Decode a JSON Lines or Parquet file of records, as `RecordSchema.decode` does.
+
+    Args:
+        path: A `.parquet` file, or JSON Lines, which may be gzipped.
+        schema: The schema, or its JSON file. By default that is `NAME.schema.json` beside the
+            file, or else a Parquet file's own column types.
+        max_unpacked_bytes: The most that the file may unpack to.
+    """
+    path = Path(path)
+    beside = path.with_name(re.sub(r"(?i)\.[^.]*?(\.gz)?$", "", path.name) + ".schema.json")
+    if schema is None and beside.exists():
+        schema = beside
+    if is_parquet(path):
+        table = read_parquet(path, max_unpacked_bytes)
+        names = {name.strip().lower(): name for name in table.column_names}
+        columns = Columns(
+            set(names),
+            lambda name: flatten(table[names[name]], path, name),
+            lambda row: f"{path}, row {row + 1}",
+        )
+        if schema is None:
+            types = {name: table[stored].type for name, stored in names.items()}
+            schema = RecordSchema.from_columns({name: _declared(t) for name, t in types.items()})
+    else:
+        columns = _json_lines(path, max_unpacked_bytes)
+    if schema is None:
+        raise FileNotFoundError(f"{beside} is missing; JSON has no dtypes, so it needs a schema")
+    if not isinstance(schema, RecordSchema):
+        text = Files(schema, max_unpacked_bytes).text()
+        try:
+            schema = RecordSchema.from_columns(json.loads(text))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{schema} is no record schema: {error}") from None
+    return decode(columns, schema._features)
+
+
+def _declared(arrow_type: Any) -> dict[str, Any]:
+    name = str(getattr(arrow_type, "value_type", arrow_type))
+    floats = {"halffloat": "float16", "float": "float32", "double": "float64"}
+    return {"type": floats.get(name, name), "shape": [-1]}
+
+
+def _json_lines(path: Path, max_unpacked_bytes: int) -> Columns:
+    rows, lines = [], []
+    for number, line in enumerate(Files(path, max_unpacked_bytes).text().split("\n"), 1):
+        if line.strip():
+            try:
+                rows.append(json.loads(line))
+            except (RecursionError, ValueError) as error:
+                raise ValueError(
+                    f"{path}, line {number}: this is not one JSON object on one line "
+                    f"({getattr(error, 'msg', error)})"
+                ) from None
+            lines.append(number)
+    return columns_of(rows, lambda row: f"{path}, line {lines[row] if lines else 1}")
