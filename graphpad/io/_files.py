@@ -82,7 +82,8 @@ class Files:
             raise ValueError(f"{label}, line {line}: this is not UTF-8; save it as that") from None
         if "\0" in text:
             raise ValueError(f"{label} holds NUL bytes, so it is not UTF-8 text; save it as that")
-        return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        return re.sub(r"\Asep=.(?=\n)", "", text)  # Excel's note of the separator
 
     def _gunzip(self, raw: bytes, label: str) -> bytes:
         pieces = []

@@ -45,6 +45,11 @@ class Matrix:
         width = len((filled or rows)[0]) or 1
         if self._blank_rows is None:  # Spreadsheets add empty columns.
             width = max(i for i, cell in enumerate(rows[0]) if cell) + 1
+        elif width > 1 and not any(any(row[width - 1 :]) for row in rows):
+            raise ValueError(
+                f"{self.where(0)}: every line ends with {self._delimiter!r}. Remove it, or write "
+                "nan if the last task really has no labels"
+            )
         cells = []
         for i, row in enumerate(rows):
             if any(row) and (len(row) < width or any(row[width:])):

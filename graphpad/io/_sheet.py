@@ -13,8 +13,8 @@ _HINT = "; to leave this column out, name it in ignore"
 
 
 def key_of(name: str) -> str:
-    """Column names are matched, and features named, in lower case."""
-    return name.strip().lower()
+    """Column names are matched, and features named, in lower case with `_` between words."""
+    return "_".join(name.lower().replace("-", " ").split())
 
 
 class Sheet:
@@ -39,8 +39,6 @@ class Sheet:
                 raise ValueError(f"{path} has a column with values and no name in the header")
 
     def _split(self, text: str) -> tuple[list[str], list[Any]]:
-        if text.lower().startswith("sep="):  # Excel's note of the separator
-            text = text[text.find("\n") :]
         delimiter = delimiter_of(text)
         rows = [row for row in rows_of(text, delimiter, str(self.path)) if any(row[1])]
         if not rows:

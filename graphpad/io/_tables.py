@@ -37,7 +37,7 @@ def read_tables(  # type: ignore[misc]
 ) -> Dataset | tuple[Dataset, np.ndarray, np.ndarray]:
     """Read graphs from CSV or Parquet tables whose ids are any integers or strings.
 
-    Every column that is no id becomes a feature, named in lower case. Rows keep their order within
+    Every column that is no id becomes a feature, named in `lower_case`. Rows keep their order within
     a graph. Without a graph-id column there is one graph: `data[0]`.
 
     Args:
@@ -63,6 +63,7 @@ def read_tables(  # type: ignore[misc]
 
     column = graph_id or "graph_id"
     grouped = graph_id is not None or graph_sheet is not None or column in node_sheet
+    grouped = grouped or column in edge_sheet
     scoped = grouped and column in edge_sheet
     node_graphs, edge_graphs, listed = _comparable(
         node_sheet.take_ids(column, "graph_id") if grouped else [0] * len(names),

@@ -1,0 +1,1 @@
+"""graphpad beside its peers. Run `python -m benchmarks --help`."""

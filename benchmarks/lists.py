@@ -1,0 +1,61 @@
+"""Batching Python lists and streams of graphs, checks included, and the prefetch thread."""
+
+from collections.abc import Iterator
+
+import jax
+import jraph
+
+import graphpad as gp
+
+from . import peers
+from .data import load
+from .timing import Record, drain, figure, race, ratio, record
+
+
+def run(rounds: int) -> Iterator[Record]:
+    title, data = load("hiv")
+    budget, graphs = gp.find_budget(data, 32), list(data)
+    tuples = [gp.interop.to_jraph(graph) for graph in graphs]
+    sizes = budget["nodes"], budget["edges"], budget.graphs
+    groups = [ids[ids >= 0].tolist() for ids in gp.plan(data, budget, seed=0).ids]
+
+    def from_jraph(batch: jraph.GraphsTuple) -> gp.Graph:
+        return gp.interop.from_jraph(batch, padded=True)
+
+    def our_batches(_: int) -> Iterator[gp.Graph]:
+        return (gp.batch([graphs[i] for i in ids], budget) for ids in groups)
+
+    def their_batches(_: int) -> Iterator[jraph.GraphsTuple]:
+        return (
+            jraph.pad_with_graphs(jraph.batch_np([tuples[i] for i in ids]), *sizes)
+            for ids in groups
+        )
+
+    for work, ours, theirs in (
+        ("`gp.batch(list, budget)`", our_batches, their_batches),
+        (
+            "`gp.pack`",
+            lambda _: gp.pack(graphs, budget),
+            lambda _: jraph.dynamically_batch(iter(tuples), *sizes),
+        ),
+    ):
+        pipelines = {
+            "graphpad": peers.Pipeline(ours, lambda g: g),
+            "jraph": peers.Pipeline(theirs, from_jraph),
+        }
+        peers.check_same_graphs(data, pipelines)
+        times = race(
+            {name: lambda i, p=p: drain(p.epoch(i)) for name, p in pipelines.items()}, rounds
+        )
+        speed = figure("times jraph", ratio(times, "jraph", "graphpad"), least=1.5)
+        yield record(f"{work}, {title}, 32 a batch", times, speed)
+
+    step = jax.jit(lambda g: gp.pool(g, "nodes", gp.aggregate(g, "edges", g.nodes[g.senders])))
+
+    def epoch(prefetch: int, number: int) -> None:
+        loader = gp.Loader(data, budget, seed=number, device=jax.devices()[0], prefetch=prefetch)
+        jax.block_until_ready([step(batch) for batch in loader])
+
+    times = race({"no thread": lambda i: epoch(0, i), "prefetch=2": lambda i: epoch(2, i)}, rounds)
+    cost = figure("thread over no thread", ratio(times, "prefetch=2", "no thread"))
+    yield record(f"Placing batches for a light step, {title}, 32 a batch", times, cost)
