@@ -32,6 +32,7 @@ from .._structures.table import (
 )
 from .._structures.validate import check_compound_columns, check_indices, to_host, validate
 from . import store
+from .store_writer import TableWriter
 
 _JOIN_GRAPHS = 1024  # graphs read from an iterable at a time
 _CHUNK_BYTES = 32 << 20  # data copied at a time when a whole dataset is saved or checked
@@ -113,7 +114,7 @@ class Dataset(Frozen):
             path: A folder that is new, empty or a store.
             progress: Whether to show a bar. By default, if tqdm is there and stderr is a terminal.
         """
-        with store.TableWriter(path, len(self), progress) as writer:
+        with TableWriter(path, len(self), progress) as writer:
             for _, table in self._chunks():
                 writer.append(table)
             writer.commit(self.splits)

@@ -56,12 +56,15 @@ def pack_tightly(weights: np.ndarray, room: Room, rng: np.random.RandomState) ->
     return rows
 
 
-def stack_rows(parts: list[np.ndarray], width: int | None = None) -> np.ndarray:
-    """Concatenate matrices of graph numbers whose tails of -1 differ in length."""
+def stack_rows(
+    parts: list[np.ndarray], width: int | None = None, places: np.ndarray | None = None
+) -> np.ndarray:
+    """Concatenate matrices whose tails of -1 differ in length, putting row `i` at `places[i]`."""
     width = max(part.shape[1] for part in parts) if width is None else width
     rows, first = np.full((sum(map(len, parts)), width), -1, np.int32), 0
     for part in parts:
-        rows[first : first + len(part), : part.shape[1]] = part[:, :width]
+        span = slice(first, first + len(part))
+        rows[span if places is None else places[span], : part.shape[1]] = part[:, :width]
         first += len(part)
     return rows
 
@@ -113,6 +116,7 @@ class _Bins:
         self.capacity = np.maximum(capacity[binding], 1)[:, None]
         self.weights = np.zeros((binding.sum(), len(order) + 1), np.int32)
         self.weights[:, :-1] = weights[binding]
+        self.shares = self.weights.astype(np.float32) / self.capacity.astype(np.float32)
         ordered = self.weights.take(np.append(order, -1), axis=1)
         self.loads = np.add.reduceat(ordered, counts.cumsum() - counts, axis=1, dtype=np.int64)
         self.loads[:, counts == 0] = 0
@@ -154,21 +158,16 @@ class _Bins:
         get[0] = np.minimum(self.counts[takers], self.members.shape[1] - 1)  # nothing in return
         given, gotten = self.members[givers, give], self.members[takers, get]
 
-        # The change in squared overflow, for [given, gotten, partner, giver].
-        change = np.zeros((tries, tries, partners, count), np.float32)
-        for weights, loads, (capacity,) in zip(
-            self.weights, self.loads, self.capacity, strict=True
-        ):
-            unit = np.float32(1 / capacity)
-            out, back = (weights[graphs].astype(np.float32) * unit for graphs in (given, gotten))
-            moved = out[:, None, None] - back
-            for bins, sign in ((givers, np.subtract), (takers, np.add)):
-                over = (loads[bins] - capacity).astype(np.float32) * unit
-                after = sign(over, moved)
-                np.maximum(after, 0, out=after)
-                after *= after
-                after -= np.maximum(over, 0) ** 2
-                change += after
+        # The change in squared overflow, in bins, for [given, gotten, partner, giver].
+        moved = (
+            self.shares.take(given, axis=1)[:, :, None, None]
+            - self.shares.take(gotten, axis=1)[:, None]
+        )
+        over = ((self.loads - self.capacity) / self.capacity).astype(np.float32)
+        giving, taking = over.take(givers, axis=1)[:, None], over.take(takers, axis=1)
+        after = _squared_excess(giving[:, None, None] - moved)
+        after += _squared_excess(taking[:, None, None] + moved)
+        change = after.sum(axis=0) - (_squared_excess(giving) + _squared_excess(taking)).sum(axis=0)
         options = change.reshape(-1, count)
         best = options.argmin(axis=0)
         trades = (options[best, np.arange(count)] < 0).nonzero()[0]
@@ -190,3 +189,8 @@ class _Bins:
         self.counts[a] -= 1
         self.members[a, slot_a] = self.members[a, self.counts[a]]
         self.members[a, self.counts[a]] = -1
+
+
+def _squared_excess(over: np.ndarray) -> np.ndarray:
+    """Overwrites `over`."""
+    return np.square(np.maximum(over, 0, out=over), out=over)

@@ -7,10 +7,9 @@ from typing import Literal, get_args
 import numpy as np
 
 from .._shaping.budget import Budget
-from .._shaping.conditions import BudgetError, check_names, conditions, enforce
+from .._shaping.conditions import BudgetError, check_names, enforce, holds
 from .._shaping.tally import tally_ids
 from .._structures.arrays import as_count
-from .._structures.report import all_of
 from .._structures.table import Table
 from .dataset import Dataset, check_dataset
 from .packer import pack_tightly, stack_rows
@@ -161,17 +160,16 @@ def batches_of(
         return stack_rows([np.append(order, np.int32(-1))[room.cut(weights[:, order])]], slots)
     needed = (weights.sum(axis=1, dtype=np.int64) / np.maximum(room.safe, 1)).max()
     windows = max(1, min(round(len(order) / _WINDOW_GRAPHS), int(needed) // _WINDOW_BATCHES))
-    parts = []
+    parts, by_graph = [], np.ascontiguousarray(weights.T)  # one cache miss for each graph
     for window in np.array_split(order, windows):
-        own = weights.take(window, axis=1)
+        own = np.ascontiguousarray(by_graph.take(window, axis=0).T)
         safe = room.is_safe(own)
         if not safe.all():  # These fit only exactly, so each is a batch of its own.
             parts.append(window[~safe, None])
             window, own = window[safe], own[:, safe]
         if window.size:
             parts.append(np.append(window, np.int32(-1))[pack_tightly(own, room, rng)])
-    rows = stack_rows(parts)
-    return stack_rows([rows[rng.permutation(len(rows))]], slots)
+    return stack_rows(parts, slots, rng.permutation(sum(map(len, parts))))
 
 
 def as_steps(ids: np.ndarray, shards: int) -> np.ndarray:
@@ -198,8 +196,8 @@ def check_plan(plan: Plan, data: Dataset) -> None:
         )
     check_ids(plan.ids, len(data))
     batches = plan.ids.reshape(int(np.prod(plan.ids.shape[:-1])), plan.ids.shape[-1])
-    found = conditions(table.form, tally_ids(table, batches, plan.budget._least), plan.budget)
-    bad = np.flatnonzero(~np.broadcast_to(all_of(c.holds for c in found), len(batches)))
+    ok = holds(table.form, tally_ids(table, batches, plan.budget._least), plan.budget)
+    bad = np.flatnonzero(~np.broadcast_to(ok, len(batches)))
     if bad.size:
         subject = f"step {bad[0] // (plan.shards or 1)} of the plan does not fit this dataset: "
         tally = tally_ids(table, batches[bad[0]], plan.budget._least)

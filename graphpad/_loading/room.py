@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._shaping.budget import Budget
-from .._shaping.conditions import conditions
+from .._shaping.conditions import holds
 from .._shaping.tally import Count, Tally
 from .._structures.arrays import Array
 from .._structures.form import GLOBALS, Form
-from .._structures.report import all_of
 
 
 class Room(NamedTuple):
@@ -53,8 +52,8 @@ class Room(NamedTuple):
         for axis, load in zip(self.form.axes[1:], loads[1:], strict=True):
             rows[axis] = Count.of(load + self.budget._minimum(axis) * rows[GLOBALS].value)
         smallest = {axis: Count.of(least) for axis, least in self.budget._least.items()}
-        found = conditions(self.form, Tally(rows, smallest), self.budget)
-        return np.logical_and((loads >= 0).all(axis=0), all_of(c.holds for c in found))
+        ok = holds(self.form, Tally(rows, smallest), self.budget)
+        return np.logical_and((loads >= 0).all(axis=0), ok)
 
     def cut(self, weights: np.ndarray) -> np.ndarray:
         """Greedy batches of consecutive graphs, each of which fits alone, as `[batches, width]`."""

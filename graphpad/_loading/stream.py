@@ -91,12 +91,13 @@ def pack(
                 rng.shuffle(order if tight else order[carried:])
             ids = batches_of(order, weights, room, rng if tight else None)
             if not ended:
-                if tight:  # No graph waits for ever: batches with carried graphs go first.
+                if tight:  # No graph waits for ever: the oldest one's batch goes first.
                     ids = ids[
-                        np.argsort(~((ids >= 0) & (ids < carried)).any(axis=1), kind="stable")
+                        np.argsort(np.where(ids < 0, len(data), ids).min(axis=1), stable=True)
                     ]
                 ids, rest = np.split(ids, [max(len(ids) - 1, 0) // group * group])
-                held = data.subset(rest[rest >= 0])._packed()
+                rest = rest[rest >= 0]
+                held = data.subset(np.sort(rest) if tight else rest)._packed()
             if len(ids):
                 handed_out = _same_shapes(handed_out, table_spec(table))
                 steps = ids if shards is None else as_steps(ids, shards)

@@ -9,7 +9,7 @@ import numpy as np
 from .._shaping.budget import Budget
 from .._shaping.conditions import check_names, enforce
 from .._shaping.fill import Fill
-from .._shaping.layout import arrange, lay_out
+from .._shaping.layout import arrange, by_step_columns, lay_out
 from .._shaping.stacking import map_shards
 from .._shaping.tally import tally_ids
 from .._structures.arrays import Array, ArrayLike, as_int32, is_traced, namespace
@@ -21,7 +21,7 @@ from .placement import place
 
 # Batches are cut this many bytes at a time: enough to hide NumPy's cost per call, and few enough
 # to stay in the cache.
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES = 24 << 20
 
 
 def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) -> Graph:
@@ -94,15 +94,17 @@ def take_steps(
 ) -> Generator[Graph, None, None]:
     """The batch for each of a plan's steps, cut on the host several steps at a time."""
     form, shards = table.form, int(np.prod(ids.shape[1:-1]))
-    pairs = zip(form.columns, table.columns, strict=True)
-    size = sum(budget._capacity(c.axis) * max(array[:1].nbytes, 4) for c, array in pairs)
-    steps = max(1, _CHUNK_BYTES // max(shards * (size + 64 * budget.graphs), 1))
+    by_step = by_step_columns(table)
+    widths = [8 if i in by_step else max(a[:1].nbytes, 4) for i, a in enumerate(table.columns)]
+    size = sum(budget._capacity(c.axis) * n for c, n in zip(form.columns, widths, strict=True))
+    size = max(shards * (size + 32 * len(form.axes) * budget.graphs), 1)
+    steps = max(1, _CHUNK_BYTES // size)
     if len(ids) > steps:
         _keep_freed_memory()
     for first in range(0, len(ids), steps):
         chunk = ids[first : first + steps]
         width = int((chunk >= 0).any(axis=tuple(range(chunk.ndim - 1))).sum())
-        *leaves, num_real = arrange(table, starts, chunk[..., :width], budget, fills)
+        *leaves, num_real = arrange(table, starts, chunk[..., :width], budget, fills, in_bulk=True)
         flags = [num_real, np.zeros(num_real.shape, bool)]
         if num_real.ndim == 1:  # Iterating over a vector would give scalars, not arrays.
             flags = [[flag[step, ...] for step in range(len(chunk))] for flag in flags]  # type: ignore[misc]

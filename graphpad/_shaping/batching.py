@@ -81,8 +81,9 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
             "cannot batch no graphs: the schema is unknown. gp.empty_batch(spec, budget) makes "
             "a batch that is all padding."
         )
-    table, parts = concatenate(graphs, "batch")
-    padded = [graph for graph in graphs if graph.is_padded]
+    table = concatenate(graphs, "batch")
+    unpadded_leaves = table.form.num_leaves
+    padded = [graph for graph in graphs if len(graph._leaves) > unpadded_leaves]
     if budget is None:
         if not padded and fill is not None:
             raise ValueError("fill needs a budget: without one there is no padding to fill")
@@ -101,7 +102,7 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
     ok = all_of([enforce(table.form, tally, budget), _intact(padded)])
     if trimmed:
         return lay_out(table, None, first_ids(table.num_graphs, budget.graphs), ok, budget, fill)
-    real = [first_ids(g.num_real, p.num_graphs) >= 0 for g, p in zip(graphs, parts, strict=True)]
+    real = [first_ids(graph.num_real, real_table(graph).num_graphs) >= 0 for graph in graphs]
     ids, table = true_first(namespace(real).concatenate(real)), on_device(table)
     return lay_out(table, starts_of_table(table), ids, ok, budget, fill)
 
@@ -133,6 +134,9 @@ def unbatch(graph: Graph) -> list[Graph]:
 def first_ids(count: int | Array, slots: int) -> Array:
     """0 to `count - 1`, then -1, `slots` in all."""
     ids = np.arange(slots, dtype=np.int32)
+    if isinstance(count, int):
+        ids[count:] = -1
+        return ids
     return namespace([count]).where(ids < count, ids, np.int32(-1))
 
 

@@ -181,7 +181,7 @@ class Budget(Frozen):
         return isinstance(other, Budget) and self.__dict__ == other.__dict__
 
     def __hash__(self) -> int:
-        return hash((self.graphs, *self._rows.items(), *self._least.items()))
+        return hash((self.graphs, *self._rows.values()))
 
     def __repr__(self) -> str:
         if self._rows.keys() <= {"nodes", "edges"}:

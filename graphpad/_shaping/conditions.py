@@ -1,12 +1,16 @@
 """The conditions under which graphs fit a budget. They are listed here, and nowhere else."""
 
+import functools
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
 import jax.numpy as jnp
 from jax.experimental import checkify
 
 from .._structures.arrays import INT32_MAX
 from .._structures.form import GLOBALS, Form
 from .._structures.graph import Graph, check_graph
-from .._structures.report import Condition, Report, Truth, any_of, negate, settle
+from .._structures.report import Condition, Report, Truth, all_of, any_of, negate, settle
 from .._structures.table import lower, rows_of_graph
 from .budget import Budget
 from .tally import Tally, tally_prefix
@@ -16,60 +20,86 @@ class BudgetError(ValueError):
     """Graphs do not fit a budget."""
 
 
-def conditions(form: Form, tally: Tally, budget: Budget) -> list[Condition]:
+# Whether a condition holds, and its message, which is only put into words if someone reads it.
+_Rule: TypeAlias = tuple[Truth, Callable[[], str]]
+
+
+def _rules(form: Form, tally: Tally, budget: Budget) -> Iterator[_Rule]:
     """Everything that real graphs with these counts must satisfy to fit `budget`.
 
-    Only the conditions on room mention excess, so that one fault fails one condition.
+    Only the rules on room mention excess, so that one fault fails one condition.
     """
     graphs, slots = tally.rows[GLOBALS], budget.graphs
-    found = [
-        Condition(
-            f"there are {graphs} real graphs, and the budget holds {slots}", graphs.at_most(slots)
-        )
-    ]
+    yield (
+        graphs.at_most(slots),
+        lambda: f"there are {graphs} real graphs, and the budget holds {slots}",
+    )
     for axis in form.axes[1:]:
-        rows, room, least = tally.rows[axis], budget[axis], budget._minimum(axis)
-        has = f'"{axis}" has {rows} real rows'
-        if least:
-            found += [
-                Condition(
-                    f"{has}, each padding graph needs {least}, and the budget holds {room}",
-                    least * slots <= room
-                    and (rows + graphs.times(-least)).at_most(budget._free(axis)),
-                ),
-                Condition(
-                    f'the smallest real graph has {tally.smallest[axis]} rows in "{axis}", '
-                    f"and min_per_graph is {least}"
-                    if tally.smallest[axis].low == tally.smallest[axis].high < INT32_MAX
-                    else f'every real graph needs {least} rows in "{axis}" (min_per_graph)',
-                    tally.smallest[axis].at_least(least),
-                ),
-            ]
-        else:
-            found.append(Condition(f"{has}, and the budget holds {room}", rows.at_most(room)))
-        found.append(
-            Condition(
-                f"{has} of {room}, and padding rows need a padding graph to own them, "
-                f"with {graphs} of {slots} graphs real",
-                any_of([graphs.differs_from(slots), rows.at_least(room)]),
-            )
-        )
+        yield from _set_rules(axis, tally, budget)
     for axis, into in form.links:
-        rows, room = tally.rows[axis], budget._capacity(axis)
-        targets, target_room = tally.rows[into], budget._capacity(into)
-        found.append(
-            Condition(
-                f'"{axis}" has {rows} real rows of {room}, and its padding rows need a padding '
-                f'row in "{into}" to point at, with {targets} of {target_room} rows real',
-                axis == into or any_of([rows.at_least(room), targets.differs_from(target_room)]),
-            )
-        )
+        yield _index_rule(axis, into, tally, budget)
     flaw = _flaw(form, budget)
-    must = "the budget must hold a batch with no real graphs"
-    return [*found, Condition(f"{must}, but {flaw}" if flaw else must, flaw is None)]
+    yield (
+        not flaw,
+        lambda: f"the budget must hold a batch with no real graphs{flaw and ', but '}{flaw}",
+    )
 
 
-def _flaw(form: Form, budget: Budget) -> str | None:
+def _set_rules(axis: str, tally: Tally, budget: Budget) -> Iterator[_Rule]:
+    graphs, slots = tally.rows[GLOBALS], budget.graphs
+    rows, room, least = tally.rows[axis], budget[axis], budget._minimum(axis)
+    if least:
+        smallest = tally.smallest[axis]
+        yield (
+            least * slots <= room and (rows + graphs.times(-least)).at_most(budget._free(axis)),
+            lambda: (
+                f'"{axis}" has {rows} real rows, each padding graph needs {least}, '
+                f"and the budget holds {room}"
+            ),
+        )
+        yield (
+            smallest.at_least(least),
+            lambda: (
+                f'every real graph needs {least} rows in "{axis}" (min_per_graph)'
+                + f", and the smallest has {smallest}" * (smallest.high < least)
+            ),
+        )
+    else:
+        yield (
+            rows.at_most(room),
+            lambda: f'"{axis}" has {rows} real rows, and the budget holds {room}',
+        )
+    yield (
+        any_of([graphs.differs_from(slots), rows.at_least(room)]),
+        lambda: (
+            f'"{axis}" has {rows} real rows of {room}, and padding rows need a padding graph '
+            f"to own them, with {graphs} of {slots} graphs real"
+        ),
+    )
+
+
+def _index_rule(axis: str, into: str, tally: Tally, budget: Budget) -> _Rule:
+    rows, room = tally.rows[axis], budget._capacity(axis)
+    targets, target_room = tally.rows[into], budget._capacity(into)
+    return (
+        axis == into or any_of([rows.at_least(room), targets.differs_from(target_room)]),
+        lambda: (
+            f'"{axis}" has {rows} real rows of {room}, and its padding rows need a padding '
+            f'row in "{into}" to point at, with {targets} of {target_room} rows real'
+        ),
+    )
+
+
+def holds(form: Form, tally: Tally, budget: Budget) -> Truth:
+    return all_of(truth for truth, _ in _rules(form, tally, budget))
+
+
+def _conditions(form: Form, tally: Tally, budget: Budget) -> tuple[Condition, ...]:
+    return tuple(Condition(message(), truth) for truth, message in _rules(form, tally, budget))
+
+
+@functools.lru_cache(maxsize=256)
+def _flaw(form: Form, budget: Budget) -> str:
     """Why a batch that is all padding, as an overflow makes, cannot have this shape."""
     for axis, room in budget.sets.items():
         if room and not budget.graphs:
@@ -79,7 +109,7 @@ def _flaw(form: Form, budget: Budget) -> str | None:
     for axis, into in form.links:
         if budget._capacity(axis) and not budget._capacity(into):
             return f'the {budget._capacity(axis)} rows of "{axis}" have no "{into}" to point at'
-    return None
+    return ""
 
 
 def check_names(form: Form, budget: Budget) -> None:
@@ -87,17 +117,19 @@ def check_names(form: Form, budget: Budget) -> None:
     if not isinstance(budget, Budget):
         raise TypeError(f"expected a gp.Budget, got {budget!r}")
     axes = form.axes[1:]
+    if budget._rows.keys() == set(axes):
+        return
     problems = [f'has no entry for "{axis}"' for axis in axes if axis not in budget._rows]
     problems += [f'names "{name}", which is no set' for name in budget._rows if name not in axes]
-    if problems:
-        raise ValueError(f"{budget} {' and '.join(problems)}; it needs exactly {axes}")
+    raise ValueError(f"{budget} {' and '.join(problems)}; it needs exactly {axes}")
 
 
 def enforce(form: Form, tally: Tally, budget: Budget, subject: str = "") -> Truth:
     """Raise if a static condition fails, and return whether the traced ones hold."""
-    report = Report(tuple(conditions(form, tally, budget)))
-    _raise_failures(report, form, tally, budget, subject)
-    return report.ok
+    ok = holds(form, tally, budget)
+    if ok is False:
+        _raise_failures(Report(_conditions(form, tally, budget)), form, tally, budget, subject)
+    return ok
 
 
 def _raise_failures(
@@ -112,7 +144,7 @@ def _raise_failures(
 
 def _budget_for(form: Form, tally: Tally, budget: Budget) -> Budget | None:
     """The budget, grown until it fits whatever the counts turn out to be."""
-    if all(c.holds is not False for c in conditions(form, tally, budget)):
+    if holds(form, tally, budget) is not False:
         return None
     graphs = max(budget.graphs, tally.rows[GLOBALS].high + 1)
     targets = {into for _, into in form.links}
@@ -136,7 +168,7 @@ def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, Tally]
     check_graph(graph, function)
     tally = tally_graph(graph, budget)
     intact = Condition("the graph must not have overflowed", negate(settle(graph.overflow)))
-    return Report((*conditions(graph._form, tally, budget), intact)), tally
+    return Report((*_conditions(graph._form, tally, budget), intact)), tally
 
 
 def check(graph: Graph, budget: Budget) -> Report:

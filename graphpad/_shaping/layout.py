@@ -1,21 +1,25 @@
 """Laying chosen graphs out in a budget: the one operation behind `pad`, `batch` and `take`."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._structures.arrays import Array, gather, namespace, resize, starts_of
+from .._structures.arrays import Array, gather, namespace, resize
 from .._structures.form import Form
 from .._structures.graph import Graph, graph_of
 from .._structures.report import Truth, negate
 from .._structures.table import Table, leaves_of_table, on_device
 from .budget import Budget
-from .device_rows import DeviceRows
+from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
-from .host_rows import HostRows
+from .host_rows import PrefixRows, RunRows, is_wide
+from .threads import in_two_threads
+
+_ROWS_FOR_TWO_THREADS = 200_000
 
 
 def lay_out(
@@ -48,12 +52,12 @@ def _lay_out_on_device(form: Form, local: bool, budget: Budget, *data: Any) -> G
 
 
 class _Axis(NamedTuple):
-    rows: Any  # HostRows or DeviceRows
+    rows: Any  # PrefixRows, RunRows or DeviceRows
     begins: Array  # where each real graph starts in the batch
     used: Array  # the real rows
     first_padding: Array  # the rows of the first padding graph
-    least: int  # the rows of each later one
     capacity: int
+    least: int  # the rows of each later padding graph
 
 
 def arrange(
@@ -62,7 +66,8 @@ def arrange(
     ids: Array,
     budget: Budget,
     fills: list[Array | None],
-) -> list[Array]:
+    in_bulk: bool = False,
+) -> list[Any]:
     """The leaves of a padded graph, up to `num_real`. The chosen graphs must fit.
 
     Args:
@@ -73,39 +78,77 @@ def arrange(
             axes make as many batches.
         budget: The shapes that come out.
         fills: From `resolve_fill`.
+        in_bulk: The caller will only iterate over the leaves' first axis, on the host. Those of
+            `by_step_columns` then come as iterators, and a second thread may help.
     """
-    xp = namespace([ids])
-    real = ids >= 0
-    count = real.sum(axis=-1, dtype=np.int32, keepdims=True)
-    slot = xp.arange(budget.graphs, dtype=np.int32).reshape((1,) * (ids.ndim - 1) + (-1,))
-    after_real, first_padding_slot = (slot >= count).astype(np.int32), slot == count
+    xp, form, slots = namespace([ids]), table.form, budget.graphs
+    # The bookkeeping is done for all axes at once, as [axes, ..., slots]; "globals" comes first.
+    limits, capacity, least, slot = _constants(form, budget, ids.ndim)
+    chosen = xp.asarray([gather(table.sizes[axis], ids) for axis in form.axes])
+    held = xp.where((ids >= 0)[None], chosen, 0)
+    ends = held.cumsum(axis=-1, dtype=np.int32)
+    begins, used = (
+        ends - held,
+        ends[..., -1:] if ids.shape[-1] else held.sum(-1, np.int32, keepdims=True),
+    )
+    count = used[:1]
+    first_padding = capacity - used - least * (slots - 1 - count)
+    sizes = xp.where(
+        slot < count, _widen(held, slots), xp.where(slot == count, first_padding, least)
+    )
 
-    axes, sizes = {}, {}
-    for axis in table.form.axes:
-        capacity, least = budget._capacity(axis), budget._minimum(axis)
-        held = gather(table.sizes[axis], ids) * real.astype(np.int32)
-        used = held.sum(axis=-1, dtype=np.int32, keepdims=True)
-        first_padding = capacity - used - least * (budget.graphs - count - 1)
-        own = _widen(held, budget.graphs)
-        sizes[axis] = xp.where(
-            first_padding_slot, first_padding, own + least * after_real if least else own
-        )
-        first = None if starts is None else gather(starts[axis], ids)
-        rows = (HostRows if xp is np else DeviceRows)(first, held, capacity)  # type: ignore[arg-type]
-        axes[axis] = _Axis(rows, starts_of(held), used, first_padding, least, capacity)
-
-    aims = {link: _aim(axes[link[0]], axes[link[1]]) for link in table.form.links}
-    shifted = table.local and (starts is not None or table.num_graphs > 1)
-    columns = []
-    for (_, axis, into), column, fill in zip(table.form.columns, table.columns, fills, strict=True):
-        if into is None:
-            columns.append(axes[axis].rows.features(column, fill))
+    axes, runs = {}, runs_of(begins, [room for room, _ in limits]) if xp is jnp else []
+    for i, axis in enumerate(form.axes):
+        first, room = None if starts is None else gather(starts[axis], ids), limits[i][0]
+        rows: Any
+        if xp is jnp:
+            rows = DeviceRows(first, begins[i], used[i], runs[i])
+        elif first is None:
+            rows = PrefixRows(held[i], used[i], room)
         else:
-            shift = axes[into].begins if shifted else None
-            columns.append(axes[axis].rows.indices(column, shift, aims[axis, into]))
+            rows = RunRows(np.asarray(first), held[i], used[i], room)
+        axes[axis] = _Axis(rows, begins[i], used[i], first_padding[i], *limits[i])
+
+    aims = {link: _aim(axes[link[0]], axes[link[1]]) for link in form.links}
+    shifted = table.local and (starts is not None or table.num_graphs > 1)
+    by_step = by_step_columns(table) if in_bulk else ()
+
+    def place(i: int) -> Any:
+        (_, axis, into), column = form.columns[i], table.columns[i]
+        rows = axes[axis].rows
+        if into is not None:
+            return rows.indices(column, axes[into].begins if shifted else None, aims[axis, into])
+        return (rows.features_by_step if i in by_step else rows.features)(column, fills[i])
+
+    if in_bulk and used.sum(dtype=np.int64) >= _ROWS_FOR_TWO_THREADS:
+        columns = in_two_threads([functools.partial(place, i) for i in range(len(form.columns))])
+    else:
+        columns = [place(i) for i in range(len(form.columns))]
+    result = Table(
+        form, {axis: sizes[i] for i, axis in enumerate(form.axes)}, columns, table.widths, False
+    )
     capacities = {axis: layout.capacity for axis, layout in axes.items()}
-    result = Table(table.form, sizes, columns, table.widths, False)
-    return [*leaves_of_table(result, capacities), count[..., 0]]
+    return [*leaves_of_table(result, capacities), count[0, ..., 0]]
+
+
+@functools.lru_cache(maxsize=256)
+def _constants(
+    form: Form, budget: Budget, ndim: int
+) -> tuple[list[tuple[int, int]], np.ndarray, np.ndarray, np.ndarray]:
+    """Each axis's capacity and minimum, as numbers and then as arrays; and the slots' numbers."""
+    limits = [(budget._capacity(axis), budget._minimum(axis)) for axis in form.axes]
+    capacity, least = np.array(limits, np.int32).T.reshape(2, -1, *(1,) * ndim)
+    slot = np.arange(budget.graphs, dtype=np.int32).reshape(*(1,) * ndim, budget.graphs)
+    return limits, capacity, least, slot
+
+
+def by_step_columns(table: Table) -> list[int]:
+    """The features whose rows are so wide that cutting many batches at once gains nothing."""
+    return [
+        f.columns[-1]
+        for f in table.form.fields
+        if f.kind != "index" and is_wide(table.columns[f.columns[-1]])
+    ]
 
 
 def _widen(held: Array, slots: int) -> Array:
@@ -122,24 +165,29 @@ def _aim(source: _Axis, target: _Axis) -> Array:
 
     That is a row of the same padding graph, or the last padding row if that graph has none.
     """
-    rank, each = source.rows.padding_rank, source.rows.for_padding
-    xp = namespace([rank])
-    count, choices = each(source.first_padding).ravel(), each(target.first_padding).ravel()
-    base = each(target.used).ravel()
+    rank, each = source.rows.padding_ranks(), source.rows.for_padding
+    base, count, choices = map(each, (target.used, source.first_padding, target.first_padding))
     aim = base + _spread(rank, count, choices)
     if source.least:
-        graph, later = xp.divmod(rank - count, source.least)
-        own = base + choices + graph * target.least
-        own += _spread(later, source.least, target.least)
-        aim = xp.where(rank < count, aim, own if target.least else target.capacity - 1)
+        graph, later = (rank - count) // source.least, (rank - count) % source.least
+        own = base + choices + graph * target.least + _spread(later, source.least, target.least)
+        aim = namespace([rank]).where(
+            rank < count, aim, own if target.least else target.capacity - 1
+        )
     return aim
 
 
-def _spread(rank: Array, count: Array | int, choices: Array | int) -> Array:
+def _spread(rank: Array, count: Any, choices: Any) -> Array:
     """Deal `count` rows to `choices` targets in order, evenly, without a product that overflows.
 
     The first `extra` targets get `share + 1` rows and the others `share`.
     """
     xp = namespace([rank])
-    share, extra = xp.divmod(count, xp.maximum(choices, np.int32(1)))
-    return xp.maximum(rank // (share + 1), (rank - extra) // xp.maximum(share, 1))
+    # Nothing that is used is negative, and XLA's truncating division is the cheaper one.
+    divide: Any = (
+        operator.floordiv if xp is np else lambda a, b: jax.lax.div(jnp.int32(a), jnp.int32(b))
+    )
+    at_least_one: Any = max if xp is np and isinstance(count, int) else xp.maximum
+    share = divide(count, at_least_one(choices, 1))
+    extra = count - share * choices
+    return xp.maximum(divide(rank, share + 1), divide(rank - extra, at_least_one(share, 1)))

@@ -12,7 +12,7 @@ from .._structures.report import Truth
 from .._structures.table import Table
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Count:
     """A number, with bounds that hold even if it is traced.
 
@@ -26,6 +26,8 @@ class Count:
     @classmethod
     def of(cls, value: Any, low: int = 0, high: int = INT32_MAX) -> "Count":
         """An exact count if `value` is a concrete scalar; otherwise one within the bounds."""
+        if type(value) is int:
+            return cls(value, value, value)
         if is_traced(value):
             return cls(low, low, low) if low == high else cls(value, low, high)
         if getattr(value, "ndim", 0):
@@ -94,19 +96,21 @@ def tally_prefix(
 
 def tally_ids(table: Table, ids: Array, minimums: Iterable[str]) -> Tally:
     """Count the graphs `ids` of a table; negative ids are none. NumPy ids may be many rows."""
-    real, rows, smallest = ids >= 0, {}, {}
-    for axis in table.form.axes:
-        sizes = gather(table.sizes[axis], ids)
-        held = _masked(sizes, real, 0)
-        if is_traced(held):  # The first int32 sum that wraps is negative.
-            xp = namespace([held])
-            wrapped = (xp.cumsum(held, dtype=np.int32) < 0).any()
-            total = xp.where(wrapped, INT32_MAX, held.sum(dtype=np.int32))
-        else:
-            total = held.sum(axis=-1, dtype=np.int64)
-        rows[axis] = Count.of(total, 0, ids.shape[-1] if axis == GLOBALS else INT32_MAX)
+    axes, real = table.form.axes, (ids >= 0)[None]
+    parts = [gather(table.sizes[axis], ids) for axis in axes]
+    sizes = namespace(parts).asarray(parts)
+    held = _masked(sizes, real, 0)
+    totals = held.sum(axis=-1, dtype=_sum_dtype(held))
+    if is_traced(held):  # If an int32 sum wraps, it is negative or a rough sum is far above it.
+        wrapped = (totals < 0) | (held.astype(np.float32).sum(axis=-1) > 1.5 * 2**31)
+        totals = namespace([held]).where(wrapped, INT32_MAX, totals)
+    rows, smallest = {}, {}
+    for i, axis in enumerate(axes):
+        rows[axis] = Count.of(totals[i], 0, ids.shape[-1] if axis == GLOBALS else INT32_MAX)
         if axis in minimums:
-            smallest[axis] = Count.of(_masked(sizes, real, INT32_MAX).min(-1, initial=INT32_MAX))
+            smallest[axis] = Count.of(
+                _masked(sizes[i], real[0], INT32_MAX).min(-1, initial=INT32_MAX)
+            )
     return Tally(rows, smallest)
 
 

@@ -15,9 +15,13 @@ PyTree: TypeAlias = Any
 
 INT32_MAX = 2**31 - 1
 
+_PLAIN = {np.ndarray, int, bool}  # JAX's isinstance checks are slow, so these skip them
+
 
 def is_traced(*values: object) -> bool:
-    return any(isinstance(value, jax.core.Tracer) for value in values)
+    return not _PLAIN.issuperset(map(type, values)) and any(
+        isinstance(value, jax.core.Tracer) for value in values
+    )
 
 
 def is_array(value: object) -> TypeGuard[Array]:
@@ -27,7 +31,7 @@ def is_array(value: object) -> TypeGuard[Array]:
 def namespace(values: Iterable[object]) -> ModuleType:
     """`jax.numpy` if any value is a JAX array or a tracer, and `numpy` otherwise."""
     for value in values:
-        if type(value) is not np.ndarray and isinstance(value, jax.Array):
+        if type(value) not in _PLAIN and isinstance(value, jax.Array):
             return jnp
     return np
 
@@ -101,12 +105,13 @@ def read_only(array: Array) -> Array:
 
 def expand(per_row: Array, ndim: int) -> Array:
     """Add trailing axes of length 1 until `per_row` has `ndim` axes."""
-    return per_row.reshape(per_row.shape + (1,) * (ndim - per_row.ndim))
+    missing = ndim - per_row.ndim
+    return per_row.reshape(per_row.shape + (1,) * missing) if missing else per_row
 
 
 def starts_of(sizes: Array) -> Array:
     """Where each segment starts, given the sizes along the last axis."""
-    return namespace([sizes]).cumsum(sizes, axis=-1, dtype=sizes.dtype) - sizes
+    return sizes.cumsum(axis=-1, dtype=sizes.dtype) - sizes
 
 
 def splits_of(sizes: Array) -> Array:
@@ -120,7 +125,13 @@ def owners_of(sizes: Array, num_rows: int) -> Array:
     """Each row's segment. On a device, rows past the sizes' total go to the last segment."""
     if isinstance(sizes, np.ndarray):
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    begins = jnp.zeros(num_rows, np.int32).at[starts_of(sizes)[1:]].add(1, mode="drop")
+    return owners_from_starts(starts_of(sizes), num_rows)
+
+
+def owners_from_starts(starts: Array, num_rows: int) -> jax.Array:
+    """On a device: the last segment that starts at or before each row."""
+    marks = jnp.zeros(num_rows, np.int32).at[starts[1:]]
+    begins = marks.add(1, mode="drop", wrap_negative_indices=False)
     return jnp.cumsum(begins, dtype=np.int32)
 
 
@@ -136,7 +147,7 @@ def gather(values: Array, rows: Array) -> Array:
     xp = namespace([values, rows])
     if values.shape[0] == 0:
         return xp.zeros(rows.shape + values.shape[1:], values.dtype)
-    return xp.take(values, rows, axis=0, mode="clip")
+    return xp.asarray(values).take(rows, axis=0, mode="clip")
 
 
 def count_ids(ids: Array, length: int) -> Array:

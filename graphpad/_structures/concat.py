@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .arrays import Array, check_transfer, is_traced, namespace
+from .form import GLOBALS
 from .graph import Graph, check_graph
 from .spec import Spec, empty_table, merge, spec, table_spec
 from .table import Table, head, lower, on_host, rebase
@@ -24,14 +25,12 @@ def has_concrete_padding(graph: Graph, table: Table) -> bool:
     return not is_traced(graph.num_real, *table.sizes.values())
 
 
-def concatenate(
-    graphs: Sequence[Graph], function: str, first: int = 0
-) -> tuple[Table, list[Table]]:
-    """Join the real graphs of `graphs`, which messages number from `first`.
-
-    Returns:
-        The joined table with local indices, and its parts.
-    """
+def concatenate(graphs: Sequence[Graph], function: str, first: int = 0) -> Table:
+    """The real graphs of `graphs` as one local table. Messages number the graphs from `first`."""
+    table = _join_singles(graphs)
+    if table is not None:
+        check_indices(table, lambda graph: f"graph {first + graph}")
+        return table
     parts = []
     for position, graph in enumerate(graphs, first):
         try:
@@ -49,7 +48,34 @@ def concatenate(
         assert table is not None, "the specs merged"
     if not is_traced(*table.sizes.values()):
         _check(table, parts, first)
-    return table, parts
+    return table
+
+
+def _join_singles(graphs: Sequence[Graph]) -> Table | None:
+    """The usual case, with no Python work per graph: single unpadded graphs of dense NumPy arrays.
+
+    Anything else gives `None`, faults included, and is left to the general path.
+    """
+    if set(map(type, graphs)) != {Graph}:
+        return None
+    form = graphs[0]._form
+    leaves = [graph._leaves if graph._form is form else () for graph in graphs]
+    if len(form.axes) > len(form.sets) + 1 or set(map(len, leaves)) != {form.num_leaves}:
+        return None
+    stacks = list(zip(*leaves, strict=True))
+    try:  # NumPy's own methods refuse other arrays, and `item` refuses several graphs.
+        counts = {n: list(map(np.ndarray.item, stacks[i])) for n, i in form.size_leaves.items()}
+        counts[GLOBALS] = [1] * len(graphs)
+        for field in form.fields:
+            if list(map(np.ndarray.__len__, stacks[field.leaves[0]])) != counts[field.owner]:
+                return None
+        columns = [np.concatenate(stacks[field.leaves[0]], casting="no") for field in form.fields]
+    except (TypeError, ValueError):
+        return None
+    if graphs[0]._lead:
+        return None
+    sizes = dict(zip(counts, np.array(list(counts.values()), np.int32), strict=True))
+    return Table(form, sizes, columns, [], True)
 
 
 def join(parts: Sequence[Table]) -> Table | None:
@@ -140,7 +166,7 @@ class Joiner:
         for position, graph in enumerate(graphs, self.count):
             if isinstance(graph, Graph) and graph.is_padded and np.any(graph.overflow):
                 raise ValueError(f"graph {position} has overflowed, so its data is lost")
-        table = on_host(concatenate(graphs, self.function, self.count)[0])
+        table = on_host(concatenate(graphs, self.function, self.count))
         if self.spec != table_spec(table):
             rowless = any(column.shape == (0,) for column in table.columns)
             if self.spec is None and not rowless:

@@ -10,7 +10,8 @@ class Frozen:
     """An object whose attributes are set once, through `_set`."""
 
     def _set(self, **fields: Any) -> Self:
-        self.__dict__.update(fields)
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
         return self
 
     @classmethod

@@ -232,8 +232,8 @@ class Graph(Frozen):
 def graph_of(form: Form, leaves: Iterable[Any]) -> Graph:
     """A graph from its flat leaves, with no checks."""
     graph = object.__new__(Graph)
-    fields = graph.__dict__
-    fields["_form"], fields["_leaves"] = form, tuple(leaves)
+    object.__setattr__(graph, "_form", form)
+    object.__setattr__(graph, "_leaves", tuple(leaves))
     return graph
 
 

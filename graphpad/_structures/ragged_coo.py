@@ -1,5 +1,6 @@
 """From ragged arrays to coordinates: the values, the shapes, and adjacency lists."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -24,7 +25,7 @@ from .ragged import Ragged, raise_bad_splits
 
 Shape: TypeAlias = tuple[int | None, ...]
 
-_BLOCK = 1 << 15  # rows numbered at a time on the host, so that they stay in the cache
+_BLOCK = 1 << 16  # items worked out at a time on the host, so that they stay in the cache
 
 
 def ragged_to_coo(ragged: Ragged) -> Coo:
@@ -53,8 +54,7 @@ def ragged_to_coo(ragged: Ragged) -> Coo:
         splits = xp.asarray(splits)
         lengths = xp.diff(splits)
         longest.append(lengths.max(initial=0))
-        # An item's coordinates are its row's, then its own number less its row's first number.
-        indices = _number(repeat(xp.column_stack([indices, -splits[:-1]]), lengths, count))
+        indices = _descend(indices, splits, lengths, count)
     if trailing:
         inner = np.indices(trailing, np.int32).reshape(len(trailing), math.prod(trailing)).T
         outer = xp.repeat(indices, len(inner), axis=0)
@@ -66,15 +66,20 @@ def ragged_to_coo(ragged: Ragged) -> Coo:
     return Coo._unchecked(indices=indices, values=xp.asarray(values).reshape(-1), dense_shape=shape)
 
 
-def _number(indices: Array) -> Array:
-    """Add each row's number to its last coordinate."""
+def _descend(indices: Array, splits: Array, lengths: Array, count: int) -> Array:
+    """The coordinates of a level's items: their row's, then their number less the row's first."""
     if isinstance(indices, jax.Array):
-        rows, columns = (jax.lax.broadcasted_iota(np.int32, indices.shape, axis) for axis in (0, 1))
-        return indices + jnp.where(columns == indices.shape[1] - 1, rows, 0)
-    for start in range(0, len(indices), _BLOCK):
-        block = indices[start : start + _BLOCK, -1]
-        block += np.arange(start, start + len(block), dtype=np.int32)
-    return indices
+        items = repeat(jnp.column_stack([indices, -splits[:-1]]), lengths, count)
+        rows, columns = (jax.lax.broadcasted_iota(np.int32, items.shape, axis) for axis in (0, 1))
+        return items + jnp.where(columns == items.shape[1] - 1, rows, 0)
+    items = np.empty((count, indices.shape[1] + 1), np.int32)
+    cuts = np.searchsorted(splits, np.arange(_BLOCK, count, _BLOCK, dtype=np.int32)).tolist()
+    for first, stop in itertools.pairwise([0, *cuts, len(lengths)]):
+        heads = np.column_stack([indices[first:stop], -splits[first:stop]])
+        low, high = int(splits[first]), int(splits[stop])
+        items[low:high] = heads.repeat(lengths[first:stop], axis=0)
+        items[low:high, -1] += np.arange(low, high, dtype=np.int32)
+    return items
 
 
 def coo_shapes(

@@ -35,7 +35,7 @@ def all_of(values: Iterable[Truth]) -> Truth:
 
 def any_of(values: Iterable[Truth]) -> Truth:
     """`or`, folded in Python like `all_of`."""
-    return negate(all_of(negate(value) for value in values))
+    return negate(all_of(map(negate, values)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

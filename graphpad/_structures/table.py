@@ -1,6 +1,6 @@
 """Graphs as columns along axes (see `form.py`), and the way back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -49,10 +49,8 @@ class Table(NamedTuple):
     def num_graphs(self) -> int:
         return self.sizes[GLOBALS].shape[-1]
 
-    def arrays(self) -> Iterator[Array]:
-        yield from self.sizes.values()
-        yield from self.columns
-        yield from self.widths
+    def arrays(self) -> list[Array]:
+        return [*self.sizes.values(), *self.columns, *self.widths]
 
 
 def lower(graph: Graph) -> Table:
@@ -114,12 +112,15 @@ def leaves_of_table(table: Table, rows: dict[str, int]) -> list[Array]:
         leaves[leaf] = row_marker(table.sizes[name], rows[name])
     widths = iter(table.widths)
     for field in form.fields:
-        *parts, values = (table.columns[column] for column in field.columns)
-        arrays = [values]
+        values = table.columns[field.columns[-1]]
+        if len(field.leaves) == 1:
+            leaves[field.leaves[0]] = values
+            continue
+        parts, arrays = table.columns[field.columns[0] : field.columns[-1]], [values]
         if field.kind == "ragged":
             for column, owners in zip(field.columns, parts, strict=False):
                 arrays.append(splits_of(count_ids(owners, rows[str(form.columns[column].into)])))
-        elif field.kind == "sparse":
+        else:
             width = next(widths)
             xp = namespace([*parts, width])
             shape = xp.concatenate([np.array([rows[field.owner]], np.int32), width])
@@ -160,7 +161,9 @@ def rows_of_graph(graph: Graph) -> dict[str, int]:
 
 def rows_of_table(table: Table) -> dict[str, int]:
     """The length of each axis, from concrete sizes."""
-    return {axis: int(np.asarray(s).sum(dtype=np.int64)) for axis, s in table.sizes.items()}
+    return {
+        axis: int(np.add.reduce(np.asarray(s), dtype=np.int64)) for axis, s in table.sizes.items()
+    }
 
 
 def rebase(table: Table, *, local: bool) -> Table:

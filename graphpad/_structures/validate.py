@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .arrays import describe, is_traced
+from .arrays import as_int32, describe, expand, is_traced, starts_of
 from .coo import check_bounds
 from .form import GLOBALS, Field
 from .graph import Graph, check_graph, graph_of
@@ -129,24 +129,27 @@ def check_sizes(table: Table) -> None:
 
 def check_indices(table: Table, name: Callable[[int], str] = "graph {}".format) -> None:
     """Check that each concrete index stays inside its own graph. Sizes must be concrete."""
+    limits: dict[tuple[str, str], np.ndarray] = {}
     for (label, axis, into), array in zip(table.form.columns, table.columns, strict=True):
         if into is None or is_traced(array) or array.size == 0:
             continue
         sizes, targets = np.asarray(table.sizes[axis]), np.asarray(table.sizes[into])
-        graphs = sizes.nonzero()[0]
-        begins = (sizes.cumsum(dtype=np.int64) - sizes)[graphs] * (array.size // len(array))
-        values = np.asarray(array).reshape(-1)
-        first = np.zeros_like(targets) if table.local else targets.cumsum() - targets
-        low, high = np.minimum.reduceat(values, begins), np.maximum.reduceat(values, begins)
-        below = low < first[graphs]
-        bad = below | (high >= (first + targets)[graphs])
-        if bad.any():
-            at = int(bad.argmax())
-            graph = int(graphs[at])
+        values = np.asarray(array)
+        local = as_int32(values, f'"{label}"')
+        if not table.local:
+            local = local - expand(starts_of(targets).repeat(sizes), values.ndim)
+        # As unsigned integers, negative indices are too large as well.
+        if (axis, into) not in limits:
+            limits[axis, into] = targets.astype(np.uint32).repeat(sizes)
+        bad = local.view(np.uint32) >= expand(limits[axis, into], values.ndim)
+        if np.count_nonzero(bad):
+            at = tuple(np.argwhere(bad)[0])
+            graph = int(np.searchsorted(sizes.cumsum(), at[0], side="right"))
             raise ValueError(
-                f'{name(graph)}: "{label}" holds the index {low[at] if below[at] else high[at]}, '
-                f'but that graph has {targets[graph]} rows in "{into}", counted from '
-                f"{first[graph]}; an index must stay inside its own graph"
+                f'{name(graph)}: "{label}" holds the index {values[at]}, but that graph has '
+                f'{targets[graph]} rows in "{into}", counted from '
+                f"{0 if table.local else targets[:graph].sum()}; "
+                "an index must stay inside its own graph"
             )
 
 

@@ -37,8 +37,8 @@ def read_tables(  # type: ignore[misc]
 ) -> Dataset | tuple[Dataset, np.ndarray, np.ndarray]:
     """Read graphs from CSV or Parquet tables whose ids are any integers or strings.
 
-    Every column that is no id becomes a feature, named in `lower_case`. Rows keep their order within
-    a graph. Without a graph-id column there is one graph: `data[0]`.
+    Every column that is no id becomes a feature, named in `lower_case`. Rows keep their order
+    within a graph. Without a graph-id column there is one graph: `data[0]`.
 
     Args:
         nodes: A table with a row for each node.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 from .._loading.dataset import Dataset, checked_splits
-from .._loading.store import TableWriter
+from .._loading.store_writer import TableWriter
 from .._structures.arrays import ArrayLike
 from .._structures.concat import Joiner
 from .._structures.graph import Graph, check_graph
