@@ -1,0 +1,44 @@
+"""Settings for the tests, and for the examples in docstrings."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+
+import graphpad as gp
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace.update(gp=gp, np=np, jax=jax)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not os.environ.get("GRAPHPAD_DATA"):
+        pytest.skip("GRAPHPAD_DATA is not set; docs/development.md says what it holds")
+    return Path(os.environ["GRAPHPAD_DATA"])
+
+
+@pytest.fixture
+def lenient():
+    """JAX's default promotion rules, for other libraries' code."""
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield

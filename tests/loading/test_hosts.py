@@ -1,0 +1,87 @@
+import json
+import socket
+import subprocess
+import sys
+
+import numpy as np
+
+from helpers import python_env
+
+SCRIPT = """
+import json, sys
+import jax
+
+port, rank, processes = map(int, sys.argv[1:])
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4 // processes)
+if processes > 1:
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(
+        address, processes, rank,
+        cluster_detection_method="deactivate", coordinator_bind_address=address,
+    )
+
+import graphpad as gp
+from graphpad._loading import loader as module
+from helpers import numbered
+
+gathered, take_steps = set(), module.take_steps
+def spy(table, starts, ids, *rest):
+    gathered.update(ids[ids >= 0].tolist())
+    return take_steps(table, starts, ids, *rest)
+module.take_steps = spy
+
+def step(total, batch):
+    pooled = gp.pool(batch, "nodes", batch.nodes)
+    return total * 0.5 + gp.masked_mean(pooled, gp.mask(batch)), pooled
+
+data = numbered([3] * 15, [2] * 15)  # five batches of three
+mesh = jax.sharding.Mesh(jax.devices(), ("data",))
+sharding = jax.NamedSharding(mesh, jax.P("data"))
+loader = gp.Loader(data, gp.Budget(5, nodes=10, edges=8), seed=0, sharding=sharding)
+total, outputs = 0.0, []
+for batch in loader.epoch(0):
+    total, pooled = jax.jit(step)(total, batch)
+    outputs.append(pooled)
+scanned, stacked = loader.scan(step, 0.0, 0)
+print("RESULT", json.dumps({
+    "steps": len(outputs),
+    "totals": [float(total), float(scanned)],
+    "pooled": [gp.collect(x, loader.plan(0), data).tolist() for x in (outputs, stacked)],
+    "gathered": sorted(gathered),
+}))
+"""
+
+
+def run(processes):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    commands = [
+        [sys.executable, "-c", SCRIPT, str(port), str(rank), str(processes)]
+        for rank in range(processes)
+    ]
+    workers = [
+        subprocess.Popen(
+            c, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=python_env()
+        )
+        for c in commands
+    ]
+    try:
+        outputs = [worker.communicate(timeout=240) for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0] * processes, (
+        outputs[0][1] + outputs[-1][1]
+    )
+    return [json.loads(out.split("RESULT")[1].splitlines()[0]) for out, _ in outputs]
+
+
+def test_two_processes_get_the_result_of_one():
+    (single,), hosts = run(1), run(2)
+    assert single["pooled"] == [[9 * i + 3 for i in range(15)]] * 2
+    for host in hosts:
+        assert (host["steps"], host["pooled"]) == (2, single["pooled"])
+        np.testing.assert_allclose(host["totals"], single["totals"][0], rtol=1e-6)
+    assert sorted(hosts[0]["gathered"] + hosts[1]["gathered"]) == list(range(15))

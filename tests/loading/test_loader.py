@@ -1,0 +1,225 @@
+import json
+import pickle
+import threading
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jax.sharding import PartitionSpec as P
+
+import graphpad as gp
+
+from helpers import (
+    assert_same,
+    compilations,
+    is_numpy,
+    mesh_of,
+    molecules,
+    numbered,
+    real_ids,
+    run_python,
+)
+from strategies import graph_lists
+
+DATA = molecules(60)
+BUDGET = gp.Budget(9, nodes=64, edges=96)
+
+
+def one_by_one(loader, data, epoch=0, fill=None):
+    plan = loader.plan(epoch)
+    rows = [ids[ids >= 0] for ids in plan.ids.reshape(-1, plan.budget.graphs) if ids[0] >= 0]
+    return [gp.batch([data[i] for i in ids], plan.budget, fill=fill) for ids in rows]
+
+
+@given(graph_lists(max_graphs=10), st.integers(1, 3))
+def test_batches_equal_batching_graph_by_graph(graphs, batch_size):
+    data = gp.Dataset.from_graphs(graphs)
+    least = {name: min(1, int(sizes.min())) for name, sizes in data.sizes.items()}
+    loader = gp.Loader(data, gp.find_budget(data, batch_size, min_per_graph=least), seed=0)
+    assert_same(list(loader), one_by_one(loader, data))
+
+
+@pytest.mark.parametrize(
+    ("largest", "count", "width"),
+    [(40, 3000, 3), (3000, 150, 1), (4, 6000, 2), (40, 3000, 100), (500, 700, 1)],
+)
+@pytest.mark.parametrize("shards", [None, 2])
+def test_every_way_of_copying_rows_over_several_chunks(monkeypatch, largest, count, width, shards):
+    monkeypatch.setattr("graphpad._loading.take._CHUNK_BYTES", 3 << 20)
+    rng = np.random.default_rng(0)
+    n_node = rng.integers(0, largest, count)
+    graph = numbered(n_node, rng.integers(0, 3, count) * n_node).graph
+    features = {
+        "x": np.asfortranarray(rng.normal(size=(n_node.sum(), width)).astype(np.float32)),
+        "y": rng.normal(size=n_node.sum()).astype(jax.numpy.bfloat16),
+        "none": np.zeros((n_node.sum(), 0)),
+    }
+    pairs = gp.Index(np.stack([graph.senders, graph.receivers], axis=1), "nodes")
+    data, fill = gp.Dataset(graph.replace(nodes=features, edges=pairs)), {"nodes": {"x": -1}}
+    loader = gp.Loader(data, gp.find_budget(data, 50), seed=0, fill=fill, shards=shards)
+    with compilations() as seen:
+        batches = list(loader)
+    assert not seen
+    assert is_numpy(batches)
+    if shards:
+        batches = [shard for batch in batches for shard in gp.unstack(batch) if shard.num_real]
+    assert_same(batches, one_by_one(loader, data, fill=fill))
+
+
+def test_each_loop_is_the_next_epoch():
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    assert len(loader) == len(loader.epoch(0)) == len(loader.plan(0))
+    first, second = real_ids(loader), real_ids(loader)
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(60))
+    next(iter(loader))
+    assert real_ids(loader) == real_ids(loader.epoch(3))
+    assert real_ids(gp.Loader(DATA, BUDGET).epoch(5)) == list(range(60))
+    assert real_ids(gp.Loader(DATA.to_device(), BUDGET, seed=0)) == first
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shards": 2}, {"prefetch": 2}, {"device": jax.devices()[0]}]
+)
+def test_resuming_from_every_step(options):
+    def loader():
+        return gp.Loader(DATA, BUDGET, seed=3, **options)
+
+    running, batches = loader(), []
+    positions = [json.dumps(running.position())]
+    for _ in range(2):
+        for batch in running:
+            batches.append(batch)
+            positions.append(json.dumps(running.position()))
+    for done, position in enumerate(positions[:-1]):
+        resumed = loader()
+        epoch, step = resumed.restore(json.loads(position))
+        assert (
+            len(resumed) == len(resumed.epoch(epoch, start=step)) == len(resumed.plan(epoch)) - step
+        )
+        assert_same([batch for _ in range(epoch, 2) for batch in resumed], batches[done:])
+
+
+def test_resuming_in_a_new_process():
+    loader = gp.Loader(DATA, BUDGET, seed=3)
+    batches = iter(loader.epoch(4))
+    next(batches), next(batches)
+    script = f"""
+from graphpad import Budget, Loader
+from helpers import molecules, real_ids
+loader = Loader(molecules(60), {BUDGET}, seed=3)
+loader.restore({loader.position()})
+print(real_ids(loader))
+"""
+    assert json.loads(run_python("-c", script).stdout) == real_ids(batches)
+
+
+def test_a_version_1_position_still_restores():
+    stored = """{"version": 1, "epoch": 2, "step": 1, "sizes": "7 graphs, cd2d962b2822dbaf",
+        "budget": {"graphs": 4, "sets": {"edges": 0, "nodes": 8}, "min_per_graph": {}},
+        "seed": 7, "shards": null, "packing": "tight",
+        "skip_oversize": false, "drop_remainder": false}"""
+    loader = gp.Loader(numbered([3, 1, 4, 1, 5, 2, 6]), gp.Budget(4, nodes=8, edges=0), seed=7)
+    assert loader.restore(json.loads(stored)) == (2, 1)
+    assert real_ids(loader) == [3, 6, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"data": molecules(60, seed=1)}, "sizes was"),
+        ({"budget": BUDGET.replace(nodes=65)}, "budget was"),
+        ({"seed": 4}, "seed was 3 and is now 4"),
+        ({"shards": 2}, "shards was None"),
+        ({"packing": "arrival"}, "packing was 'tight'"),
+    ],
+)
+def test_a_position_fits_only_its_own_loader(change, message):
+    arguments = {"data": DATA, "budget": BUDGET, "seed": 3}
+    with pytest.raises(ValueError, match=message):
+        gp.Loader(**arguments | change).restore(gp.Loader(**arguments).position())
+
+
+def test_damaged_positions():
+    loader = gp.Loader(DATA, BUDGET)
+    good = loader.position()
+    for bad, message in (
+        ({**good, "version": 2}, "upgrade"),
+        ({**good, "step": 99}, "step 99"),
+        ({}, "expected"),
+        ("x", "expected"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            loader.restore(bad)
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+@pytest.mark.parametrize("shards", [None, 8])
+def test_sharded_placement(kind, shards):
+    sharding = jax.NamedSharding(mesh_of(kind), P("data"))
+    placed = list(gp.Loader(DATA, BUDGET, seed=0, shards=shards, sharding=sharding))
+    assert_same(placed, list(gp.Loader(DATA, BUDGET, seed=0, shards=shards or 4)))
+    assert all(
+        leaf.sharding.is_equivalent_to(sharding, leaf.ndim) for leaf in jax.tree.leaves(placed)
+    )
+    assert sorted(real_ids(placed)) == list(range(60))
+    with pytest.raises(ValueError, match="multiple of 4"):
+        gp.Loader(DATA, BUDGET, shards=6, sharding=sharding)
+
+
+@pytest.mark.parametrize("prefetch", [0, 3])
+def test_an_error_arrives_in_its_turn(prefetch):
+    data = gp.Dataset(numbered([1] * 4).graph.replace(globals=np.array([0, 1, 2**40, 3])))
+    device, seen = jax.devices("cpu")[1], []
+    loader = gp.Loader(data, gp.Budget(2, nodes=1, edges=0), device=device, prefetch=prefetch)
+    with pytest.raises(ValueError, match="would wrap"):
+        seen.extend(loader)
+    assert real_ids(seen) == [0, 1]
+    assert seen[0].nodes.devices() == {device}
+    assert loader.position()["step"] == 2
+
+
+def test_no_thread_outlives_a_break():
+    def threads():
+        return [t for t in threading.enumerate() if t.name.startswith("graphpad")]
+
+    for _ in gp.Loader(DATA, BUDGET, prefetch=2):
+        assert threads()
+        break
+    assert not threads()
+
+
+def test_an_epoch_is_a_picklable_sequence():
+    epoch = gp.Loader(DATA, BUDGET, seed=0, shards=2).epoch(1, start=1)
+    copy = pickle.loads(pickle.dumps(epoch))
+    assert_same([copy[i] for i in range(len(copy))], list(epoch))
+    assert_same(copy[-1], list(epoch)[-1])
+    assert repr(copy) == repr(epoch)
+    with pytest.raises(IndexError):
+        epoch[len(epoch)]
+
+
+def test_grain_workers_read_an_epoch(tmp_path):
+    DATA.save(tmp_path / "store")
+    script = tmp_path / "read.py"
+    script.write_text(f"""
+import absl.app, grain
+from graphpad import Budget, Dataset, Loader
+from helpers import assert_same
+
+def main(_):
+    epoch = Loader(Dataset.open({str(tmp_path / "store")!r}), {BUDGET}, seed=0).epoch(2)
+    workers = grain.MultiprocessingOptions(num_workers=2)
+    batches = list(grain.MapDataset.source(epoch).to_iter_dataset().mp_prefetch(workers))
+    assert_same(batches, list(epoch))
+    sampler = grain.samplers.IndexSampler(len(epoch), grain.sharding.NoSharding(), num_epochs=1)
+    batches = list(grain.DataLoader(data_source=epoch, sampler=sampler, worker_count=2))
+    assert_same(batches, list(epoch))
+    print(len(batches))
+
+if __name__ == "__main__":
+    absl.app.run(main)
+""")
+    assert int(run_python(script).stdout) == len(gp.plan(DATA, BUDGET, seed=0, epoch=2))

@@ -1,0 +1,122 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from jax.sharding import PartitionSpec as P
+
+import graphpad as gp
+
+from helpers import assert_same, compilations, mesh_of, molecules, numbered
+from strategies import graph_lists
+
+DATA = molecules(80)
+BUDGET = gp.Budget(9, nodes=40, edges=64)
+
+
+def stacked(batches):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
+
+
+@settings(max_examples=8)
+@given(graph_lists(max_graphs=8))
+def test_scan_sees_the_loaders_batches(graphs):
+    data = gp.Dataset.from_graphs(graphs)
+    loader = gp.Loader(data, gp.find_budget(data, 2, multiple_of=1), seed=0, shards=2)
+    assert_same(
+        loader.scan(lambda state, batch: (state, batch), None, 1)[1], stacked(loader.epoch(1))
+    )
+
+
+def test_fill_gives_the_same_batches_and_loss_by_both_paths(lenient):
+    loader = gp.Loader(DATA, BUDGET, seed=0, fill={"nodes": 7.0, "globals": -1})
+
+    def step(total, batch):
+        return total + batch.nodes.sum(), batch
+
+    total, batches = loader.scan(step, 0, 2, start=3)
+    assert_same(batches, stacked(loader.epoch(2, start=3)))
+    assert total == sum(batch.nodes.sum() for batch in loader.epoch(2, start=3))
+    assert batches.globals[0, -1] == -1
+
+
+@pytest.mark.parametrize("device", [None, jax.devices("cpu")[1]])
+def test_one_compilation_for_epochs_of_different_lengths(device):
+    loader, traces = gp.Loader(DATA, BUDGET, seed=0, packing="arrival", device=device), []
+
+    def step(state, batch):
+        traces.append(1)
+        return {
+            "steps": state["steps"] + 1,
+            "key": jax.random.split(state["key"])[0],
+        }, batch.num_real
+
+    state, lengths = {"steps": 0, "key": jax.random.key(0)}, []
+    with compilations() as seen:
+        for epoch in range(8):
+            state, counts = loader.scan(step, state, epoch)
+            lengths.append(len(loader.plan(epoch)))
+            assert np.asarray(counts).shape == (lengths[-1],)
+            assert np.asarray(counts).sum() == 80
+    assert len(set(lengths)) > 1
+    assert int(state["steps"]) == sum(lengths)
+    assert (len(traces), len(seen)) == (1, 1)
+
+
+def test_the_plan_is_checked_against_the_data():
+    def step(state, batch):
+        return state, None
+
+    plan = gp.plan(numbered([2, 2, 2]), gp.Budget(3, nodes=4, edges=0))
+    with pytest.raises(gp.BudgetError, match="step 1 of the plan"):
+        gp.scan_epoch(step, 0, numbered([2, 2, 9]), plan)
+    with pytest.raises(IndexError, match="graph 2"):
+        gp.scan_epoch(step, 0, numbered([2, 2]), plan)
+    with pytest.raises(TypeError, match=r"\(state, out\)"):
+        gp.scan_epoch(lambda state, batch: state, 0, numbered([2, 2, 2]), plan)
+
+
+def test_an_empty_plan_runs_no_step():
+    plan = gp.plan(DATA, BUDGET)
+    state, out = gp.scan_epoch(
+        lambda n, g: (n + 1, g.n_node), 0, DATA, dataclasses.replace(plan, ids=plan.ids[:0])
+    )
+    assert (state, out.shape) == (0, (0, 9))
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+@pytest.mark.parametrize("style", ["stacked", "vmap", "shard_map"])
+def test_data_parallel_training_equals_one_device(kind, style):
+    mesh, traces = mesh_of(kind), []
+
+    def errors(w, g):
+        return (gp.pool(g, "nodes", g.nodes * w / 1000, "mean") - 1) ** 2, gp.mask(g)
+
+    def loss(w, batch, style):
+        if style == "shard_map":
+            return jax.shard_map(
+                lambda w, g: gp.masked_mean(*errors(w, g), axis_name="data"),
+                mesh=mesh,
+                in_specs=(P(), P("data")),
+                out_specs=P(),
+            )(w, batch)
+        return gp.masked_mean(
+            *(jax.vmap(errors, (None, 0)) if style == "vmap" else errors)(w, batch)
+        )
+
+    def step(w, batch, style=style):
+        traces.append(1)
+        value, grad = jax.value_and_grad(loss)(w, batch, style)
+        return w - grad, (value, batch.globals)
+
+    loader = gp.Loader(DATA, BUDGET, seed=0, sharding=jax.NamedSharding(mesh, P("data")))
+    w, (losses, ids) = loader.scan(step, jnp.float32(0), 0)
+    with compilations() as seen:
+        loader.scan(step, w, 1)
+    assert (len(traces), len(seen), len(w.devices())) == (1, 0, 4)
+    assert gp.collect(ids, loader.plan(0), DATA).tolist() == list(range(80))
+    single = gp.Loader(DATA, BUDGET, seed=0, shards=4).scan(lambda w, g: step(w, g, "vmap"), 0.0, 0)
+    np.testing.assert_allclose(w, single[0], rtol=1e-5)
+    np.testing.assert_allclose(losses, single[1][0], rtol=1e-5)

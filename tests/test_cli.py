@@ -1,0 +1,102 @@
+import json
+import sys
+
+import pytest
+
+import graphpad as gp
+from graphpad.cli import main
+
+from helpers import assert_same, numbered, write_files
+
+SCHEMA = gp.io.RecordSchema()
+SOURCES = {
+    "tu": (
+        "",
+        {"X_A.txt": "1, 2\n", "X_graph_indicator.txt": "1\n1\n", "X_graph_labels.txt": "0\n"},
+    ),
+    "ogb": (
+        "",
+        {"raw/num-node-list.csv": "2\n", "raw/num-edge-list.csv": "1\n", "raw/edge.csv": "0,1\n"},
+    ),
+    "tables": ("", {"Nodes.csv": "id\na\nb\n", "edges.tsv": "source\ttarget\na\tb\n"}),
+    "records": (
+        "g.jsonl",
+        {
+            "g.jsonl": "\n".join(
+                json.dumps(SCHEMA.encode_node({"id": i, "type": 0})) for i in (1, 2)
+            ),
+            "g.schema.json": json.dumps(SCHEMA.columns),
+        },
+    ),
+}
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        assert main(list(map(str, arguments))) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_each_format_is_recognised_and_converted(tmp_path, run, kind):
+    name, files = SOURCES[kind]
+    write_files(tmp_path / "in", files)
+    source = json.loads(run("inspect", tmp_path / "in" / name, "--json"))
+    assert "wrote 1 graphs" in run("convert", tmp_path / "in" / name, tmp_path / "out")
+    store = json.loads(run("inspect", tmp_path / "out", "--json"))
+    assert (source["format"], store["format"]) == (kind, "store")
+    assert (source["schema"], source["sizes"]) == (store["schema"], store["sizes"])
+    assert source["sizes"]["node_0" if kind == "records" else "nodes"]["total"] == 2
+
+
+def test_reader_options(tmp_path, run):
+    write_files(tmp_path / "in", {"nodes.csv": "name,text\na,hi\n", "edges.csv": "u,v\na,a\n"})
+    run(
+        "convert",
+        tmp_path / "in",
+        tmp_path / "out",
+        "--node-id=name",
+        "--source=u",
+        "--target=v",
+        "--ignore=text",
+    )
+    assert_same(gp.Dataset.open(tmp_path / "out")[0], gp.Graph.from_edges([0], [0], 1))
+
+
+def test_the_report_has_outliers_a_budget_to_paste_and_a_plot(tmp_path, run):
+    data = numbered([10] * 40 + [90] + [12] * 40, [20] * 81)
+    data.save(tmp_path / "store")
+    text = run("inspect", tmp_path / "store", "--batch-size", 16, "--plot", tmp_path / "plot.png")
+    budget = eval(text.split("budget = ")[1].splitlines()[0])
+    assert budget == gp.find_budget(data, 16)
+    assert "nodes: 1 above 18; largest: graph 40 (90)" in text
+    assert text.splitlines()[-2].split()[:2] == ["tight", str(len(gp.plan(data, budget, seed=0)))]
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["inspect", "nowhere"], "nowhere does not exist"),
+        (["inspect", "in/X_A.txt"], "cannot tell the format"),
+        (["inspect", "in", "--batch-size", "0"], "at least 1"),
+        (["inspect", "in", "--batch-size", "x"], "invalid int"),
+        (["inspect", "in", "--no-reverse-edges"], "does not apply"),
+        (["inspect", "in", "--plot", "x.png"], 'pip install ".[plot]"'),
+        (["convert", "in", "in"], "not a graphpad store"),
+        ([], "required"),
+    ],
+)
+def test_a_failure_is_one_line(tmp_path, monkeypatch, capsys, arguments, message):
+    write_files(tmp_path / "in", SOURCES["tu"][1])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    with pytest.raises(SystemExit) as stop:
+        sys.exit(main(arguments))
+    out, err = capsys.readouterr()
+    assert stop.value.code in (1, 2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err

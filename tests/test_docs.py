@@ -1,0 +1,31 @@
+import re
+
+import pytest
+
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return list(re.finditer(r"```python\n(.*?)```", page.read_text(), re.S))
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch, lenient):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for match in examples(page):
+        line = match.string.count("\n", 0, match.start(1))
+        exec(compile("\n" * line + match[1], page, "exec"), names)
+    assert "gp" in names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
