@@ -1,0 +1,62 @@
+# Each target sets up the environment that it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+# The first of these that works runs the tests on the newest JAX, which needs Python 3.12.
+NEWER ?= python3.14 python3.13 python3.12 $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python)
+
+.PHONY: demo test lint test-pyg test-newest test-install bench bench-gpu clean
+.PRECIOUS: $(VENV)/.has-%
+
+demo: $(VENV)/.has-demo
+	$(VENV)/bin/python examples/train.py $(ARGS)
+
+test: $(VENV)/.has-test
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+test-pyg: $(PEERS)/.has-pyg
+	$(PEERS)/bin/python -m pytest tests/interop/test_pyg.py
+
+test-newest:
+	@for python in $(NEWER); do \
+	  if $$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
+	    exec $(MAKE) test PYTHON=$$python VENV=.venv-newest; \
+	  fi; \
+	done; \
+	echo "No Python 3.12 or later was found, so the newest JAX was not tested."
+
+test-install:
+	$(PYTHON) tests/check_install.py
+
+bench: $(PEERS)/.has-peers
+	$(PEERS)/bin/python -m benchmarks $(ARGS)
+
+bench-gpu:
+	$(MAKE) VENV=.venv-gpu .venv-gpu/.has-demo
+	.venv-gpu/bin/python -m pip install --quiet "jax[cuda12]" jraph matplotlib
+	.venv-gpu/bin/python -m benchmarks gpu $(ARGS)
+
+clean:
+	rm -rf .venv .venv-* benchmarks/out dist
+
+$(VENV)/bin/python $(PEERS)/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
+
+$(VENV)/.has-%: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(PEERS)/.has-pyg: pyproject.toml | $(PEERS)/bin/python
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest
+	touch $@
+
+# TF-GNN's pins predate this TensorFlow, and batching needs none of its other dependencies.
+$(PEERS)/.has-peers: $(PEERS)/.has-pyg
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[demo,jraph,plot]" "tensorflow==2.22.*" tf-keras
+	$(PEERS)/bin/python -m pip install --quiet --no-deps tensorflow-gnn==1.0.3
+	touch $@
