@@ -8,6 +8,7 @@ import numpy as np
 
 from .._shaping.fill import Fill, resolve_fill
 from .._structures.arrays import Array, gather, namespace, owners_of, starts_of
+from .._structures.concat import checked_table
 from .._structures.form import GLOBALS, Form
 from .._structures.graph import Graph, check_graph, check_name, graph_of
 from .._structures.table import (
@@ -104,6 +105,7 @@ def _apply(add: Callable[[Graph], Graph], graphs: Graphs, function: str) -> Grap
     if isinstance(graphs, Dataset):
         return cast(Graphs, Dataset(add(graphs.graph), splits=graphs.splits))
     check_graph(graphs, function)
+    checked_table(graphs)
     return cast(Graphs, add(graphs))
 
 

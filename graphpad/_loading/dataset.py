@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from .._structures.arrays import Array, ArrayLike, describe, is_traced, read_only
-from .._structures.concat import Joiner, adopt, join
+from .._structures.concat import Joiner, adopt, join, snapshots
 from .._structures.form import GLOBALS, Form
 from .._structures.frozen import Frozen
 from .._structures.graph import Graph, check_graph
@@ -41,7 +41,8 @@ _CHUNK_BYTES = 32 << 20  # data copied at a time when a whole dataset is saved o
 class Dataset(Frozen):
     """Graphs of one schema, stored by column, so that a batch is a gather. A pytree.
 
-    The graphs are validated once, here. Feature arrays are shared with `graph`, not copied.
+    The graphs are validated once, here. Feature arrays are shared with `graph`, not copied, so
+    do not write to them afterwards.
 
     Args:
         graph: A graph that holds all the graphs. Padding is dropped.
@@ -73,7 +74,7 @@ class Dataset(Frozen):
         cls, graphs: Iterable[Graph], *, splits: Mapping[str, ArrayLike] | None = None
     ) -> "Dataset":
         """Join the real graphs of an iterable. It is read once, a chunk at a time."""
-        joiner, stream = Joiner("from_graphs"), iter(graphs)
+        joiner, stream = Joiner("from_graphs"), snapshots(graphs)
         tables = []
         while chunk := list(itertools.islice(stream, _JOIN_GRAPHS)):
             tables.append(joiner(chunk))
@@ -181,6 +182,11 @@ class Dataset(Frozen):
 
     def _planning_table(self) -> Table:
         """The table with its sizes on the host, wherever its columns are."""
+        if is_traced(*self._table.sizes.values()):
+            raise TypeError(
+                "plans are made and checked on the host, so the dataset cannot be an argument of "
+                "jit here; call this outside jit, or use gp.take with rows of plan.ids inside it"
+            )
         return self._table._replace(sizes={a: np.asarray(s) for a, s in self._table.sizes.items()})
 
     def _on_host(self) -> "Dataset":

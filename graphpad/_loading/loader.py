@@ -121,7 +121,11 @@ class Loader:
         return result
 
     def position(self) -> dict[str, Any]:
-        """A small JSON value that says which batch comes after the last one handed out."""
+        """A small JSON value that says which batch comes after the last one handed out.
+
+        It follows `for` loops, `epoch` and `scan` alike. Those two are told their epoch, so they
+        do not change which one the next `for` loop over the loader takes; only `restore` does.
+        """
         epoch, step = self._position
         return {"version": _POSITION_VERSION, "epoch": epoch, "step": step, **self._fingerprint()}
 
@@ -180,9 +184,10 @@ class Loader:
 
     @functools.cached_property
     def _device_data(self) -> Dataset:
-        if self._device is not None:
-            return self._data.to_device(self._device)
-        return resident(self._data, self._sharding)
+        with jax.ensure_compile_time_eval():  # This outlives any trace that first asks for it.
+            if self._device is not None:
+                return self._data.to_device(self._device)
+            return resident(self._data, self._sharding)
 
     def __getstate__(self) -> dict[str, Any]:
         """Worker processes need no copy of what is on the device."""

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, cast
 
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from .._shaping.branches import assert_same_structure
 from .._shaping.budget import Budget
 from .._shaping.fill import Fill, resolve_fill
 from .._shaping.layout import arrange
@@ -38,7 +39,8 @@ def scan_epoch(
     """Run `step` over a plan's batches, which are cut on the device inside the compiled loop.
 
     The plan is checked against the data on the host first. `step` runs exactly `len(plan)` times,
-    and is compiled once for all epochs, so pass the same function object each time.
+    and is compiled once for all epochs, so pass the same function object each time. As with
+    `jit`, what it reads from outside is fixed then. The loop cannot be differentiated in reverse.
 
     Args:
         step: `step(state, batch) -> (state, out)`. It gets the batches that a `Loader` yields.
@@ -61,6 +63,10 @@ def scan_epoch(
     check_dataset(data, "scan_epoch")
     if not isinstance(plan, Plan):
         raise TypeError(f"scan_epoch needs a Plan, got {type(plan).__name__}")
+    if not isinstance(step, Hashable):
+        raise TypeError(
+            f"step must be hashable, and a {type(step).__name__} is not; wrap it in a def"
+        )
     check_plan(plan, data)
     if sharding is not None:
         check_shards(plan.shards, sharding)
@@ -112,10 +118,12 @@ def _settled(state: PyTree, anchor: Any, dtypes: Callable[[PyTree], PyTree]) -> 
     """
 
     def settle(leaf: Any, like: Any) -> Any:
-        if jax.typeof(leaf).weak_type:
-            leaf = (
-                jnp.asarray(leaf, like.dtype) if is_traced(leaf) else np.asarray(leaf, like.dtype)
-            )
+        own = jax.typeof(leaf)
+        if own.weak_type:
+            kind = np.inexact if jnp.issubdtype(own.dtype, np.inexact) else np.number
+            widens = jnp.issubdtype(like.dtype, kind)
+            xp: Any = jnp if is_traced(leaf) else np
+            leaf = xp.asarray(leaf, like.dtype if widens else own.dtype)
         if is_traced(leaf) or not anchor.committed:
             return leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf)
         there = (
@@ -154,6 +162,8 @@ def _one_step(
     result = step(state, batch)
     if not (isinstance(result, tuple) and len(result) == 2):
         raise TypeError(f"step must return (state, out), got {jax.tree.structure(result)}")
+    if len({jax.tree.structure(state), jax.tree.structure(result[0])}) > 1:
+        assert_same_structure(state, result[0], names=("the state", "the step's new state"))
     return result
 
 

@@ -9,7 +9,7 @@ from .._shaping.budget import Budget
 from .._shaping.conditions import check_names
 from .._shaping.fill import Fill, resolve_fill
 from .._structures.arrays import as_count
-from .._structures.concat import Joiner, adopt, join
+from .._structures.concat import Joiner, adopt, join, snapshots
 from .._structures.graph import Graph
 from .._structures.spec import Spec, spec, table_spec
 from .._structures.table import Table, starts_of_table
@@ -57,7 +57,7 @@ def pack(
         else as_count(lookahead, "lookahead", 1)
     )
     tight, rng = is_tight(seed, packing), random_state(seed, 0)
-    joiner, stream = Joiner("pack", None if like is None else spec(like)), iter(graphs)
+    joiner, stream = Joiner("pack", None if like is None else spec(like)), snapshots(graphs)
 
     def batches() -> Iterator[Graph]:
         held: Table | None = None  # the graphs of the unfinished step

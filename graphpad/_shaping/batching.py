@@ -5,10 +5,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from .._structures.arrays import Array, is_traced, namespace, true_first
-from .._structures.concat import concatenate, has_concrete_padding, real_table
+from .._structures.concat import (
+    checked_table,
+    concatenate,
+    has_concrete_padding,
+    real_table,
+    snapshots,
+)
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph
-from .._structures.report import Truth, all_of, negate, settle
+from .._structures.report import all_of
 from .._structures.table import (
     Table,
     head,
@@ -21,7 +27,7 @@ from .._structures.table import (
     rows_of_table,
     starts_of_table,
 )
-from .._structures.validate import check_indices, check_sizes, to_host
+from .._structures.validate import is_intact, to_host
 from .budget import Budget
 from .conditions import check_names, enforce, tally_graph
 from .fill import Fill
@@ -54,11 +60,8 @@ def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
     ([2, 2], [0, 2, 3])
     """
     check_graph(graph, "pad")
-    table = real_table(graph)
-    if not is_traced(graph.num_real, *table.sizes.values()):
-        check_sizes(table)
-        check_indices(table)
-    ok = all_of([enforce(table.form, tally_graph(graph, budget), budget), _intact([graph])])
+    table = checked_table(graph)
+    ok = all_of([enforce(table.form, tally_graph(graph, budget), budget), is_intact(graph)])
     ids = first_ids(graph.num_real, budget.graphs)
     return lay_out(table, None, ids, ok, budget, fill)
 
@@ -75,7 +78,7 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
     """
     if isinstance(graphs, Graph):
         raise TypeError("batch takes a list of graphs; for a single one, use gp.pad")
-    graphs = list(graphs)
+    graphs = list(snapshots(graphs))
     if not graphs:
         raise ValueError(
             "cannot batch no graphs: the schema is unknown. gp.empty_batch(spec, budget) makes "
@@ -99,7 +102,8 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
         tally = tally_prefix(table, rows_of_table(table), None, budget._least)
     else:
         tally = add_tallies([tally_graph(graph, budget) for graph in graphs])
-    ok = all_of([enforce(table.form, tally, budget), _intact(padded)])
+    doubtful = graphs if is_traced(*table.arrays()) else padded
+    ok = all_of([enforce(table.form, tally, budget), *map(is_intact, doubtful)])
     if trimmed:
         return lay_out(table, None, first_ids(table.num_graphs, budget.graphs), ok, budget, fill)
     real = [first_ids(graph.num_real, real_table(graph).num_graphs) >= 0 for graph in graphs]
@@ -138,10 +142,6 @@ def first_ids(count: int | Array, slots: int) -> Array:
         ids[count:] = -1
         return ids
     return namespace([count]).where(ids < count, ids, np.int32(-1))
-
-
-def _intact(graphs: Sequence[Graph]) -> Truth:
-    return all_of(negate(settle(graph.overflow)) for graph in graphs)
 
 
 def _total_rows(graphs: Sequence[Graph], table: Table) -> dict[str, int]:

@@ -129,6 +129,8 @@ def run_in_bucket(
     """Run `function` on `graph`, shrunk to the smallest bucket that it fits, under `jit` too.
 
     One program holds a copy of `function` for each bucket, and the data picks the copy that runs.
+    `fill` is for the padding of its input.
+
     If no bucket fits, it runs in the graph's own shape. Graphs in the output are padded back to
     that shape; all other outputs must have one shape in every bucket. Under `vmap` every copy runs.
     """
@@ -147,7 +149,7 @@ def run_in_bucket(
         repr(bucket): lambda g, bucket=bucket: function(pad(g, bucket, fill=fill))
         for bucket in options
     }
-    return _choose(index, branches, (graph,), own, fill)
+    return _choose(index, branches, (graph,), own, None)
 
 
 def _choose(

@@ -17,11 +17,12 @@ from .._structures.arrays import (
     splits_of,
     true_first,
 )
+from .._structures.concat import checked_table
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph, check_name
-from .._structures.report import Truth, all_of, negate, settle
+from .._structures.report import Truth, all_of, settle
 from .._structures.table import Table, lower, on_device, rows_of_graph
-from .._structures.validate import check_compounds
+from .._structures.validate import is_intact
 from .batching import first_ids
 from .budget import Budget
 from .conditions import check_names, enforce
@@ -55,7 +56,9 @@ def select(
     """
     check_graph(graph, "select")
     check_names(graph._form, budget)
-    check_compounds(graph)
+    if not isinstance(keep, Mapping):
+        raise TypeError(f'keep maps sets to masks, as in {{"nodes": mask}}; got {describe(keep)}')
+    checked_table(graph)
     table, rows = lower(graph), rows_of_graph(graph)
     kept = {axis: mask(graph, axis) for axis in table.form.axes}
     for name, chosen in keep.items():
@@ -76,7 +79,7 @@ def select(
     table = _compact(table, kept, budget)
 
     tally = tally_prefix(table, rows, graph.num_real, budget._least)
-    ok = all_of([enforce(table.form, tally, budget), rooted, negate(settle(graph.overflow))])
+    ok = all_of([enforce(table.form, tally, budget), rooted, is_intact(graph)])
     return lay_out(table, None, first_ids(graph.num_real, budget.graphs), ok, budget, fill)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from .._structures.arrays import PyTree, check_transfer, describe, namespace
-from .._structures.concat import common_spec
+from .._structures.concat import common_spec, snapshots
 from .._structures.graph import Graph, check_graph, graph_of
 
 
@@ -20,7 +20,7 @@ def stack(graphs: Iterable[Graph]) -> Graph:
     >>> gp.stack([padded, padded]).senders.shape
     (2, 3)
     """
-    graphs = list(graphs)
+    graphs = list(snapshots(graphs))
     if not graphs:
         raise ValueError("cannot stack no graphs: the schema is unknown")
     for position, graph in enumerate(graphs):

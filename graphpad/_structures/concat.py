@@ -1,12 +1,13 @@
 """Many graphs as one table, checked on the way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import jax
 import numpy as np
 
 from .arrays import Array, check_transfer, is_traced, namespace
 from .form import GLOBALS
-from .graph import Graph, check_graph
+from .graph import Graph, check_graph, graph_of
 from .spec import Spec, empty_table, merge, spec, table_spec
 from .table import Table, head, lower, on_host, rebase
 from .validate import check_compounds, check_indices, check_sizes
@@ -21,6 +22,26 @@ def real_table(graph: Graph) -> Table:
     return table
 
 
+def checked_table(graph: Graph) -> Table:
+    """`real_table`, after every check that concrete values allow."""
+    table = real_table(graph)
+    if has_concrete_padding(graph, table):
+        check_sizes(table)
+        check_indices(table)
+    return table
+
+
+def snapshots(graphs: Iterable[Graph]) -> Iterator[Graph]:
+    """The graphs of an iterable; copies, unless it is a sequence. A generator may reuse arrays."""
+    return iter(graphs) if isinstance(graphs, Sequence) else map(snapshot, graphs)
+
+
+def snapshot(graph: Graph) -> Graph:
+    if not isinstance(graph, Graph):
+        return graph  # for the caller to refuse
+    return graph_of(graph._form, [x.copy() if type(x) is np.ndarray else x for x in graph._leaves])
+
+
 def has_concrete_padding(graph: Graph, table: Table) -> bool:
     return not is_traced(graph.num_real, *table.sizes.values())
 
@@ -31,6 +52,8 @@ def concatenate(graphs: Sequence[Graph], function: str, first: int = 0) -> Table
     if table is not None:
         check_indices(table, lambda graph: f"graph {first + graph}")
         return table
+    if is_traced(*jax.tree.leaves(list(graphs))):
+        graphs = [_as_traced(graph) for graph in graphs]
     parts = []
     for position, graph in enumerate(graphs, first):
         try:
@@ -49,6 +72,20 @@ def concatenate(graphs: Sequence[Graph], function: str, first: int = 0) -> Table
     if not is_traced(*table.sizes.values()):
         _check(table, parts, first)
     return table
+
+
+def _as_traced(graph: Graph) -> Graph:
+    """Narrow 64-bit NumPy leaves as tracing has narrowed those of the graphs beside this one."""
+    if not isinstance(graph, Graph):
+        return graph
+    leaves = []
+    for label, leaf in zip(graph._form.leaf_labels, graph._leaves, strict=False):
+        check_transfer(leaf, f'"{label}"')
+        narrow = isinstance(leaf, np.ndarray) and leaf.shape != (0,)
+        leaves.append(
+            np.asarray(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype)) if narrow else leaf
+        )
+    return graph_of(graph._form, leaves)
 
 
 def _join_singles(graphs: Sequence[Graph]) -> Table | None:

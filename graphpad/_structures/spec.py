@@ -14,7 +14,7 @@ from .coo import Coo
 from .features import leaves_of
 from .form import Form, Kind
 from .frozen import Frozen
-from .graph import Graph
+from .graph import Graph, check_graph
 from .index import Index
 from .ragged import Ragged
 from .table import Table, head, lift
@@ -270,6 +270,9 @@ def conform(graph: Graph, spec: Spec) -> Graph:
     A set that has no rows also takes its features from the spec if it has none. Any other
     difference is an error, as it is in `batch`.
     """
+    check_graph(graph, "conform")
+    if not isinstance(spec, Spec):
+        raise TypeError(f"conform needs a Spec, got {type(spec).__name__}; gp.spec(x) makes one")
     sets = graph._parts()[0]
     blank = lift(empty_table(spec, guess=True), dict.fromkeys(spec._form.axes, 0))._parts()[0]
     zeros = graph._sizes(graph._form.sets[0]) * 0

@@ -12,6 +12,7 @@ from .coo import check_bounds
 from .form import GLOBALS, Field
 from .graph import Graph, check_graph, graph_of
 from .ragged import Ragged, raise_bad_splits
+from .report import Truth, all_of, negate, settle
 from .table import Table, head, lower, rebase, rows_of_table
 
 
@@ -89,6 +90,22 @@ def _validate(graph: Graph) -> None:
                     f'a padding row of "{label}" points at row {stray[0]} of "{into}", whose '
                     f"padding is rows {used[into]} to {rows[into] - 1}; gp.pad writes it afresh"
                 )
+
+
+def is_intact(graph: Graph) -> Truth:
+    """Whether a graph has not overflowed, and its traced sizes and splits agree with its rows."""
+    truths = [negate(settle(graph.overflow))]
+    for name in graph._form.sets:
+        if is_traced(sizes := graph._sizes(name)):
+            rows = graph._num_rows(name)
+            truths.append((sizes.sum() == rows) & ((sizes >= 0) & (sizes <= rows)).all())
+    for field in graph._form.fields:
+        arrays = [graph._leaves[leaf] for leaf in field.leaves]
+        if field.kind == "ragged" and is_traced(*arrays[1:]):
+            truths.append(Ragged._unchecked(values=arrays[0], splits=arrays[1:]).check().ok)
+        elif field.kind == "sparse" and is_traced(arrays[2]):
+            truths.append(arrays[2][0] >= 0)  # the mark that ragged_to_coo leaves
+    return all_of(truths)
 
 
 def check_compounds(graph: Graph) -> None:

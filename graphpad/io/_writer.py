@@ -6,7 +6,7 @@ from typing import Self
 from .._loading.dataset import Dataset, checked_splits
 from .._loading.store_writer import TableWriter
 from .._structures.arrays import ArrayLike
-from .._structures.concat import Joiner
+from .._structures.concat import Joiner, snapshot
 from .._structures.graph import Graph, check_graph
 from .._structures.spec import Spec, empty_table, spec
 from ._files import PathLike
@@ -46,10 +46,10 @@ class StoreWriter:
         self._bytes, self._open = 0, True
 
     def append(self, graph: Graph) -> None:
-        """Add the real graphs that `graph` holds. Do not change its arrays afterwards."""
+        """Add the real graphs that `graph` holds."""
         self._check_open()
         check_graph(graph, "StoreWriter.append")
-        self._buffer.append(graph)
+        self._buffer.append(snapshot(graph))
         self._bytes += sum(leaf.nbytes for leaf in graph._leaves)
         if len(self._buffer) >= _BUFFER_GRAPHS or self._bytes >= _BUFFER_BYTES:
             self._flush()

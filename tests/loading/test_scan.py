@@ -78,6 +78,24 @@ def test_the_plan_is_checked_against_the_data():
         gp.scan_epoch(lambda state, batch: state, 0, numbered([2, 2, 2]), plan)
 
 
+def test_a_state_that_changes_its_kind_is_refused():
+    loader = gp.Loader(DATA, BUDGET)
+    with pytest.raises(TypeError, match="float32"):
+        loader.scan(lambda state, batch: (batch.num_real, state), 0.5, 0)
+    with pytest.raises(TypeError, match="the state and the step's new state differ"):
+        loader.scan(lambda state, batch: ((state, state), None), 0.0, 0)
+
+
+def test_scan_inside_jit():
+    def step(count, batch):
+        return count + batch.num_real, None
+
+    loader = gp.Loader(DATA, BUDGET)
+    assert jax.jit(lambda n: loader.scan(step, n, 0)[0])(0) == loader.scan(step, 0, 0)[0] == 80
+    with pytest.raises(TypeError, match="cannot be an argument of jit"):
+        jax.jit(lambda data: gp.scan_epoch(step, 0, data, loader.plan(0)))(DATA)
+
+
 def test_an_empty_plan_runs_no_step():
     plan = gp.plan(DATA, BUDGET)
     state, out = gp.scan_epoch(

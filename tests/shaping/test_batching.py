@@ -137,6 +137,8 @@ def test_an_index_outside_its_graph_is_an_error(stray):
         lambda: next(gp.pack(graphs, BUDGET)),
         lambda: gp.Dataset(joined),
         lambda: gp.pad(joined, BUDGET),
+        lambda: gp.select(joined, {}, BUDGET),
+        lambda: gp.add_self_loops(joined),
         lambda: gp.validate(joined),
     ):
         with pytest.raises(ValueError, match=f'graph 0: "edges.receivers" holds the index {stray}'):
@@ -316,6 +318,46 @@ def test_overflow_is_all_padding_and_sticks():
     ):
         with pytest.raises(ValueError, match="overflowed"):
             function(over)
+
+
+@pytest.mark.parametrize(
+    "run", [gp.pad, lambda g, b: gp.batch([g, g], b), lambda g, b: gp.select(g, {}, b)]
+)
+def test_traced_sizes_or_splits_that_disagree_with_the_rows_overflow(run):
+    @jax.jit
+    def overflows(sizes, splits):
+        features = {"x": np.zeros(3), "tokens": gp.Ragged(np.zeros(2), [splits])}
+        graph = gp.Graph({"n": gp.NodeSet(sizes, features)})
+        return run(graph, Budget(5, {"n": 9, "n/tokens.values": 9})).overflow
+
+    cases = [
+        ([1, 2], [0, 1, 1, 2]),
+        ([1, 20], [0, 1, 1, 2]),
+        ([4, -1], [0, 1, 1, 2]),
+        ([1, 2], [0, 2, 1, 2]),
+    ]
+    assert [bool(overflows(*map(np.array, case))) for case in cases] == [False, True, True, True]
+
+
+def test_a_generator_may_reuse_its_buffer(tmp_path):
+    def graphs():
+        buffer = np.zeros(1, np.float32)
+        for value in range(3):
+            buffer[:] = value
+            yield edges([], [], 1, nodes=buffer)
+
+    with gp.io.StoreWriter(tmp_path) as writer:
+        writer.extend(graphs())
+    joined = [gp.batch(graphs()), gp.stack(graphs()), next(gp.pack(graphs(), BUDGET))]
+    for graph in (*joined, gp.Dataset.from_graphs(graphs()).graph, gp.Dataset.open(tmp_path).graph):
+        assert graph.nodes.ravel()[:3].tolist() == [0, 1, 2]
+
+
+def test_a_numpy_graph_joins_its_own_traced_copy():
+    graph = edges([0], [1], 2, nodes=[1.0, 2.0], globals=[7])
+    assert_same(
+        jax.jit(lambda g: gp.batch([g, graph]))(graph), jax.device_put(gp.batch([graph] * 2))
+    )
 
 
 def test_without_a_budget_capacities_add():

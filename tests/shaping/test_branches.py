@@ -85,3 +85,13 @@ def test_the_data_picks_the_bucket():
     assert gp.run_in_bucket(model, gp.pad(sized(4, 2), BUDGET), ladder)[0] == 8
     with pytest.raises(TypeError, match=r"nodes=4.*nodes=8.*differ"):
         jax.jit(lambda g: gp.run_in_bucket(lambda b: b.nodes, g, ladder))(padded)
+
+
+def test_a_buckets_fill_is_for_the_input():
+    def model(graph):
+        return graph.nodes[-1], graph.replace(nodes={"h": graph.nodes})
+
+    last, out = gp.run_in_bucket(
+        model, gp.pad(sized(3, 2), BUDGET), BUDGET.ladder(2), fill={"nodes": 5}
+    )
+    assert (last.tolist(), out.nodes["h"].shape) == ([5, 5], (16, 2))
