@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 
 import numpy as np
 
 from .._structures.arrays import outside
 
 _MISSING = {"", "na", "n/a", "null"}
+_INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,18}))(?:\.0*)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -71,7 +71,8 @@ def to_numbers(
 
 def to_integer(cell: str) -> int | None:
     """The integer that a cell such as `+7` or `7.0` spells, but not `007`, which may be a name."""
-    return int(Decimal(cell)) if re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,18})(\.0*)?", cell) else None
+    match = _INTEGER.fullmatch(cell)
+    return int(match[1]) if match else None
 
 
 def narrow(values: np.ndarray, where: Callable[[int], str]) -> np.ndarray:

@@ -95,7 +95,7 @@ def read_tables(  # type: ignore[misc]
 
 def _comparable(*columns: list[Any]) -> list[list[Any]]:
     """The columns as integers if every id in them spells one, and as strings otherwise."""
-    integers = {value: to_integer(str(value)) for column in columns for value in set(column)}
+    integers = {value: to_integer(str(value)) for value in set().union(*columns)}
     # One stray word among the edges' ids is their fault, and must not turn the nodes' into text.
     if all(integers[value] is not None for value in columns[0]):
         return [[v if integers[v] is None else integers[v] for v in column] for column in columns]
