@@ -20,7 +20,7 @@ from .dataset import Dataset, check_dataset
 from .placement import place
 
 # Batches are cut this many bytes at a time: enough to hide NumPy's cost per call, and few enough
-# to stay in the cache.
+# for the allocator to reuse the memory.
 _CHUNK_BYTES = 24 << 20
 
 
@@ -99,8 +99,7 @@ def take_steps(
     size = sum(budget._capacity(c.axis) * n for c, n in zip(form.columns, widths, strict=True))
     size = max(shards * (size + 32 * len(form.axes) * budget.graphs), 1)
     steps = max(1, _CHUNK_BYTES // size)
-    if len(ids) > steps:
-        _keep_freed_memory()
+    _keep_freed_memory()
     for first in range(0, len(ids), steps):
         chunk = ids[first : first + steps]
         width = int((chunk >= 0).any(axis=tuple(range(chunk.ndim - 1))).sum())

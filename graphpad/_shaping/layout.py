@@ -87,17 +87,14 @@ def arrange(
     chosen = xp.asarray([gather(table.sizes[axis], ids) for axis in form.axes])
     held = xp.where((ids >= 0)[None], chosen, 0)
     ends = held.cumsum(axis=-1, dtype=np.int32)
-    begins, used = (
-        ends - held,
-        ends[..., -1:] if ids.shape[-1] else held.sum(-1, np.int32, keepdims=True),
-    )
-    count = used[:1]
+    used = ends[..., -1:] if ids.shape[-1] else np.zeros((*ends.shape[:-1], 1), np.int32)
+    begins, count = ends - held, used[:1]
     first_padding = capacity - used - least * (slots - 1 - count)
-    sizes = xp.where(
-        slot < count, _widen(held, slots), xp.where(slot == count, first_padding, least)
-    )
+    padding = xp.where(slot == count, first_padding, least)
+    sizes = xp.where(slot < count, _widen(held, slots), padding)
 
-    axes, runs = {}, runs_of(begins, [room for room, _ in limits]) if xp is jnp else []
+    axes = {}
+    runs = runs_of(begins, [room for room, _ in limits]) if xp is jnp else []
     for i, axis in enumerate(form.axes):
         first, room = None if starts is None else gather(starts[axis], ids), limits[i][0]
         rows: Any
@@ -124,9 +121,8 @@ def arrange(
         columns = in_two_threads([functools.partial(place, i) for i in range(len(form.columns))])
     else:
         columns = [place(i) for i in range(len(form.columns))]
-    result = Table(
-        form, {axis: sizes[i] for i, axis in enumerate(form.axes)}, columns, table.widths, False
-    )
+    by_axis = {axis: sizes[i] for i, axis in enumerate(form.axes)}
+    result = Table(form, by_axis, columns, table.widths, local=False)
     capacities = {axis: layout.capacity for axis, layout in axes.items()}
     return [*leaves_of_table(result, capacities), count[0, ..., 0]]
 
