@@ -26,7 +26,7 @@ def pack_tightly(weights: np.ndarray, room: Room, rng: np.random.RandomState) ->
 
     Each graph must be within `room.safe`.
     """
-    needed = weights.sum(axis=1, dtype=np.int64) / np.maximum(room.safe, 1)
+    needed = room.needed(weights)
     count = min(math.ceil(needed.max() * (1 + _SLACK)), weights.shape[1])
     if needed.argmax() == 0 or (weights[:, :64] == weights[:, :1]).all():
         # Counting may be all there is to it, and graphs of one size may fit exactly.
@@ -34,7 +34,7 @@ def pack_tightly(weights: np.ndarray, room: Room, rng: np.random.RandomState) ->
         if len(plain) <= count:
             return plain
 
-    bins = _Bins(weights, room.safe, *_deal(weights, room.safe, count, rng))
+    bins = _Bins(weights, room.safe, *_deal(weights, room.safe, needed, count, rng))
     for stall in range(_MAX_STALLS):
         previous = math.inf
         while 0 < (excess := bins.excess()) < previous / 2:
@@ -70,12 +70,15 @@ def stack_rows(
 
 
 def _deal(
-    weights: np.ndarray, capacity: np.ndarray, count: int, rng: np.random.RandomState
+    weights: np.ndarray,
+    capacity: np.ndarray,
+    needed: np.ndarray,
+    count: int,
+    rng: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A first, roughly level assignment: the graphs in bin order, and how many each bin has."""
     shares = weights * (1 / np.maximum(capacity, 1)).astype(np.float32)[:, None]
     # Level a blend of the axes, in which the scarcest count most.
-    needed = weights.sum(axis=1, dtype=np.int64) / np.maximum(capacity, 1)
     importance = needed / needed.max()
     for _ in range(3):
         importance = importance * importance

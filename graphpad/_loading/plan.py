@@ -158,7 +158,7 @@ def batches_of(
     slots = room.budget.graphs
     if rng is None or not order.size:
         return stack_rows([np.append(order, np.int32(-1))[room.cut(weights[:, order])]], slots)
-    needed = (weights.sum(axis=1, dtype=np.int64) / np.maximum(room.safe, 1)).max()
+    needed = room.needed(weights).max()
     windows = max(1, min(round(len(order) / _WINDOW_GRAPHS), int(needed) // _WINDOW_BATCHES))
     parts, by_graph = [], np.ascontiguousarray(weights.T)  # one cache miss for each graph
     for window in np.array_split(order, windows):

@@ -42,6 +42,10 @@ class Room(NamedTuple):
                 weights[row] -= self.budget._minimum(axis)
         return weights
 
+    def needed(self, weights: np.ndarray) -> np.ndarray:
+        """For each axis, how many safe batches these weights add up to."""
+        return weights.sum(axis=1, dtype=np.int64) / np.maximum(self.safe, 1)
+
     def is_safe(self, weights: np.ndarray) -> np.ndarray:
         within = (weights >= 0) & (weights <= self.safe.astype(np.int32)[:, None])
         return np.logical_and.reduce(within)

@@ -16,7 +16,7 @@ from .._shaping.budget import Budget
 from .._shaping.fill import Fill, resolve_fill
 from .._shaping.layout import arrange
 from .._shaping.stacking import over_mesh
-from .._structures.arrays import Array, PyTree, check_transfer, is_traced, namespace, resize
+from .._structures.arrays import Array, PyTree, is_traced, namespace, resize, transferable
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, graph_of
 from .dataset import Dataset, check_dataset
@@ -105,8 +105,7 @@ def _loop_length(data: Dataset, plan: Plan) -> int:
     """
     table = data._planning_table()
     room = Room.of(table.form, plan.budget)
-    totals = room.weights(table.sizes).sum(axis=1, dtype=np.int64)
-    bound = min((totals / np.maximum(room.safe, 1)).max(), len(data))
+    bound = min(room.needed(room.weights(table.sizes)).max(), len(data))
     return math.ceil(1.05 * bound / (plan.shards or 1)) + 2
 
 
@@ -132,9 +131,7 @@ def _settled(state: PyTree, anchor: Any, dtypes: Callable[[PyTree], PyTree]) -> 
         )
         return leaf if there else jax.device_put(leaf, anchor.sharding)
 
-    for path, leaf in jax.tree_util.tree_leaves_with_path(state):
-        check_transfer(leaf, f"state{jax.tree_util.keystr(path)}")
-    strong = jax.tree.map(lambda leaf: settle(leaf, jax.typeof(leaf)), state)
+    strong = jax.tree.map(lambda leaf: settle(leaf, jax.typeof(leaf)), transferable(state, "state"))
     if any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(state)):
         return jax.tree.map(settle, state, dtypes(strong))
     return strong

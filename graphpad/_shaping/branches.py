@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._structures.arrays import ArrayLike, PyTree, as_array, check_transfer, describe, namespace
+from .._structures.arrays import ArrayLike, PyTree, as_array, describe, namespace, transferable
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph
 from .._structures.table import rows_of_graph
@@ -182,13 +182,15 @@ def _choose(
                 if budget is None and any(isinstance(node, Graph) for node in nodes):
                     raise TypeError(f"{error}. Pass budget= to pad graphs to one size.") from None
                 raise
-            return out if on_host else _transferable(out)
+            return out if on_host else transferable(out, "the leaf ")
 
         return branch
 
     on_host = namespace([index, *jax.tree.leaves(operands)]) is np
     if not on_host:
-        return jax.lax.switch(index, [traced(name) for name in branches], *_transferable(operands))
+        return jax.lax.switch(
+            index, [traced(name) for name in branches], *transferable(operands, "the leaf ")
+        )
     for name in branches if len(branches) > 1 else ():
         jax.eval_shape(traced(name), *operands)
     return run(list(branches)[min(max(int(index), 0), len(branches) - 1)], *operands)
@@ -197,9 +199,3 @@ def _choose(
 def _abstract(leaf: Any) -> jax.ShapeDtypeStruct:
     kind = jax.typeof(leaf)
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype)
-
-
-def _transferable(tree: PyTree) -> PyTree:
-    for path, leaf in jax.tree_util.tree_leaves_with_path(tree):
-        check_transfer(leaf, f"the leaf {jax.tree_util.keystr(path)}")
-    return tree

@@ -96,6 +96,13 @@ def check_transfer(array: object, what: str) -> None:
             )
 
 
+def transferable(tree: PyTree, prefix: str) -> PyTree:
+    """`tree`, once `check_transfer` passes for each leaf. Messages put `prefix` before its path."""
+    for path, leaf in jax.tree_util.tree_leaves_with_path(tree):
+        check_transfer(leaf, prefix + jax.tree_util.keystr(path))
+    return tree
+
+
 def read_only(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         array = array.view()
