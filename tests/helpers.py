@@ -102,6 +102,11 @@ def json_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def recorded(name):
+    """The cases in one of the files of other libraries' answers."""
+    return json_lines(ROOT / "tests/oracle" / name)
+
+
 def python_env():
     return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
 

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 import graphpad as gp
 
 from helpers import ROOT, assert_same, molecules, run_python, sized
+from stored import version_1_dataset
 from strategies import graph_lists
 
 DATA = molecules(30)
@@ -28,25 +29,6 @@ def test_any_schema_comes_back_whole(graphs):
             writer.extend(graphs[::-1])
         gp.validate(gp.Dataset.open(folder))
         assert_same(list(gp.Dataset.open(folder)), graphs[::-1])
-
-
-def version_1_dataset():
-    """The synthetic graphs in `tests/io/store_v1`. Neither may ever change."""
-    paper = {
-        "x": np.arange(6).reshape(3, 2).astype(jnp.bfloat16),
-        "nested": [np.array([True, False, True]), (None, {7: np.int64([1, 2, 2**40])})],
-        "text": gp.Ragged.from_list([[[1], []], [], [[2, 3]]], dtype=np.uint8),
-        "words": gp.Coo([[0, 4], [2, 1]], np.float32([0.5, 2]), [3, 5]),
-    }
-    writes = gp.EdgeSet([2, 0, 1], gp.Index([0, 0, 1], "author"), gp.Index([1, 0, 2], "paper"))
-    sets = {
-        "paper": gp.NodeSet([2, 0, 1], paper),
-        "author": gp.NodeSet([1, 0, 1]),
-        "writes": writes,
-    }
-    twin = gp.Index([1, 0, 2], "writes")
-    graph = gp.Graph(sets, {"y": np.float64([1, np.nan, 3])}).with_features("writes", twin)
-    return gp.Dataset(graph, splits={"train": [2, 0]})
 
 
 def test_a_version_1_store_opens():

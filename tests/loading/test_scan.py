@@ -138,3 +138,11 @@ def test_data_parallel_training_equals_one_device(kind, style):
     single = gp.Loader(DATA, BUDGET, seed=0, shards=4).scan(lambda w, g: step(w, g, "vmap"), 0.0, 0)
     np.testing.assert_allclose(w, single[0], rtol=1e-5)
     np.testing.assert_allclose(losses, single[1][0], rtol=1e-5)
+
+
+def test_the_position_after_a_scan_is_the_start_of_the_next_epoch():
+    loader, resumed = gp.Loader(DATA, BUDGET, seed=0), gp.Loader(DATA, BUDGET, seed=0)
+    loader.scan(lambda state, batch: (state, None), None, 3, start=2)
+    assert resumed.restore(loader.position()) == (4, 0)
+    assert_same(list(resumed), list(loader.epoch(4)))
+    assert_same(list(loader), list(loader.epoch(0)))  # A scan does not move the `for` loop.

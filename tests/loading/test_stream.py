@@ -93,3 +93,13 @@ def test_oversize_graphs_raise_or_are_reported():
     assert real_ids(batches) == [0, 1, 2, 4]
     assert_same(skipped, [(3, graphs[3])])
     assert list(gp.pack([], BUDGET)) == []
+
+
+def test_a_seed_shuffles_arrival_order_within_the_lookahead():
+    def order(seed):
+        return real_ids(gp.pack(DATA, BUDGET, lookahead=30, seed=seed, packing="arrival"))
+
+    assert order(0) == order(0) != order(1)
+    for first in range(0, 150, 30):
+        window = order(0)[first : first + 30]
+        assert window != sorted(window) == list(range(first, first + 30))

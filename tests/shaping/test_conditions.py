@@ -8,7 +8,7 @@ from jax.experimental import checkify
 import graphpad as gp
 from graphpad import Budget
 
-from helpers import assert_same, at_trace_time, json_lines, sized
+from helpers import assert_same, at_trace_time, recorded, sized
 
 
 def oracle_case(case):
@@ -22,8 +22,8 @@ def oracle_case(case):
     )
 
 
-def test_recorded_tfgnn_answers(data_dir):
-    cases = json_lines(data_dir / "oracle/fit.jsonl")
+def test_recorded_tfgnn_answers():
+    cases = recorded("fit.jsonl")
     assert len(cases) == 600
     for number, case in enumerate(cases):
         graph, budget = oracle_case(case)

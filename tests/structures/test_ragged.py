@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 import graphpad as gp
 
-from helpers import assert_same, at_trace_time, is_numpy, json_lines
+from helpers import assert_same, at_trace_time, is_numpy, recorded
 
 nested = st.lists(st.lists(st.lists(st.integers(0, 9), max_size=3), max_size=3), max_size=4)
 
 
-def test_recorded_tensorflow_answers(data_dir):
-    cases = json_lines(data_dir / "oracle/coo.jsonl")
+def test_recorded_tensorflow_answers():
+    cases = recorded("coo.jsonl")
     assert len(cases) == 150
     for case in cases:
         values = np.array(case["values"], np.int32).reshape(case["values_shape"])

@@ -1,0 +1,61 @@
+"""Pickles that the first release wrote must load in every later one. Never write them again."""
+
+import operator
+import pickle
+
+import pytest
+
+import graphpad as gp
+
+from helpers import ROOT, assert_same, run_python
+from stored import PICKLED, padded, version_1_dataset
+
+FOLDER = ROOT / "tests/frozen/pickles"
+
+
+def load(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+def assert_equivalent(name, found, expected):
+    assert type(found) is type(expected)
+    if name in ("budget", "spec", "record_schema", "tree_structure"):
+        assert (found, hash(found)) == (expected, hash(expected))
+    elif name in ("dataset", "subset"):
+        gp.validate(found)
+        assert_same((found.graph, dict(found.splits)), (expected.graph, dict(expected.splits)))
+    elif name == "loader":
+        assert found.position() == expected.position()
+        assert_same([*found, *found.epoch(0)], [*expected, *expected.epoch(0)])
+    elif name == "epoch":
+        assert len(found) > 0
+        assert_same(list(found), list(expected))
+    elif name == "plan":
+        assert_same(found.ids, expected.ids)
+    elif name == "functions":
+        assert_same(found[0](version_1_dataset()[0]), padded())
+        assert found[1] is expected[1]
+        return
+    elif name not in ("report", "budget_error"):
+        assert_same(found, expected)
+    assert repr(found) == repr(expected)
+
+
+@pytest.mark.parametrize("name", PICKLED)
+def test_a_released_pickle_loads(name):
+    assert_equivalent(name, load(name), PICKLED[name]())
+
+
+def test_functions_and_classes_load_from_where_they_were():
+    for name, value in load("public_names").items():
+        assert value is operator.attrgetter(name)(gp)
+
+
+def test_a_released_pickle_of_an_opened_store_maps_it_again(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests/io")  # This pickle names its store by a relative path.
+    assert_equivalent("dataset", load("opened_store"), version_1_dataset())
+
+
+def test_a_released_pickle_loads_before_graphpad_is_imported():
+    script = f"import pickle; print(pickle.load(open({str(FOLDER / 'budget.pickle')!r}, 'rb')))"
+    assert run_python("-c", script).stdout.strip() == repr(PICKLED["budget"]())
