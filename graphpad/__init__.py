@@ -1,6 +1,6 @@
 """Graphs of any size and schema, in batches of one fixed shape, for JAX."""
 
-from . import interop, io
+from . import _legacy, interop, io
 from ._loading.augment import add_reverse_edges, add_self_loops, add_virtual_node
 from ._loading.collect import collect
 from ._loading.dataset import Dataset
@@ -100,3 +100,5 @@ __all__ = [
     "unstack",
     "validate",
 ]
+
+_legacy.register_old_modules(__name__)

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from . import __version__, _inspect
+from ._data.store.reader import has_checksums
 from ._loading.dataset import Dataset
+from ._structures.validate import validate
 from .io._detect import detect, read
 
 __all__ = ["main"]
@@ -42,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--ignore", action="append", metavar="COLUMN", help="tables: leave it out; repeatable")
 
     source = "a store, a TU or OGB folder or zip, records, or a folder with nodes.csv and edges.csv"
-    parser = _Parser(prog="graphpad", description="Inspect and convert graph data sets.")
+    parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     inspect = commands.add_parser("inspect", parents=[reading], help="show sizes and a budget")
@@ -53,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     convert = commands.add_parser("convert", parents=[reading], help="write a store")
     convert.add_argument("path", metavar="SRC", help=source)
     convert.add_argument("store", metavar="DST", help="a folder that is new, empty or a store")
+    verify = commands.add_parser("verify", help="check a store's checksums and indices")
+    verify.add_argument("path", metavar="PATH", help="a store")
     return parser
 
 
@@ -66,7 +70,21 @@ def _load(arguments: argparse.Namespace) -> tuple[str, Dataset]:
     return kind, read(arguments.path, kind, **options)
 
 
+def _verify(path: str) -> str:
+    data = Dataset.open(path)
+    validate(data)
+    if has_checksums(path):
+        return f"{path}: {len(data)} graphs; all checksums match, and the indices are valid"
+    return (
+        f"{path}: {len(data)} graphs; the indices are valid, but this store has no checksums, so "
+        "its features were not checked. To add them, run graphpad convert with the store as both "
+        "SRC and DST."
+    )
+
+
 def _run(arguments: argparse.Namespace) -> str:
+    if arguments.command == "verify":
+        return _verify(arguments.path)
     kind, data = _load(arguments)
     if arguments.command == "convert":
         data.save(arguments.store)

@@ -11,6 +11,8 @@ from typing import Any, SupportsIndex
 import jax
 import numpy as np
 
+from .._data.store.reader import describe_damage, from_references, open_store, to_reference
+from .._data.store.writer import TableWriter
 from .._structures.arrays import Array, ArrayLike, describe, is_traced, read_only
 from .._structures.concat import Joiner, adopt, join, snapshots
 from .._structures.form import GLOBALS, Form
@@ -31,8 +33,6 @@ from .._structures.table import (
     starts_of_table,
 )
 from .._structures.validate import check_compound_columns, check_indices, to_host, validate
-from . import store
-from .store_writer import TableWriter
 
 _JOIN_GRAPHS = 1024  # graphs read from an iterable at a time
 _CHUNK_BYTES = 32 << 20  # data copied at a time when a whole dataset is saved or checked
@@ -105,8 +105,8 @@ class Dataset(Frozen):
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Dataset":
         """Open a store, memory-mapped. Only the sizes and splits are read now."""
-        table, splits = store.read(path)
-        return cls._unchecked(_table=table, _splits=checked_splits(splits, table.num_graphs))
+        table, splits = open_store(path)
+        return cls._unchecked(_table=table, _splits=splits)
 
     def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
         """Write a store to the folder `path`. One that is already there is replaced atomically.
@@ -114,11 +114,18 @@ class Dataset(Frozen):
         Args:
             path: A folder that is new, empty or a store.
             progress: Whether to show a bar. By default, if tqdm is there and stderr is a terminal.
+
+        Raises:
+            BlockingIOError: If another writer is saving to the same folder.
         """
-        with TableWriter(path, len(self), progress) as writer:
+        writer = TableWriter(path)
+        try:
+            writer.begin(len(self), progress)
             for _, table in self._chunks():
                 writer.append(table)
             writer.commit(self.splits)
+        finally:
+            writer.close()
 
     def __len__(self) -> int:
         return self._table.num_graphs
@@ -221,8 +228,8 @@ class Dataset(Frozen):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle a memory-mapped column as its file's name, so worker processes map it too."""
         form, (sizes, starts, columns, widths, splits) = _flatten(self)[::-1]
-        columns = [store.by_reference(column) for column in columns]
-        return _unflatten, (form, (sizes, starts, columns, widths, splits))
+        columns = [to_reference(column) for column in columns]
+        return _unpickle, (form, (sizes, starts, columns, widths, splits))
 
     def __repr__(self) -> str:
         sizes = self._table.sizes
@@ -273,9 +280,22 @@ def _(data: Dataset) -> Spec:
 
 @validate.register
 def _(data: Dataset) -> None:
-    for first, table in data._chunks():
-        check_indices(table, lambda graph, first=first: f"graph {first + graph}")  # type: ignore[misc]
-        check_compound_columns(table, first)
+    damage = describe_damage([*data._table.arrays(), *data._splits.values()])
+    try:
+        for first, table in data._chunks():
+            check_indices(table, lambda graph, first=first: f"graph {first + graph}")  # type: ignore[misc]
+            check_compound_columns(table, first)
+    except ValueError as error:
+        if not damage:
+            raise
+        raise ValueError(f"{error}. {damage}") from None
+    if damage:
+        raise ValueError(damage)
+
+
+def _unpickle(form: Form, children: Iterable[Any]) -> Dataset:
+    sizes, starts, columns, widths, splits = children
+    return _unflatten(form, (sizes, starts, from_references(columns), widths, splits))
 
 
 def _flatten(data: Dataset) -> tuple[tuple[Any, ...], Form]:

@@ -20,9 +20,12 @@ from .table import Table, head, lower, rebase, rows_of_table
 def validate(graph: Any) -> None:
     """Check every invariant of a `Graph` or a `Dataset`, on the host.
 
+    For a dataset that was opened from a store, this also compares each file with its checksum.
+
     Raises:
         ValueError: Naming the graph and the leaf, if sizes and rows disagree, an index leaves its
-            own graph, padding points at real rows, or the graph has overflowed.
+            own graph, padding points at real rows, or the graph has overflowed. Naming the file,
+            if one is damaged.
     """
     graph = to_host(graph, "validate")
     for shard in np.ndindex(graph._lead):

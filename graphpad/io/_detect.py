@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from .._data.store.manifest import MANIFEST
 from .._loading.dataset import Dataset
-from .._loading.store import MANIFEST
 from . import _ogb, _tu
 from ._files import Files, PathLike
 from ._record_files import read_records
@@ -15,9 +15,10 @@ _TABLE = r"\.(?:csv|tsv|txt|parquet|pq)"
 
 def detect(path: PathLike) -> str:
     """The format: `"store"`, `"tu"`, `"ogb"`, `"records"` or `"tables"`."""
-    path, files = Path(path), Files(path, 0)
+    path = Path(path)
     if (path / MANIFEST).exists():
         return "store"
+    files = Files(path, 0)
     if path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".parquet", ".pq")):
         return "records"
     if files.find(_tu.MARK):

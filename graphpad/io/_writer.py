@@ -1,10 +1,11 @@
 """Writing a store a graph at a time."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
+from .._data.store.writer import TableWriter
 from .._loading.dataset import Dataset, checked_splits
-from .._loading.store_writer import TableWriter
 from .._structures.arrays import ArrayLike
 from .._structures.concat import Joiner, snapshot
 from .._structures.graph import Graph, check_graph
@@ -19,7 +20,8 @@ class StoreWriter:
 
     The store appears, or replaces an earlier one, when the block ends without an error. Graphs
     are checked a buffer at a time, so a fault may raise some calls after its own `append`; the
-    message gives the graph's number. After any error, nothing is stored.
+    message gives the graph's number. After any error, nothing is stored. The folder is locked
+    until the writer is closed or fails, and a second writer gets a `BlockingIOError`.
 
     Args:
         path: A folder that is new, empty or a store.
@@ -41,9 +43,11 @@ class StoreWriter:
     ) -> None:
         self.splits: Mapping[str, ArrayLike] = {}
         self._joiner = Joiner("StoreWriter", None if like is None else spec(like))
-        self._writer = TableWriter(path, total, progress)
         self._buffer: list[Graph] = []
-        self._bytes, self._open = 0, True
+        self._bytes, self._open, self._stored = 0, True, False
+        self._writer = TableWriter(path)
+        with self._abandoning_on_error():
+            self._writer.begin(total, progress)
 
     def append(self, graph: Graph) -> None:
         """Add the real graphs that `graph` holds."""
@@ -52,7 +56,8 @@ class StoreWriter:
         self._buffer.append(snapshot(graph))
         self._bytes += sum(leaf.nbytes for leaf in graph._leaves)
         if len(self._buffer) >= _BUFFER_GRAPHS or self._bytes >= _BUFFER_BYTES:
-            self._flush()
+            with self._abandoning_on_error():
+                self._flush()
 
     def extend(self, graphs: Iterable[Graph]) -> None:
         """Append each of `graphs`."""
@@ -62,28 +67,42 @@ class StoreWriter:
     def close(self) -> None:
         """Finish the store. The end of a `with` block does this."""
         self._check_open()
-        with self._writer:
+        with self._abandoning_on_error():
             self._flush()
             self._open = False
             if self._joiner.spec is None:
                 raise ValueError("no graph was appended, so the schema is unknown; pass like=")
             self._writer.append(empty_table(self._joiner.spec, guess=True))
             self._writer.commit(checked_splits(self.splits, self._writer.num_graphs))
+            self._stored = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error is None and not self._writer.committed:
-            self.close()
-        self._open = False
-        self._writer.close()
+        try:
+            if error is None and not self._stored:
+                self.close()
+        finally:
+            self._abandon()
 
     def _flush(self) -> None:
         if self._buffer:
-            self._open = False  # and it stays closed if this fails
             self._writer.append(self._joiner(self._buffer))
-            self._buffer, self._bytes, self._open = [], 0, True
+            self._buffer, self._bytes = [], 0
+
+    @contextlib.contextmanager
+    def _abandoning_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        """Remove whatever is not yet part of the store, and unlock the folder."""
+        self._open = False
+        self._writer.close()
 
     def _check_open(self) -> None:
         if not self._open:

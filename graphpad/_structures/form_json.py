@@ -3,15 +3,13 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
-from .._structures.coo import Coo
-from .._structures.features import is_compound
-from .._structures.form import Form, form_of
-from .._structures.index import Index
-from .._structures.ragged import Ragged
-from .._structures.sets import EdgeSet, NodeSet, needs_marker
+from .coo import Coo
+from .features import is_compound
+from .form import Form, form_of
+from .index import Index
+from .ragged import Ragged
+from .sets import EdgeSet, NodeSet, needs_marker
 
 
 def encode_form(form: Form) -> dict[str, Any]:
@@ -82,14 +80,3 @@ def _decode(node: Any) -> Any:
         case {"kind": "dict", "items": items}:
             return {key: _decode(item) for key, item in items}
     raise ValueError(f"unknown entry {node!r}")
-
-
-def dtype_named(name: str) -> np.dtype:
-    """NumPy's dtypes, and those that JAX adds, such as bfloat16."""
-    return np.dtype(getattr(jnp, name, name))
-
-
-def stored_dtype(dtype: np.dtype) -> np.dtype:
-    """The dtype in a file's header. `.npy` cannot name bfloat16, so such bits go as integers."""
-    native = dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
-    return (dtype if native else np.dtype(f"u{dtype.itemsize}")).newbyteorder("<")

@@ -1,0 +1,137 @@
+"""The manifest: the one file that says which other files make up a store."""
+
+import json
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from ..._structures.arrays import Array
+from ..._structures.form import Form
+from ..._structures.form_json import decode_form, encode_form
+
+MANIFEST = "manifest.json"
+FORMAT, VERSION = "graphpad-store", 1
+# A save's files start with its own token, so they never overwrite those of the store in use.
+OWN_FILE = re.compile(r"[0-9a-f]{12}-((sizes|column|split)-\d+\.npy|manifest\.tmp)")
+
+
+class FileEntry(NamedTuple):
+    """What the manifest says of one file. Stores from the first release have no checksums."""
+
+    file: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    crc32: int | None = None
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> "FileEntry":
+        if not OWN_FILE.fullmatch(entry["file"]):
+            raise ValueError(f"{entry['file']!r} is not the name of a store's file")
+        dtype = np.dtype(getattr(jnp, entry["dtype"], entry["dtype"]))  # JAX adds bfloat16
+        return cls(entry["file"], dtype, tuple(map(int, entry["shape"])), entry.get("crc32"))
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "dtype": self.dtype.name, "shape": list(self.shape)}
+
+
+class Manifest(NamedTuple):
+    """A store's schema and files.
+
+    Attributes:
+        sizes: A file for each axis but the globals.
+        columns: A file for each column.
+        widths: As in `Table`.
+        splits: A file for each split, by name.
+    """
+
+    form: Form
+    num_graphs: int
+    sizes: Sequence[FileEntry]
+    columns: Sequence[FileEntry]
+    widths: Sequence[Array]
+    splits: Mapping[str, FileEntry]
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    form = manifest.form
+    sizes = zip(form.axes[1:], manifest.sizes, strict=True)
+    columns = zip(form.columns, manifest.columns, strict=True)
+    fields = {
+        "format": FORMAT,
+        "version": VERSION,
+        "num_graphs": manifest.num_graphs,
+        "schema": encode_form(form),
+        "sizes": [{"axis": axis, **entry.to_json()} for axis, entry in sizes],
+        "columns": [
+            {"leaf": column.label, "axis": column.axis, **entry.to_json()}
+            for column, entry in columns
+        ],
+        "sparse_shapes": [width.tolist() for width in manifest.widths],
+        "splits": [{"name": name, **entry.to_json()} for name, entry in manifest.splits.items()],
+    }
+    return json.dumps({**fields, "crc32": _checksum(fields)}, indent=1).encode()
+
+
+def matches_its_checksum(text: bytes) -> bool:
+    """Whether a manifest is as it was written. One without a checksum passes."""
+    fields = json.loads(text)
+    recorded = fields.pop("crc32", None)
+    return recorded is None or recorded == _checksum(fields)
+
+
+def _checksum(fields: Mapping[str, Any]) -> int:
+    """It is taken of the values, so that line endings and indentation may change."""
+    return zlib.crc32(json.dumps(fields, sort_keys=True).encode())
+
+
+def read_manifest(folder: Path) -> bytes:
+    try:
+        return (folder / MANIFEST).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(
+            f"{folder / MANIFEST} does not exist, so {folder} is not a finished graphpad store"
+        ) from None
+
+
+def decode_manifest(text: bytes, folder: Path) -> Manifest:
+    try:
+        fields = json.loads(text)
+        if fields["format"] != FORMAT:
+            raise ValueError(f"its format is {fields['format']!r}")
+        if fields["version"] <= VERSION:
+            return _decode_version_1(fields)
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"{folder / MANIFEST} is damaged, or is not graphpad's: {reason}"
+        ) from None
+    raise ValueError(
+        f"{folder} has format version {fields['version']}, and this graphpad reads up to "
+        f"version {VERSION}; upgrade graphpad"
+    )
+
+
+def _decode_version_1(fields: Mapping[str, Any]) -> Manifest:
+    form, num_graphs = decode_form(fields["schema"]), fields["num_graphs"]
+    sizes = [FileEntry.from_json(entry) for entry in fields["sizes"]]
+    columns = [FileEntry.from_json(entry) for entry in fields["columns"]]
+    split_files = [FileEntry.from_json(entry) for entry in fields["splits"]]
+    split_names = [str(entry["name"]) for entry in fields["splits"]]
+    widths = [np.array(shape, np.int32) for shape in fields["sparse_shapes"]]
+
+    needed = len(form.axes) - 1, len(form.columns), len(form.sparse)
+    if (len(sizes), len(columns), len(widths)) != needed:
+        raise ValueError("its files do not match its schema")
+    for entry in sizes:
+        if (entry.dtype, entry.shape) != (np.int32, (num_graphs,)):
+            raise ValueError(f"{entry.file} must hold an int32 for each graph")
+    for column, entry in zip(form.columns, columns, strict=True):
+        if column.into is not None and entry.dtype != np.int32:
+            raise ValueError(f"{entry.file} must hold int32 indices")
+    splits = dict(zip(split_names, split_files, strict=True))
+    return Manifest(form, num_graphs, sizes, columns, widths, splits)

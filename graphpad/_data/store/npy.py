@@ -1,0 +1,163 @@
+"""One `.npy` file of a store: writing it a piece at a time, and opening it."""
+
+import functools
+import math
+import mmap
+import os
+import sys
+import zlib
+from io import BufferedReader, BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._shaping.threads import in_two_threads
+from ..._structures.arrays import describe
+from .manifest import FileEntry
+
+_WRITE_BYTES = 16 << 20
+_BYTES_FOR_TWO_THREADS = 1 << 20
+# Before Python 3.13, a mapping always keeps its file open.
+_MAP_OPTIONS: dict[str, Any] = (
+    {"trackfd": False} if sys.version_info >= (3, 13) and os.name == "posix" else {}
+)
+
+
+def stored_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in a file's header. `.npy` cannot name bfloat16, so such bits go as integers."""
+    native = dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
+    return (dtype if native else np.dtype(f"u{dtype.itemsize}")).newbyteorder("<")
+
+
+class GrowingFile:
+    """A `.npy` file that grows by rows. It is open only while it is being written.
+
+    Its header is final only at the end, so the checksum covers the data first and then the header.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._crc32 = path, 0
+        self._rows, self._row_shape, self._dtype = 0, tuple[int, ...](), np.dtype(np.int32)
+
+    def append(self, array: np.ndarray) -> None:
+        if self._rows == 0:  # Until there are rows, the dtype and the shape may still change.
+            self._row_shape, self._dtype = array.shape[1:], array.dtype.newbyteorder("=")
+            self._path.write_bytes(self._header())
+        self._rows += len(array)
+        step = max(1, _WRITE_BYTES // max(array[:1].nbytes, 1))
+        with self._path.open("ab") as file:
+            for first in range(0, len(array), step):
+                part = np.ascontiguousarray(array[first : first + step], self._dtype)
+                data = part.reshape(-1).view(np.uint8).data
+                checksum = functools.partial(zlib.crc32, data, self._crc32)
+                write = functools.partial(file.write, data)
+                if len(data) >= _BYTES_FOR_TWO_THREADS:
+                    self._crc32, _ = in_two_threads([checksum, write])
+                else:
+                    self._crc32, _ = checksum(), write()
+
+    def finish(self) -> FileEntry:
+        header = self._header()  # NumPy leaves room in a header for the first axis to grow.
+        with self._path.open("r+b") as file:
+            file.write(header)
+            file.flush()
+            os.fsync(file.fileno())
+        shape = (self._rows, *self._row_shape)
+        return FileEntry(self._path.name, self._dtype, shape, zlib.crc32(header, self._crc32))
+
+    def _header(self) -> bytes:
+        fields = {
+            "descr": np.lib.format.dtype_to_descr(stored_dtype(self._dtype)),
+            "fortran_order": False,
+            "shape": (self._rows, *self._row_shape),
+        }
+        header = BytesIO()
+        np.lib.format.write_array_header_1_0(header, fields)
+        return header.getvalue()
+
+
+class Origin(NamedTuple):
+    """The file that an array came from, and the text of the manifest that listed it, if known."""
+
+    folder: Path
+    entry: FileEntry
+    manifest: bytes | None
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.entry.file
+
+
+class MappedFile(mmap.mmap):
+    """A whole file, memory-mapped. Each view of its array leads back here, through `base`."""
+
+    origin: Origin
+
+
+class LoadedFile(bytearray):
+    """As `MappedFile`, for a file that was read into memory."""
+
+    origin: Origin
+
+
+def open_array(origin: Origin, *, mapped: bool) -> np.ndarray:
+    """The read-only array in a file, once its header and its length agree with the manifest."""
+    contents: MappedFile | LoadedFile
+    with origin.path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        _check_header(file, size, origin)
+        offset = file.tell()
+        if mapped:
+            contents = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ, **_MAP_OPTIONS)
+        else:
+            contents = LoadedFile(size)
+            file.seek(0)
+            file.readinto(contents)
+    contents.origin = origin
+    array = np.ndarray(origin.entry.shape, origin.entry.dtype, contents, offset)
+    array.flags.writeable = False
+    return array
+
+
+def _check_header(file: BufferedReader, size: int, origin: Origin) -> None:
+    entry = origin.entry
+    try:
+        if np.lib.format.read_magic(file) != (1, 0):
+            raise ValueError("it is not of version 1.0")
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+    except OSError:
+        raise
+    except Exception as error:  # NumPy parses a header as Python, which can fail in many ways.
+        raise ValueError(
+            f"{origin.path} is truncated or damaged: its header cannot be read ({error}); "
+            "copy it or save it again"
+        ) from None
+    if (dtype, shape, fortran_order) != (stored_dtype(entry.dtype), entry.shape, False):
+        order = " in Fortran order" if fortran_order else ""
+        raise ValueError(
+            f"{origin.path} holds {describe(entry._replace(dtype=dtype, shape=shape))}{order}, "
+            f"and the manifest says {describe(entry)}; copy it or save it again"
+        )
+    if size != file.tell() + _data_bytes(entry):
+        raise ValueError(
+            f"{origin.path} is truncated or damaged: it has {size} bytes, and its header calls "
+            f"for {file.tell() + _data_bytes(entry)}; copy it or save it again"
+        )
+
+
+def _data_bytes(entry: FileEntry) -> int:
+    return math.prod(entry.shape) * entry.dtype.itemsize
+
+
+def file_behind(array: object) -> MappedFile | LoadedFile | None:
+    """The file of a store that `array` is a view of, if it is one."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, (MappedFile, LoadedFile)) else None
+
+
+def checksum_of(file: MappedFile | LoadedFile) -> int:
+    contents = memoryview(file)
+    offset = len(contents) - _data_bytes(file.origin.entry)
+    return zlib.crc32(contents[:offset], zlib.crc32(contents[offset:]))

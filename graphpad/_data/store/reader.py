@@ -1,0 +1,141 @@
+"""Opening a store, checking its files, and naming them in pickles."""
+
+import errno
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._structures.arrays import Array, read_only
+from ..._structures.form import GLOBALS
+from ..._structures.table import Table
+from ..._structures.validate import check_sizes
+from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
+from .npy import MappedFile, Origin, checksum_of, file_behind, open_array
+
+
+def open_store(path: str | os.PathLike[str]) -> tuple[Table, dict[str, Array]]:
+    """Map a store's columns, and read its sizes and splits."""
+    folder = Path(path)
+    text = read_manifest(folder)
+    while True:
+        try:
+            return _open_files(folder, text)
+        except FileNotFoundError as error:
+            # A save may have replaced the store, and removed these files, since `text` was read.
+            before, text = text, read_manifest(folder)
+            if text == before:
+                raise _missing(error.filename) from None
+
+
+def _open_files(folder: Path, text: bytes) -> tuple[Table, dict[str, Array]]:
+    manifest, absolute = decode_manifest(text, folder), folder.absolute()
+
+    def load(entry: FileEntry) -> Array:
+        return open_array(Origin(absolute, entry, text), mapped=False)
+
+    sizes = dict(zip(manifest.form.axes[1:], map(load, manifest.sizes), strict=True))
+    sizes[GLOBALS] = read_only(np.ones(manifest.num_graphs, np.int32))
+    splits = {name: load(entry) for name, entry in manifest.splits.items()}
+    columns = _map_columns([Origin(absolute, entry, text) for entry in manifest.columns])
+    table = Table(manifest.form, sizes, columns, manifest.widths, True)
+    try:
+        check_sizes(table)
+        _check_splits(splits, manifest.num_graphs)
+    except ValueError as error:
+        damage = describe_damage([*sizes.values(), *splits.values()])
+        raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
+    return table, splits
+
+
+def _map_columns(origins: list[Origin]) -> list[Array]:
+    try:
+        return [open_array(origin, mapped=True) for origin in origins]
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+    # Out here the error is gone, and with it the mappings that had used up the limit.
+    limit = f"the limit of {os.sysconf('SC_OPEN_MAX')}" if os.name == "posix" else "the limit"
+    raise OSError(
+        errno.EMFILE,
+        f"{origins[0].folder} needs an open file for each of its {len(origins)} columns, which "
+        f"takes this process past {limit} open files. Raise the limit with `ulimit -n`, join "
+        "features into wider arrays, or use Python 3.13 or later, which keeps no file open",
+    )
+
+
+def _check_splits(splits: Mapping[str, Array], num_graphs: int) -> None:
+    for name, ids in splits.items():
+        if ids.ndim != 1 or ids.dtype != np.int32 or ((ids < 0) | (ids >= num_graphs)).any():
+            raise ValueError(f'the split "{name}" must hold int32 numbers below {num_graphs}')
+
+
+def _missing(path: str | Path) -> FileNotFoundError:
+    return FileNotFoundError(f"{path} is missing; copy the whole store, or save it again")
+
+
+def describe_damage(arrays: Iterable[Array]) -> str:
+    """Name the files behind `arrays` that differ from their checksums. It is empty if none do."""
+    behind = (file_behind(array) for array in arrays)
+    files = {file.origin.path: file for file in behind if file is not None}
+    damaged = [
+        path
+        for path, file in files.items()
+        if file.origin.entry.crc32 is not None and file.origin.entry.crc32 != checksum_of(file)
+    ]
+    manifests = {file.origin.manifest: file.origin.folder for file in files.values()}
+    for text, folder in manifests.items():
+        if text is not None and not matches_its_checksum(text):
+            damaged.append(folder / MANIFEST)
+    if not damaged:
+        return ""
+    names = ", ".join(map(str, damaged))
+    if len(damaged) == 1:
+        return f"{names} is damaged: it does not match its checksum. Copy it or save it again."
+    return f"{names} are damaged: they do not match their checksums. Copy them or save them again."
+
+
+def has_checksums(path: str | os.PathLike[str]) -> bool:
+    folder = Path(path)
+    manifest = decode_manifest(read_manifest(folder), folder)
+    return all(entry.crc32 is not None for entry in [*manifest.sizes, *manifest.columns])
+
+
+def to_reference(column: Array) -> Array | dict[str, Any]:
+    """Plain values that name the file, if `column` is a whole mapped one; otherwise `column`."""
+    file = file_behind(column)
+    if not isinstance(file, MappedFile):
+        return column
+    folder, entry, _ = file.origin
+    if (column.shape, column.dtype) != (entry.shape, entry.dtype):
+        return column
+    return {"folder": str(folder), **entry.to_json()}
+
+
+def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
+    """The way back from `to_reference`, for all columns of a dataset."""
+    items = list(items)
+    origins = [
+        Origin(Path(item["folder"]), FileEntry.from_json(item), None)
+        for item in items
+        if isinstance(item, dict)
+    ]
+    mapped = iter(map_again(origins))
+    return [next(mapped) if isinstance(item, dict) else item for item in items]
+
+
+def map_again(origins: list[Origin]) -> list[Array]:
+    """Map the files that a pickle names."""
+    try:
+        return _map_columns(origins)
+    except FileNotFoundError as error:
+        path = Path(error.filename)
+    if path.name.encode() in read_manifest(path.parent):
+        raise _missing(path)
+    raise FileNotFoundError(
+        f"the store {path.parent} was replaced after this dataset was opened, and a pickle holds "
+        "only the names of the earlier files. Open it again with Dataset.open, and save new data "
+        "to another folder while workers use this one."
+    )

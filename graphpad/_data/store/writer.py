@@ -1,0 +1,140 @@
+"""Writing a store, so that the folder holds the old one or the new one at every moment."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._progress import progress_bar
+from ..._structures.arrays import Array
+from ..._structures.form_json import encode_form
+from ..._structures.table import Table
+from .lock import FolderLock
+from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest
+from .npy import GrowingFile
+
+
+class TableWriter:
+    """Appends local host tables of one schema. Nothing changes for readers until `commit`.
+
+    Call `begin`, `append` and `commit` in a `try` block, and `close` whatever happens.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder, self._token = Path(path), secrets.token_hex(6)
+        self._lock = FolderLock(self._folder)
+        self._folder_is_new = not self._folder.exists()
+        self._bar: Any = progress_bar(None, "graphs", False)
+        self._files: dict[str, GrowingFile] = {}
+        self._last: Table | None = None
+        self.num_graphs = 0
+
+    def begin(self, total: int | None, progress: bool | None) -> None:
+        """Make the folder and lock it. `total` and `progress` are for the progress bar."""
+        if not self._folder_is_new and not _is_replaceable(self._folder):
+            raise FileExistsError(
+                f"{self._folder} exists and is not a graphpad store; choose a new or empty folder"
+            )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock.acquire()
+        self._bar = progress_bar(total, "graphs", progress)
+
+    def append(self, table: Table) -> None:
+        if self._last is None:
+            encode_form(table.form)  # raises for containers that cannot be stored
+        with self._naming_the_store():
+            for i, axis in enumerate(table.form.axes[1:]):
+                self._write(f"sizes-{i}", table.sizes[axis])
+            for i, column in enumerate(table.form.columns):
+                dtype = None if column.into is None else np.int32
+                self._write(f"column-{i}", np.asarray(table.columns[i], dtype))
+        self._last = table._replace(sizes={}, columns=[])
+        self.num_graphs += table.num_graphs
+        self._bar.update(table.num_graphs)
+
+    def commit(self, splits: Mapping[str, Array]) -> None:
+        """Make what was appended the store, in one atomic rename, and close."""
+        assert self._last is not None, "callers append at least one table"
+        form, draft = self._last.form, self._folder / f"{self._token}-manifest.tmp"
+        with self._naming_the_store():
+            for i, ids in enumerate(splits.values()):
+                self._write(f"split-{i}", ids)
+            manifest = Manifest(
+                form,
+                self.num_graphs,
+                sizes=self._finish("sizes", len(form.axes) - 1),
+                columns=self._finish("column", len(form.columns)),
+                widths=self._last.widths,
+                splits=dict(zip(splits, self._finish("split", len(splits)), strict=True)),
+            )
+            with draft.open("wb") as file:
+                file.write(encode_manifest(manifest))
+                file.flush()
+                os.fsync(file.fileno())
+            _sync_folder(self._folder)  # The files' names must reach the disk before the rename.
+            draft.replace(self._folder / MANIFEST)
+        self.close()  # If this is interrupted, the caller's own call finishes it.
+
+    def close(self) -> None:
+        """Remove the files that are not the store's, and unlock. It is safe to call again."""
+        self._bar.close()
+        if self._lock.is_held:
+            with contextlib.suppress(OSError):  # What is left is removed by the next save.
+                self._remove_unused_files()
+        self._lock.release()
+        if self._folder_is_new:
+            with contextlib.suppress(OSError):  # It goes only if it is empty.
+                self._folder.rmdir()
+
+    def _remove_unused_files(self) -> None:
+        # Ask the disk whose store this is. An interrupt could fall between the rename and any
+        # flag that was meant to record it.
+        manifest = self._folder / MANIFEST
+        committed = manifest.exists() and self._token.encode() in manifest.read_bytes()
+        if committed:
+            _sync_folder(self._folder)  # The rename must reach the disk before the old files go.
+        for path in list(self._folder.iterdir()):
+            is_own = path.name.startswith(self._token)
+            unused = not is_own if committed else is_own
+            if unused and OWN_FILE.fullmatch(path.name):
+                with contextlib.suppress(OSError):  # Windows cannot remove a mapped file.
+                    path.unlink()
+
+    def _write(self, key: str, array: Array) -> None:
+        if key not in self._files:
+            self._files[key] = GrowingFile(self._folder / f"{self._token}-{key}.npy")
+        self._files[key].append(np.asarray(array))
+
+    def _finish(self, kind: str, count: int) -> list[FileEntry]:
+        return [self._files[f"{kind}-{i}"].finish() for i in range(count)]
+
+    @contextlib.contextmanager
+    def _naming_the_store(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            reason = f"could not write {self._folder} ({error.strerror or error})"
+            raise OSError(error.errno, f"{reason}; any earlier store there is intact") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows cannot open a folder.
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def _is_replaceable(folder: Path) -> bool:
+    """Whether `folder` is a store, is empty, or holds only what a killed save left behind."""
+    if not folder.is_dir():
+        return False
+    names = [path.name for path in folder.iterdir() if not path.name.startswith(".")]
+    if MANIFEST in names and not any(map(OWN_FILE.fullmatch, names)):
+        return FORMAT.encode() in (folder / MANIFEST).read_bytes()
+    return MANIFEST in names or all(map(OWN_FILE.fullmatch, names))
