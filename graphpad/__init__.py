@@ -1,6 +1,6 @@
 """Graphs of any size and schema, in batches of one fixed shape, for JAX."""
 
-from . import _legacy, interop, io
+from . import _legacy, _serialization, interop, io
 from ._loading.augment import add_reverse_edges, add_self_loops, add_virtual_node
 from ._loading.collect import collect
 from ._loading.dataset import Dataset
@@ -102,3 +102,4 @@ __all__ = [
 ]
 
 _legacy.register_old_modules(__name__)
+_serialization.register_for_export(__name__)

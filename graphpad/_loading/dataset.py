@@ -14,11 +14,11 @@ import numpy as np
 from .._data.store.reader import describe_damage, from_references, open_store, to_reference
 from .._data.store.writer import TableWriter
 from .._structures.arrays import Array, ArrayLike, describe, is_traced, read_only
-from .._structures.concat import Joiner, adopt, join, snapshots
+from .._structures.concat import Joiner, snapshots
 from .._structures.form import GLOBALS, Form
 from .._structures.frozen import Frozen
 from .._structures.graph import Graph, check_graph
-from .._structures.spec import Spec, empty_table, spec, table_spec
+from .._structures.spec import Spec, spec, table_spec
 from .._structures.table import (
     Table,
     check_length,
@@ -32,6 +32,7 @@ from .._structures.table import (
     rows_of_table,
     starts_of_table,
 )
+from .._structures.transfer import device_put
 from .._structures.validate import check_compound_columns, check_indices, to_host, validate
 
 _JOIN_GRAPHS = 1024  # graphs read from an iterable at a time
@@ -78,12 +79,9 @@ class Dataset(Frozen):
         tables = []
         while chunk := list(itertools.islice(stream, _JOIN_GRAPHS)):
             tables.append(joiner(chunk))
-        if joiner.spec is None:
+        if joiner.blank is None:
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
-        blank = empty_table(joiner.spec, guess=True)
-        table = join([adopt(table, blank) for table in tables])
-        assert table is not None, "the joiner holds the chunks to one schema"
-        return from_table(table, splits)
+        return from_table(joiner.rejoin(tables), splits)
 
     def _own(self, table: Table, splits: Mapping[str, ArrayLike] | None) -> "Dataset":
         columns = []
@@ -175,13 +173,13 @@ class Dataset(Frozen):
         return self._unchecked(_table=self._table._replace(sizes=sizes), _starts=starts, _splits={})
 
     def to_device(self, device: Any = None) -> "Dataset":
-        """The dataset on a device, or replicated by a sharding. Raises if an int64 would wrap."""
+        """The dataset on a device, or replicated by a sharding. Raises if a value would be lost."""
         check_length(rows_of_table(self._table))
         table = self._packed()
         check_transfers(table)
         starts = {axis: s.astype(np.int32) for axis, s in starts_of_table(table).items()}
         packed = self._unchecked(_table=table, _starts=starts, _splits=self._splits)
-        return jax.device_put(packed, device)
+        return device_put(packed, device)
 
     @functools.cached_property
     def _starts(self) -> dict[str, Array]:

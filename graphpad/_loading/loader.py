@@ -17,7 +17,15 @@ from .._shaping.fill import Fill, resolve_fill
 from .._structures.arrays import PyTree, as_count
 from .._structures.graph import Graph
 from .dataset import Dataset, check_dataset
-from .placement import check_shards, count_parts, in_thread, local_shards, one_ahead, place
+from .placement import (
+    check_shards,
+    count_parts,
+    in_thread,
+    local_shards,
+    on_leading_axis,
+    one_ahead,
+    place,
+)
 from .plan import Packing, Plan, is_tight, plan
 from .scan import Step, resident, scan_epoch
 from .take import take_steps
@@ -66,6 +74,7 @@ class Loader:
         if device is not None and (sharding is not None or not isinstance(device, jax.Device)):
             raise TypeError("pass either device=, a jax.Device, or sharding=, a jax.NamedSharding")
         if sharding is not None:
+            sharding = on_leading_axis(sharding)
             parts = count_parts(sharding)
             shards = parts if shards is None and any(sharding.spec) else shards
             check_shards(shards, sharding)
@@ -182,16 +191,21 @@ class Loader:
     def _host_data(self) -> Dataset:
         return self._data._on_host()
 
-    @functools.cached_property
+    @property
     def _device_data(self) -> Dataset:
-        with jax.ensure_compile_time_eval():  # This outlives any trace that first asks for it.
-            if self._device is not None:
-                return self._data.to_device(self._device)
-            return resident(self._data, self._sharding)
+        x64, data = self.__dict__.get("_moved", (None, None))
+        if x64 != jax.enable_x64.value:
+            with jax.ensure_compile_time_eval():  # This outlives any trace that first asks for it.
+                if self._device is not None:
+                    data = self._data.to_device(self._device)
+                else:
+                    data = resident(self._data, self._sharding)
+            self._moved = jax.enable_x64.value, data
+        return data
 
     def __getstate__(self) -> dict[str, Any]:
         """Worker processes need no copy of what is on the device."""
-        return {key: value for key, value in self.__dict__.items() if key != "_device_data"}
+        return {key: value for key, value in self.__dict__.items() if key != "_moved"}
 
     def __repr__(self) -> str:
         options = ", ".join(

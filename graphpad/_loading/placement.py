@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from .._structures.arrays import check_transfer
 from .._structures.graph import Graph, graph_of
+from .._structures.transfer import check_transfer, device_put
 
 T = TypeVar("T")
 
@@ -24,6 +24,13 @@ def count_parts(sharding: jax.NamedSharding) -> int:
         raise ValueError(f"only a batch's leading axis can be sharded, got {sharding.spec}")
     names = () if first is None else (first,) if isinstance(first, str) else first
     return math.prod(sharding.mesh.shape[name] for name in names)
+
+
+def on_leading_axis(sharding: jax.NamedSharding) -> jax.NamedSharding:
+    """The same sharding without trailing `None`s, so that it suits leaves of every rank."""
+    count_parts(sharding)
+    names = [sharding.spec[0]] if any(sharding.spec) else []
+    return sharding.update(spec=jax.sharding.PartitionSpec(*names))
 
 
 def check_shards(shards: int | None, sharding: jax.NamedSharding) -> None:
@@ -49,7 +56,7 @@ def place(graph: Graph, target: Any, shards: int | None = None) -> Graph:
     for label, leaf in zip(graph._form.leaf_labels, graph._leaves, strict=False):
         check_transfer(leaf, f'"{label}"')
     if shards is None or getattr(target, "is_fully_addressable", True):
-        return jax.device_put(graph, target)
+        return device_put(graph, target)
     leaves = (
         jax.make_array_from_process_local_data(target, leaf, (shards, *leaf.shape[1:]))
         for leaf in graph._leaves

@@ -97,7 +97,9 @@ def plan(
     skipped = oversize(table, weights, room)
     if skipped.size and not skip_oversize:
         remedy = "Use a larger budget, or pass skip_oversize=True."
-        raise_oversize(table, int(skipped[0]), budget, f"graph {skipped[0]}", len(skipped), remedy)
+        raise oversize_error(
+            table, int(skipped[0]), budget, f"graph {skipped[0]}", len(skipped), remedy
+        )
 
     order = np.delete(np.arange(len(data), dtype=np.int32), skipped)
     rng = random_state(seed, epoch)
@@ -140,15 +142,16 @@ def oversize(table: Table, weights: np.ndarray, room: Room) -> np.ndarray:
     return doubtful[~room.fits(weights[:, doubtful])] if doubtful.size else doubtful
 
 
-def raise_oversize(
+def oversize_error(
     table: Table, graph: int, budget: Budget, name: str, count: int, remedy: str
-) -> None:
+) -> BudgetError:
     others = f" (nor do {count - 1} more)" if count > 1 else ""
     tally = tally_ids(table, np.array([graph]), budget._least)
     try:
         enforce(table.form, tally, budget, f"{name} does not fit alone{others}: ")
     except BudgetError as error:
-        raise BudgetError(f"{error}\n{remedy}") from None
+        return BudgetError(f"{error}\n{remedy}")
+    raise AssertionError("the planner and enforce share their conditions")
 
 
 def batches_of(

@@ -16,9 +16,10 @@ from .._shaping.budget import Budget
 from .._shaping.fill import Fill, resolve_fill
 from .._shaping.layout import arrange
 from .._shaping.stacking import over_mesh
-from .._structures.arrays import Array, PyTree, is_traced, namespace, resize, transferable
+from .._structures.arrays import Array, PyTree, is_traced, namespace, resize
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, graph_of
+from .._structures.transfer import device_put, transferable
 from .dataset import Dataset, check_dataset
 from .placement import check_shards
 from .plan import Plan, check_plan
@@ -129,9 +130,10 @@ def _settled(state: PyTree, anchor: Any, dtypes: Callable[[PyTree], PyTree]) -> 
             getattr(leaf, "committed", False)
             and leaf.sharding.device_set == anchor.sharding.device_set
         )
-        return leaf if there else jax.device_put(leaf, anchor.sharding)
+        return leaf if there else device_put(leaf, anchor.sharding)
 
-    strong = jax.tree.map(lambda leaf: settle(leaf, jax.typeof(leaf)), transferable(state, "state"))
+    state = transferable(state, "state")
+    strong = jax.tree.map(lambda leaf: settle(leaf, jax.typeof(leaf)), state)
     if any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(state)):
         return jax.tree.map(settle, state, dtypes(strong))
     return strong

@@ -1,5 +1,8 @@
 """Control flow whose branches return graphs, with errors that name the branches."""
 
+import contextlib
+import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._structures.arrays import ArrayLike, PyTree, as_array, describe, namespace, transferable
+from .._structures.arrays import ArrayLike, PyTree, as_array, describe, in_native_order, namespace
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph
 from .._structures.table import rows_of_graph
+from .._structures.transfer import transferable
 from .batching import pad
 from .buckets import by_size
 from .budget import Budget
@@ -95,7 +99,8 @@ def switch(
     """`jax.lax.switch`, whose branches may return graphs of different sizes.
 
     Every branch is traced, and outputs that disagree raise a `TypeError` that names the branches.
-    With NumPy inputs the chosen branch then runs in Python, and nothing is compiled.
+    With NumPy inputs the chosen branch then runs in Python, and nothing is compiled. Tracing
+    may not show whether another branch gives 32 or 64 bits; then that branch is run too.
 
     Args:
         index: Which branch runs. As in JAX, it is clamped into range.
@@ -172,7 +177,7 @@ def _choose(
 
     def traced(name: str) -> Callable[..., PyTree]:
         def branch(*args: PyTree) -> PyTree:
-            out = run(name, *args)
+            out = jax.tree.map(in_native_order, run(name, *args))
             seen[name] = jax.tree.map(_abstract, out)
             first = next(iter(seen))
             try:
@@ -191,9 +196,59 @@ def _choose(
         return jax.lax.switch(
             index, [traced(name) for name in branches], *transferable(operands, "the leaf ")
         )
-    for name in branches if len(branches) > 1 else ():
-        jax.eval_shape(traced(name), *operands)
-    return run(list(branches)[min(max(int(index), 0), len(branches) - 1)], *operands)
+    operands = jax.tree.map(in_native_order, operands)
+    names = list(branches)
+    chosen = names[min(max(int(index), 0), len(names) - 1)]
+    if len(names) > 1:
+        with warnings.catch_warnings():  # On the host, a cast to 64 bits is not truncated.
+            warnings.filterwarnings("ignore", "Explicitly requested dtype")
+            for name in names:
+                jax.eval_shape(traced(name), *operands)
+    result = run(chosen, *operands)
+    for name in names:
+        if name != chosen:
+            other = _run_if_dtypes_may_differ(functools.partial(run, name), operands, result)
+            if other is not None:
+                results = {chosen: result, name: other}
+                _assert_same_dtypes({key: results[key] for key in names if key in results})
+    return result
+
+
+def _run_if_dtypes_may_differ(
+    branch: Callable[..., PyTree], operands: tuple[PyTree, ...], result: PyTree
+) -> PyTree | None:
+    """A branch's host output, if that is the only way to tell that it has the dtypes of `result`.
+
+    An ordinary trace shows float64 as float32. A 64-bit trace keeps them apart, but it also
+    widens JAX's own defaults, so it can only raise a doubt. A branch that was not chosen need not
+    work on these operands; if it fails, the ordinary trace has the last word.
+    """
+    with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
+            traced = jax.eval_shape(branch, *operands)
+        if _dtype_difference(traced, result) is not None:
+            return branch(*operands)
+    return None
+
+
+def _assert_same_dtypes(results: dict[str, PyTree]) -> None:
+    (first, a), (second, b) = results.items()
+    if difference := _dtype_difference(a, b):
+        path, text_a, text_b = difference
+        raise TypeError(
+            f"{first} and {second} differ at {path or 'the root'}: "
+            f"{first} has {text_a}, and {second} has {text_b}"
+        )
+
+
+def _dtype_difference(a: PyTree, b: PyTree) -> tuple[str, str, str] | None:
+    """The first leaves that differ in dtype. A weakly typed number goes with any width."""
+    for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
+        weak = any(getattr(leaf, "weak_type", not hasattr(leaf, "dtype")) for leaf in (x, y))
+        if not weak and x.dtype != y.dtype:
+            return jax.tree_util.keystr(path), describe(x), describe(y)
+    return None
 
 
 def _abstract(leaf: Any) -> jax.ShapeDtypeStruct:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from .._structures.arrays import (
@@ -17,6 +18,7 @@ from .._structures.arrays import (
 )
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph
+from .._structures.transfer import to_jax
 from .conditions import BudgetError
 from .masks import axis_of, graph_ids, mask
 from .segments import per_leaf, zero_unless
@@ -63,10 +65,13 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     held = xp.where(mask(graph), sizes, 0)
     overflow = xp.asarray((held > slots).any() | graph.overflow)
     filled, rows = (slot < held[:, None]) & ~overflow, starts_of(held)[:, None] + slot
-    dense = per_leaf(
-        lambda _, x: zero_unless(filled, gather(x, rows)), graph, name, values, "to_dense"
-    )
-    return DenseView(dense, filled, overflow)
+
+    def one(graph: Graph, leaf: Array) -> Array:
+        leaf = to_jax(leaf, "values") if xp is jnp else leaf
+        leaf = zero_unless(mask(graph, name), leaf)  # for vmap, as in `broadcast`
+        return zero_unless(filled, gather(leaf, rows))
+
+    return DenseView(per_leaf(one, graph, name, values, "to_dense"), filled, overflow)
 
 
 def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
@@ -83,6 +88,7 @@ def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
         xp, ids, slots = namespace([leaf]), graph_ids(graph, name), leaf.shape[1]
         slot = xp.arange(num_rows, dtype=np.int32) - gather(starts_of(sizes), ids)
         real = mask(graph, name) & ~to_dense(graph, name, None, slots).overflow
+        leaf = zero_unless(mask(graph), leaf)  # for vmap, as in `broadcast`
         flat = leaf.reshape(leaf.shape[0] * slots, *leaf.shape[2:])
         return zero_unless(real, gather(flat, ids * slots + slot))
 

@@ -12,16 +12,17 @@ from .._structures.arrays import (
     ArrayLike,
     PyTree,
     as_array,
-    check_transfer,
     count_ids,
     describe,
     expand,
     gather,
+    is_narrow_float,
     namespace,
 )
 from .._structures.features import as_features, is_compound
 from .._structures.form import GLOBALS
 from .._structures.graph import Graph, check_graph, check_name
+from .._structures.transfer import to_jax
 from .masks import axis_of, graph_ids, mask
 from .stacking import map_shards
 
@@ -72,7 +73,9 @@ def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
     """
 
     def one(graph: Graph, values: Array) -> Array:
-        return zero_unless(mask(graph, name), gather(values, graph_ids(graph, name)))
+        # Masking first also maps the values as the graph is mapped. On an Explicit mesh, vmap
+        # cannot gather from shared values by sharded ids.
+        return gather(zero_unless(mask(graph), values), graph_ids(graph, name))
 
     return per_leaf(one, graph, GLOBALS, values, "broadcast")
 
@@ -118,11 +121,15 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
             f"the mask must be bools that match the leading axes of {describe(array)}, "
             f"got {describe(keep)}"
         )
-    xp, dtype = namespace([array, keep]), _mean_dtype(array.dtype)
+    xp = namespace([array, keep])
+    if xp is jnp:
+        array = to_jax(array, "values")
+    dtype = _mean_dtype(array.dtype)
     wide = _sum_dtype(dtype)
     total = zero_unless(keep, array).astype(wide).sum()
     count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
     if axis_name is not None:
+        total = to_jax(total, "the sum of the values")
         (total, count), xp = jax.lax.psum((total, count), axis_name), jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
 
@@ -150,8 +157,7 @@ def per_leaf(
         if leaf.shape[: len(graph._lead)] != graph._lead:
             raise ValueError(f"the graph is stacked as {graph._lead}, but got {describe(leaf)}")
         if namespace(graph._leaves) is jnp:
-            check_transfer(leaf, "values")
-            leaf = jnp.asarray(leaf)
+            leaf = to_jax(leaf, "values")
         return shard(graph, leaf)
 
     return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
@@ -192,7 +198,9 @@ def _reduce(values: Array, ids: Array, real: Array, length: int, reduce: Reduce)
             (np.maximum if reduce == "max" else np.minimum).at(out, ids, values)
             return out
         extreme = jax.ops.segment_max if reduce == "max" else jax.ops.segment_min
-        return zero_unless(count_ids(ids, length) > 0, extreme(values, ids, length))
+        if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
+            values = values.astype(np.float32)
+        return zero_unless(count_ids(ids, length) > 0, extreme(values, ids, length)).astype(dtype)
 
     floating = jnp.issubdtype(dtype, np.inexact)
     result = _mean_dtype(dtype) if floating or reduce == "mean" else _sum_dtype(dtype)

@@ -6,9 +6,11 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from .._structures.arrays import PyTree, check_transfer, describe, namespace
-from .._structures.concat import common_spec, snapshots
+from .._structures.arrays import PyTree, describe, namespace
+from .._structures.concat import snapshots
 from .._structures.graph import Graph, check_graph, graph_of
+from .._structures.spec import merge_specs, spec
+from .._structures.transfer import check_transfer, transferable
 
 
 def stack(graphs: Iterable[Graph]) -> Graph:
@@ -29,7 +31,7 @@ def stack(graphs: Iterable[Graph]) -> Graph:
             raise ValueError(
                 f"only one of graphs 0 and {position} is padded; pad all to one budget"
             )
-    common_spec(graphs, 0)
+    merge_specs(map(spec, graphs))
     form, leaves = graphs[0]._form, []
     for label, *arrays in zip(form.leaf_labels, *(g._leaves for g in graphs), strict=False):
         xp = namespace(arrays)
@@ -66,6 +68,8 @@ def map_shards(function: Callable[..., PyTree], *mapped: PyTree, shared: PyTree 
         ]
         return jax.tree.map(lambda *parts: np.stack(parts), *results)
 
+    shared, mapped = transferable((shared, mapped), "the leaf ")
+
     def each(shared: PyTree, mapped: PyTree) -> PyTree:
         return jax.vmap(lambda shard: function(*shared, *shard))(mapped)
 
@@ -84,7 +88,7 @@ def over_mesh(
     mapped: PyTree,
 ) -> PyTree:
     """`function(shared, part of mapped)` on each device of the sharding's first axis."""
-    split = PartitionSpec(sharding.spec[0] if sharding.spec else None)
+    split = PartitionSpec(sharding.spec[0]) if any(sharding.spec[:1]) else PartitionSpec()
     if sharding.mesh.explicit_axes:
         mapped = jax.sharding.reshard(mapped, jax.NamedSharding(sharding.mesh, split))
     return jax.shard_map(

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, SupportsIndex, TypeAlias, TypeGuard
+from typing import Any, SupportsIndex, TypeAlias, TypeGuard, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ import numpy as np
 Array: TypeAlias = np.ndarray | jax.Array
 ArrayLike: TypeAlias = Array | np.generic | int | float | list[Any] | tuple[Any, ...]
 PyTree: TypeAlias = Any
+
+T = TypeVar("T")
 
 INT32_MAX = 2**31 - 1
 
@@ -37,7 +39,14 @@ def namespace(values: Iterable[object]) -> ModuleType:
 
 
 def as_array(value: object) -> Array:
-    return value if isinstance(value, jax.Array) else np.asarray(value)
+    return value if isinstance(value, jax.Array) else in_native_order(np.asarray(value))
+
+
+def in_native_order(leaf: T) -> T:
+    """`leaf`, unless it is an array in the other byte order, which compiled code would misread."""
+    if isinstance(leaf, np.ndarray) and not leaf.dtype.isnative:
+        return cast(T, leaf.astype(leaf.dtype.newbyteorder("=")))
+    return leaf
 
 
 def as_count(value: SupportsIndex, what: str, least: int = 0) -> int:
@@ -83,24 +92,6 @@ def outside(array: Array, dtype: np.dtype) -> int | None:
             if not limits.min <= value <= limits.max:
                 return value
     return None
-
-
-def check_transfer(array: object, what: str) -> None:
-    """Refuse a host array that JAX would wrap on its way to a device."""
-    if isinstance(array, np.ndarray) and array.dtype.kind in "iu":
-        dtype = np.dtype(jax.dtypes.canonicalize_dtype(array.dtype))
-        if dtype != array.dtype and (value := outside(array, dtype)) is not None:
-            raise ValueError(
-                f"{what} holds {value}, and JAX stores {array.dtype} as {dtype}, where it would "
-                "wrap. Drop or renumber this leaf, or turn on jax_enable_x64."
-            )
-
-
-def transferable(tree: PyTree, prefix: str) -> PyTree:
-    """`tree`, once `check_transfer` passes for each leaf. Messages put `prefix` before its path."""
-    for path, leaf in jax.tree_util.tree_leaves_with_path(tree):
-        check_transfer(leaf, prefix + jax.tree_util.keystr(path))
-    return tree
 
 
 def read_only(array: Array) -> Array:
@@ -154,7 +145,27 @@ def gather(values: Array, rows: Array) -> Array:
     xp = namespace([values, rows])
     if values.shape[0] == 0:
         return xp.zeros(rows.shape + values.shape[1:], values.dtype)
+    if xp is jnp and is_narrow_float(values.dtype):
+        return _gather_narrow_floats(values, rows)
     return xp.asarray(values).take(rows, axis=0, mode="clip")
+
+
+def is_narrow_float(dtype: np.dtype) -> bool:
+    """Whether sums in `dtype` need more bits: one in bfloat16 stalls at 256."""
+    return jnp.issubdtype(dtype, np.floating) and dtype.itemsize < 4
+
+
+@jax.custom_jvp
+def _gather_narrow_floats(values: Array, rows: Array) -> jax.Array:
+    """A gather whose gradient, a sum over the copies of each row, is added up in float32."""
+    return jnp.take(values, rows, axis=0, mode="clip")
+
+
+@_gather_narrow_floats.defjvp
+def _gather_tangents(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Any, Any]:
+    values, rows = primals
+    wide = jnp.take(tangents[0].astype(np.float32), rows, axis=0, mode="clip")
+    return _gather_narrow_floats(values, rows), wide.astype(values.dtype)
 
 
 def count_ids(ids: Array, length: int) -> Array:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import jax
 import numpy as np
 
-from .arrays import Array, check_transfer, is_traced, namespace
+from .arrays import Array, is_traced, namespace
 from .form import GLOBALS
 from .graph import Graph, check_graph, graph_of
-from .spec import Spec, empty_table, merge, spec, table_spec
+from .spec import Spec, binding_spec, empty_table, is_default_float, merge_specs
 from .table import Table, head, lower, on_host, rebase
+from .transfer import check_transfer
 from .validate import check_compounds, check_indices, check_sizes
 
 
@@ -64,11 +65,7 @@ def concatenate(graphs: Sequence[Graph], function: str, first: int = 0) -> Table
             parts.append(rebase(part, local=True))
         except (TypeError, ValueError) as error:
             raise type(error)(f"graph {position}: {error}") from None
-    table = join(parts)
-    if table is None:  # Only now is it worth describing each graph.
-        blank = empty_table(common_spec(graphs, first), guess=True)
-        table = join([adopt(part, blank) for part in parts])
-        assert table is not None, "the specs merged"
+    table = join(parts, first)
     if not is_traced(*table.sizes.values()):
         _check(table, parts, first)
     return table
@@ -115,25 +112,35 @@ def _join_singles(graphs: Sequence[Graph]) -> Table | None:
     return Table(form, sizes, columns, [], True)
 
 
-def join(parts: Sequence[Table]) -> Table | None:
-    """Concatenate local tables, or return `None` if forms, dtypes or trailing shapes differ."""
+def join(parts: Sequence[Table], first: int = 0) -> Table:
+    """Concatenate local tables. If their schemas differ, the error numbers them from `first`."""
+    if not _are_alike(parts):  # Only now is it worth describing each one.
+        common = merge_specs(map(binding_spec, parts), first)
+        blank = _blank_table(common, parts)
+        parts = [adopt(part, blank) for part in parts]
     form = parts[0].form
-    if any(part.form is not form and part.form != form for part in parts):
-        return None
-    columns = []
-    for column, arrays in zip(
-        form.columns, zip(*[p.columns for p in parts], strict=True), strict=True
-    ):
-        if len({(array.dtype, array.shape[1:]) for array in arrays}) > 1:
-            return None
-        columns.append(_concatenate(arrays, column.label))
+    columns = [
+        _concatenate([part.columns[i] for part in parts], column.label)
+        for i, column in enumerate(form.columns)
+    ]
     widths = []
     for arrays in zip(*[part.widths for part in parts], strict=True):
-        if len({tuple(np.asarray(w).tolist()) for w in arrays if not is_traced(w)}) > 1:
-            return None
         widths.append(namespace(arrays).stack(arrays).max(axis=0))
     sizes = {axis: _concatenate([part.sizes[axis] for part in parts], axis) for axis in form.axes}
     return Table(form, sizes, columns, widths, True)
+
+
+def _are_alike(parts: Sequence[Table]) -> bool:
+    form = parts[0].form
+    if any(part.form is not form and part.form != form for part in parts):
+        return False
+    for arrays in zip(*[part.columns for part in parts], strict=True):
+        if len({(array.dtype, array.shape[1:]) for array in arrays}) > 1:
+            return False
+    for arrays in zip(*[part.widths for part in parts], strict=True):
+        if len({tuple(np.asarray(w).tolist()) for w in arrays if not is_traced(w)}) > 1:
+            return False
+    return True
 
 
 def _concatenate(arrays: Sequence[Array], label: str) -> Array:
@@ -144,23 +151,26 @@ def _concatenate(arrays: Sequence[Array], label: str) -> Array:
     return xp.concatenate(arrays)
 
 
-def common_spec(graphs: Sequence[Graph], first: int, like: Spec | None = None) -> Spec:
-    """The merged spec of `graphs`. An error names the graph that disagrees."""
-    known, source = like, "the schema so far"
-    for position, graph in enumerate(graphs, first):
-        own = spec(graph)
-        merged = own if known is None else merge(known, own, source, f"graph {position}")
-        if merged != known and like is None:
-            source = f"graph {position}" if merged == own else "the graphs before it"
-        known = merged
-    assert known is not None, "callers refuse an empty sequence"
-    return known
+def _blank_table(common: Spec, parts: Sequence[Table]) -> Table:
+    """A table of no graphs. A column that is empty in all `parts` takes the first chosen dtype."""
+    blank = empty_table(common, guess=True)
+    columns = list(blank.columns)
+    for field, leaf in zip(blank.form.fields, common.leaves.values(), strict=True):
+        if leaf.dtype is None:
+            at = field.columns[-1]
+            empties = [part.columns[at] for part in parts]
+            chosen = next((array for array in empties if not is_default_float(array)), empties[0])
+            columns[at] = columns[at].astype(chosen.dtype)
+    return blank._replace(columns=columns)
 
 
 def adopt(table: Table, like: Table) -> Table:
-    """Give each column that is an empty vector the dtype and trailing shape it has in `like`."""
-    pairs = zip(table.columns, like.columns, strict=True)
-    return table._replace(columns=[b[:0] if a.shape == (0,) else a for a, b in pairs])
+    """Give each empty column the dtype and trailing shape that it has in `like`."""
+    columns = [
+        own if own.size else np.zeros((len(own), *model.shape[1:]), model.dtype)
+        for own, model in zip(table.columns, like.columns, strict=True)
+    ]
+    return table._replace(columns=columns)
 
 
 def _check(table: Table, parts: Sequence[Table], first: int) -> None:
@@ -192,24 +202,38 @@ def _check(table: Table, parts: Sequence[Table], first: int) -> None:
 
 
 class Joiner:
-    """Joins the successive chunks of a stream of host graphs, and holds them to one schema."""
+    """Joins the successive chunks of a stream of host graphs, and holds them to one schema.
+
+    A chunk that is refused changes nothing.
+
+    Attributes:
+        blank: A table of no graphs, with the dtypes and shapes that are known so far. It is
+            `None` until there is a schema.
+    """
 
     def __init__(self, function: str, like: Spec | None = None) -> None:
-        self.function = function
-        self.spec = like
-        self.count = 0
+        self._function, self._count = function, 0
+        self._binding = like
+        self.blank = None if like is None else empty_table(like, guess=True)
 
     def __call__(self, graphs: Sequence[Graph]) -> Table:
-        for position, graph in enumerate(graphs, self.count):
+        for position, graph in enumerate(graphs, self._count):
             if isinstance(graph, Graph) and graph.is_padded and np.any(graph.overflow):
                 raise ValueError(f"graph {position} has overflowed, so its data is lost")
-        table = on_host(concatenate(graphs, self.function, self.count))
-        if self.spec != table_spec(table):
-            rowless = any(column.shape == (0,) for column in table.columns)
-            if self.spec is None and not rowless:
-                self.spec = table_spec(table)
-            else:
-                self.spec = common_spec(graphs, self.count, self.spec)
-                table = adopt(table, empty_table(self.spec, guess=True))
-        self.count += len(graphs)
-        return table
+        table = on_host(concatenate(graphs, self._function, self._count))
+        binding = binding_spec(table)
+        if self._binding is not None and binding != self._binding:
+            if self._binding.is_compatible(binding):
+                binding = self._binding.merge(binding)
+            else:  # This raises, and names the graph.
+                each = (binding_spec(real_table(graph)) for graph in graphs)
+                binding = merge_specs(each, self._count, self._binding)
+        self.blank = _blank_table(binding, [table] if self.blank is None else [self.blank, table])
+        self._binding = binding
+        self._count += len(graphs)
+        return adopt(table, self.blank)
+
+    def rejoin(self, tables: Sequence[Table]) -> Table:
+        """Join tables that this has returned, some perhaps before the schema was fully known."""
+        assert self.blank is not None, "the tables came from here"
+        return join([adopt(table, self.blank) for table in tables])

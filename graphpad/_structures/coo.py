@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,12 +16,14 @@ from .arrays import (
     count_ids,
     describe,
     gather,
+    is_narrow_float,
     is_traced,
     namespace,
     splits_of,
 )
 from .frozen import Node
 from .ragged import Ragged
+from .transfer import check_transfer, to_jax
 
 if TYPE_CHECKING:
     from jax.experimental.sparse import BCOO
@@ -66,14 +69,25 @@ class Coo(Node):
 
     @classmethod
     def from_bcoo(cls, array: "BCOO") -> "Coo":
-        """Convert JAX's `BCOO`. Its out-of-range padding entries become zeros at the origin."""
+        """Convert JAX's `BCOO`. Its padding entries, which lie out of range, are left out.
+
+        Traced entries cannot be left out. Each becomes a zero at the coordinates of a real entry,
+        or at the origin if there is none.
+        """
         if array.n_batch or array.n_dense:
             array = array.update_layout(n_batch=0, n_dense=0)
         indices = as_int32(array.indices, "the indices of a BCOO")
         shape = as_int32(array.shape, "the shape of a BCOO")
+        values = to_jax(array.data, "the data of this BCOO")
+        if not is_traced(indices):
+            real = np.flatnonzero(np.all(np.asarray(indices) < shape[None], axis=1))
+            return cls(jnp.asarray(indices)[real], values[real], shape)
         inside = jnp.all(indices < shape[None], axis=1)
-        values = jnp.where(inside, array.data, jnp.zeros_like(array.data))
-        return cls(jnp.where(inside[:, None], indices, 0), values, shape)
+        stand_in = jnp.where(inside[:, None], indices, 0)
+        if len(indices):
+            stand_in = stand_in[inside.argmax(keepdims=True)]
+        values = jnp.where(inside, values, jnp.zeros_like(values))
+        return cls(jnp.where(inside[:, None], indices, stand_in), values, shape)
 
     @classmethod
     def stack(cls, arrays: Sequence["Coo"]) -> "Coo":
@@ -89,6 +103,9 @@ class Coo(Node):
             if kind != kinds[0]:
                 raise ValueError(f"array {position} has {kind}, but array 0 has {kinds[0]}")
         xp = namespace(x for a in arrays for x in (a.indices, a.values, a.dense_shape))
+        if xp is jnp:
+            for position, array in enumerate(arrays):
+                check_transfer(array.values, f"array {position}")
         leading = np.repeat(np.arange(len(arrays), dtype=np.int32), [len(a.values) for a in arrays])
         shapes = xp.stack([a.dense_shape for a in arrays])
         shape = xp.concatenate([np.array([len(arrays)], np.int32), shapes.max(axis=0)])
@@ -107,15 +124,19 @@ class Coo(Node):
         """
         shape = self._static_shape(shape)
         at = tuple(self.indices.T)
-        if namespace([self.indices, self.values]) is np:
-            dense, stored = np.zeros(shape, self.values.dtype), np.zeros(shape, bool)
-            np.add.at(dense, at, self.values)
+        values = self._values_beside_indices()
+        dtype = values.dtype
+        if is_narrow_float(dtype):
+            values = values.astype(np.float32)
+        if isinstance(values, np.ndarray):
+            dense, stored = np.zeros(shape, values.dtype), np.zeros(shape, bool)
+            np.add.at(dense, at, values)
             stored[at] = True
-            return dense, stored
+            return dense.astype(dtype, copy=False), stored
         ok = self._inside(shape)
-        values = jnp.where(ok, self.values, jnp.zeros_like(self.values))
+        values = jnp.where(ok, values, jnp.zeros_like(values))
         return (
-            jnp.zeros(shape, values.dtype).at[at].add(values, mode="drop"),
+            jnp.zeros(shape, values.dtype).at[at].add(values, mode="drop").astype(dtype),
             jnp.zeros(shape, bool).at[at].set(ok, mode="drop"),
         )
 
@@ -124,7 +145,8 @@ class Coo(Node):
         from jax.experimental.sparse import BCOO  # slow to import, and rarely needed
 
         shape = self._static_shape(shape)
-        values = jnp.where(self._inside(shape), self.values, jnp.zeros_like(self.values))
+        values = to_jax(self.values, "this Coo")
+        values = jnp.where(self._inside(shape), values, jnp.zeros_like(values))
         return BCOO((values, jnp.asarray(self.indices)), shape=shape)
 
     def to_ragged(self, *, num_rows: int | None = None) -> Ragged:
@@ -155,8 +177,14 @@ class Coo(Node):
             splits.append(splits_of(lengths))
             parents, rows = splits[-1][parents] + indices[:, axis], int(lengths.sum())
         splits.append(splits_of(count_ids(parents, rows)))
-        xp = namespace([self.indices, self.values])
-        return Ragged(gather(self.values, order), [xp.asarray(s) for s in splits])
+        values = self._values_beside_indices()
+        return Ragged(gather(values, order), [namespace([values]).asarray(s) for s in splits])
+
+    def _values_beside_indices(self) -> Array:
+        """The values, moved to JAX if the indices are there."""
+        if isinstance(self.indices, jax.Array):
+            return to_jax(self.values, "this Coo")
+        return self.values
 
     def _static_shape(self, shape: Sequence[int] | None) -> tuple[int, ...]:
         if shape is None:

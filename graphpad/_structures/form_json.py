@@ -41,7 +41,7 @@ def _encode(tree: Any, label: str) -> Any:
         items = [[key, _encode(child, f"{label}/{key}")] for key, child in tree.items()]
         return {"kind": "dict", "items": items}
     raise TypeError(
-        f'"{label}" is a {type(tree).__name__}, which a store could not give back without pickle; '
+        f'"{label}" is a {type(tree).__name__}, which could not be restored without pickle; '
         "use lists, tuples, and dicts with string or integer keys"
     )
 

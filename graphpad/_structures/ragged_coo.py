@@ -9,19 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import (
-    Array,
-    ArrayLike,
-    as_count,
-    as_int32,
-    check_transfer,
-    describe,
-    namespace,
-    owners_of,
-    repeat,
-)
+from .arrays import Array, ArrayLike, as_count, as_int32, describe, namespace, owners_of, repeat
 from .coo import Coo
 from .ragged import Ragged, raise_bad_splits
+from .transfer import check_transfer
 
 Shape: TypeAlias = tuple[int | None, ...]
 

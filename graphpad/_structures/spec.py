@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, get_args
 
@@ -17,7 +17,7 @@ from .frozen import Frozen
 from .graph import Graph, check_graph
 from .index import Index
 from .ragged import Ragged
-from .table import Table, head, lift
+from .table import Table, lift, lower
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,7 @@ class LeafSpec:
         if (self.kind == "ragged") != (self.levels > 0):
             raise ValueError("a ragged leaf, and only a ragged leaf, has one or more `levels`")
         if self.dtype is not None and not jax.dtypes.issubdtype(self.dtype, jax.dtypes.extended):
-            object.__setattr__(self, "dtype", np.dtype(self.dtype))
+            object.__setattr__(self, "dtype", np.dtype(self.dtype).newbyteorder("="))
         if self.shape is not None:
             shape = tuple(n if n is None else as_count(n, "a dimension") for n in self.shape)
             object.__setattr__(self, "shape", shape)
@@ -171,7 +171,43 @@ def spec(x: Any) -> Any:
 
 
 def table_spec(table: Table) -> Spec:
-    return _graph_spec(lift(head(table, 0), dict.fromkeys(table.form.axes, 0)), exact=True)
+    """The spec of a table's columns as they are, empty ones included."""
+    leaves, widths = [], iter(table.widths)
+    for field in table.form.fields:
+        values = table.columns[field.columns[-1]]
+        if field.kind == "index":  # A dataset keeps them narrower, but every graph has int32.
+            into = table.form.columns[field.columns[0]].into
+            leaves.append(LeafSpec("index", np.int32, values.shape[1:], into=into))
+        elif field.kind == "sparse":
+            width = next(widths)
+            shape = [None] * len(width) if is_traced(width) else np.asarray(width).tolist()
+            leaves.append(LeafSpec("sparse", values.dtype, tuple(shape)))
+        else:
+            levels = len(field.columns) - 1
+            leaves.append(LeafSpec(field.kind, values.dtype, values.shape[1:], levels=levels))
+    return Spec._unchecked(_form=table.form, _leaves=tuple(leaves))
+
+
+def binding_spec(table: Table) -> Spec:
+    """What a table demands of those that it joins.
+
+    An empty column demands no dtype, and an empty vector, such as `np.array([])`, no shape either.
+    """
+    leaves = []
+    for field, leaf in zip(table.form.fields, table_spec(table)._leaves, strict=True):
+        values = table.columns[field.columns[-1]]
+        if values.size == 0 and field.kind != "index":
+            leaf = dataclasses.replace(leaf, dtype=None)
+        if values.shape == (0,) and field.kind != "sparse":
+            leaf = dataclasses.replace(leaf, shape=None)
+        leaves.append(leaf)
+    return Spec._unchecked(_form=table.form, _leaves=tuple(leaves))
+
+
+def is_default_float(array: Array) -> bool:
+    """Whether `array` has the dtype that an empty list gets, which nobody need have chosen."""
+    default = np.float64 if isinstance(array, np.ndarray) else jax.numpy.result_type(float)
+    return array.dtype == default
 
 
 def _graph_spec(graph: Graph, exact: bool) -> Spec:
@@ -192,8 +228,7 @@ def _leaf_spec(leaf: Any, lead: int, exact: bool) -> LeafSpec:
     values = leaf.values if isinstance(leaf, (Index, Ragged, Coo)) else leaf
     dtype, shape = values.dtype, values.shape[lead + 1 :]
     if values.shape == (0,) and not exact:
-        default = np.float64 if isinstance(values, np.ndarray) else jax.numpy.result_type(float)
-        dtype, shape = None if dtype == default else dtype, None
+        dtype, shape = None if is_default_float(values) else dtype, None
     if isinstance(leaf, Index):
         return LeafSpec("index", dtype, shape, into=leaf.into)
     if isinstance(leaf, Ragged):
@@ -214,6 +249,18 @@ def merge(a: Spec, b: Spec, name_a: str, name_b: str) -> Spec:
         raise ValueError(message)
     leaves = tuple(x.merge(y) for x, y in zip(a._leaves, b._leaves, strict=True))
     return Spec._unchecked(_form=a._form, _leaves=leaves)
+
+
+def merge_specs(specs: Iterable[Spec], first: int = 0, like: Spec | None = None) -> Spec:
+    """Merge the specs of graphs numbered from `first`. An error names the graph that disagrees."""
+    known, source = like, "the schema so far"
+    for position, own in enumerate(specs, first):
+        merged = own if known is None else merge(known, own, source, f"graph {position}")
+        if merged != known and like is None:
+            source = f"graph {position}" if merged == own else "the graphs before it"
+        known = merged
+    assert known is not None, "callers refuse an empty sequence"
+    return known
 
 
 def difference(a: Spec, b: Spec, name_a: str, name_b: str) -> str | None:
@@ -282,7 +329,7 @@ def conform(graph: Graph, spec: Spec) -> Graph:
         elif sets[name].num_rows == 0 and sets[name].features is None:
             sets[name] = sets[name]._with(name, features=rows.features)
     result = graph.replace(sets=sets)
-    merge(spec, _graph_spec(result, exact=False), "the spec", "the graph")
+    merge(spec, binding_spec(lower(result)), "the spec", "the graph")
     return result
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from .arrays import (
     INT32_MAX,
     Array,
-    check_transfer,
     count_ids,
     expand,
     gather,
+    in_native_order,
     namespace,
     owners_of,
     repeat,
@@ -22,6 +22,7 @@ from .arrays import (
 from .form import GLOBALS, Field, Form
 from .graph import Graph, graph_of
 from .sets import row_marker
+from .transfer import check_transfer
 
 _ONE = np.ones(1, np.int32)
 _ONE.flags.writeable = False
@@ -213,7 +214,8 @@ def starts_of_table(table: Table) -> dict[str, Array]:
 
 
 def on_host(table: Table) -> Table:
-    columns, widths = ([np.asarray(a) for a in part] for part in (table.columns, table.widths))
+    columns = [in_native_order(np.asarray(column)) for column in table.columns]
+    widths = [np.asarray(width) for width in table.widths]
     return table._replace(sizes=_concrete(table.sizes), columns=columns, widths=widths)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .arrays import as_int32, describe, expand, is_traced, starts_of
+from .arrays import as_array, as_int32, describe, expand, is_traced, starts_of
 from .coo import check_bounds
 from .form import GLOBALS, Field
 from .graph import Graph, check_graph, graph_of
@@ -44,7 +44,7 @@ def to_host(graph: Graph, function: str) -> Graph:
         raise TypeError(
             f"{function} needs concrete arrays, so it cannot run under jit, vmap or grad"
         )
-    graph = graph_of(graph._form, map(np.asarray, jax.device_get(graph._leaves)))
+    graph = graph_of(graph._form, (as_array(np.asarray(x)) for x in jax.device_get(graph._leaves)))
     if np.any(graph.overflow):
         raise ValueError(
             "this graph has overflowed: traced data did not fit the budget, so it is all "

@@ -9,7 +9,7 @@ from .._loading.dataset import Dataset, checked_splits
 from .._structures.arrays import ArrayLike
 from .._structures.concat import Joiner, snapshot
 from .._structures.graph import Graph, check_graph
-from .._structures.spec import Spec, empty_table, spec
+from .._structures.spec import Spec, spec
 from ._files import PathLike
 
 _BUFFER_GRAPHS, _BUFFER_BYTES = 4096, 32 << 20
@@ -70,9 +70,9 @@ class StoreWriter:
         with self._abandoning_on_error():
             self._flush()
             self._open = False
-            if self._joiner.spec is None:
+            if self._joiner.blank is None:
                 raise ValueError("no graph was appended, so the schema is unknown; pass like=")
-            self._writer.append(empty_table(self._joiner.spec, guess=True))
+            self._writer.append(self._joiner.blank)
             self._writer.commit(checked_splits(self.splits, self._writer.num_graphs))
             self._stored = True
 

@@ -9,7 +9,7 @@ from helpers import python_env
 
 SCRIPT = """
 import json, sys
-import jax
+import jax, numpy as np
 
 port, rank, processes = map(int, sys.argv[1:])
 jax.config.update("jax_platforms", "cpu")
@@ -36,19 +36,32 @@ def step(total, batch):
     return total * 0.5 + gp.masked_mean(pooled, gp.mask(batch)), pooled
 
 data = numbered([3] * 15, [2] * 15)  # five batches of three
+awkward = {"label": np.float32([np.nan] * 15), "weight": np.arange(15) / 7}
+data = gp.Dataset(data.graph.replace(globals=awkward))
 mesh = jax.sharding.Mesh(jax.devices(), ("data",))
 sharding = jax.NamedSharding(mesh, jax.P("data"))
 loader = gp.Loader(data, gp.Budget(5, nodes=10, edges=8), seed=0, sharding=sharding)
+own = gp.Loader(data, gp.Budget(5, nodes=10, edges=8), sharding=jax.NamedSharding(mesh, jax.P()),
+                fill={"globals": {"label": np.nan}})
 total, outputs = 0.0, []
 for batch in loader.epoch(0):
     total, pooled = jax.jit(step)(total, batch)
     outputs.append(pooled)
 scanned, stacked = loader.scan(step, 0.0, 0)
+own_graphs = sorted(gathered)
+
+def add_weights(state, batch):
+    return {**state, "sum": state["sum"] + batch.globals["weight"].sum()}, None
+
+state = {"sum": np.float64(0.1), "best": np.nan, "key": jax.random.key(0)}
+weights = [float(own.scan(add_weights, state, 0)[0]["sum"])]
+weights += [0.1 + sum(float(np.asarray(b.globals["weight"]).sum()) for b in own)]
 print("RESULT", json.dumps({
+    "weights": weights,
     "steps": len(outputs),
     "totals": [float(total), float(scanned)],
     "pooled": [gp.collect(x, loader.plan(0), data).tolist() for x in (outputs, stacked)],
-    "gathered": sorted(gathered),
+    "gathered": own_graphs,
 }))
 """
 
@@ -84,4 +97,5 @@ def test_two_processes_get_the_result_of_one():
     for host in hosts:
         assert (host["steps"], host["pooled"]) == (2, single["pooled"])
         np.testing.assert_allclose(host["totals"], single["totals"][0], rtol=1e-6)
+        np.testing.assert_allclose(host["weights"], [15.1, 15.1], rtol=1e-6)
     assert sorted(hosts[0]["gathered"] + hosts[1]["gathered"]) == list(range(15))

@@ -146,3 +146,26 @@ def test_the_position_after_a_scan_is_the_start_of_the_next_epoch():
     assert resumed.restore(loader.position()) == (4, 0)
     assert_same(list(resumed), list(loader.epoch(4)))
     assert_same(list(loader), list(loader.epoch(0)))  # A scan does not move the `for` loop.
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+@pytest.mark.parametrize(
+    ("spec", "shards"), [(P(), None), (P(), 2), (P(None), None), (P("data", None), None)]
+)
+def test_every_way_of_writing_a_sharding(kind, spec, shards):
+    sharding = jax.NamedSharding(mesh_of(kind), spec)
+    loader = gp.Loader(DATA, BUDGET, seed=0, shards=shards, sharding=sharding)
+    assert_same(loader.scan(lambda s, batch: (s, batch), None, 0)[1], stacked(loader.epoch(0)))
+
+
+def test_a_scan_follows_64_bit_mode():
+    data = gp.Dataset(numbered([1]).graph.replace(globals=np.array([1 + 1e-12])))
+    loader = gp.Loader(data, BUDGET)
+
+    def label():
+        return np.asarray(loader.scan(lambda s, batch: (s, batch.globals), None, 0)[1])[0, :1]
+
+    assert_same(label(), np.float32([1]))
+    with jax.enable_x64():
+        assert_same(label(), np.float64([1 + 1e-12]))
+    assert_same(label(), np.float32([1]))

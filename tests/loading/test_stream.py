@@ -103,3 +103,27 @@ def test_a_seed_shuffles_arrival_order_within_the_lookahead():
     for first in range(0, 150, 30):
         window = order(0)[first : first + 30]
         assert window != sorted(window) == list(range(first, first + 30))
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (sized(99), "graph 40 does not fit alone"),
+        (sized(1, 1).replace(senders=[5]), "graph 40: .* holds the index 5"),
+        (sized(1).replace(nodes=None), "graph 40 lacks"),
+        ("text", "graph 40: pack needs a Graph"),
+        (None, "the source failed"),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"lookahead": 20}, {"seed": 0, "shards": 2}])
+def test_an_error_comes_after_the_graphs_ahead_of_it(bad, message, options):
+    def graphs():
+        yield from (sized(1 + i % 9, 1, seed=i) for i in range(40))
+        if bad is None:
+            raise OSError("the source failed")
+        yield from (bad, sized(1), sized(1).replace(edges=None))
+
+    batches = []
+    with pytest.raises((OSError, TypeError, ValueError), match=message):
+        batches.extend(gp.pack(graphs(), BUDGET, **options))
+    assert sorted(real_ids(batches)) == list(range(40))

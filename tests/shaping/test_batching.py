@@ -435,3 +435,43 @@ def test_one_trace_for_all_sizes():
     chex.clear_trace_counter()
     step = jax.jit(chex.assert_max_traces(lambda g: gp.pad(g, BUDGET).num_real, n=1))
     assert [int(step(gp.batch([sized(2, n)] * n, BUDGET))) for n in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "empty", [np.zeros((0, 3)), np.zeros((0, 3), np.float32), np.zeros(0, np.float32)]
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_empty_leaf_does_not_decide_the_dtype(tmp_path, empty, order):
+    def graph(values):
+        count = len(values)
+        ragged = gp.Ragged(values, [[0, count]])
+        sparse = gp.Coo([[0]] * count, values.reshape(-1)[:count], [1])
+        return edges([0] * count, [0] * count, 1, edges=values, nodes=(ragged, sparse))
+
+    full, blank = graph(np.ones((2, 3), np.int32)), graph(np.ones((0, 3), np.int32))
+    graphs, expected = [full, graph(empty)][::order], gp.batch([full, blank][::order])
+    budget = gp.find_budget(gp.Dataset(expected), 2)
+    with gp.io.StoreWriter(tmp_path) as writer:
+        writer.extend(graphs)
+    for joined in (
+        gp.batch(graphs),
+        jax.jit(gp.batch)(graphs),
+        gp.batch([gp.conform(g, gp.spec(full)) for g in graphs]),
+        gp.Dataset.from_graphs(graphs).graph,
+        gp.Dataset.open(tmp_path).graph,
+        gp.unpad(*gp.pack(graphs, budget, lookahead=1)),
+    ):
+        assert_same(joined, expected)
+
+
+def test_an_empty_leaf_gives_way_across_chunks_and_keeps_its_dtype_alone(tmp_path):
+    empty = edges([], [], 1, edges=np.zeros((0, 3), np.float32))
+    full = edges([0], [0], 1, edges=np.ones((1, 3), np.int8))
+    unknown = edges([], [], 1, edges=[])
+    for graphs, like in (([empty] * 5000 + [full], full), ([unknown] * 5000 + [empty], empty)):
+        with gp.io.StoreWriter(tmp_path) as writer:
+            writer.extend(graphs)
+        for data in (gp.Dataset.from_graphs(graphs), gp.Dataset.open(tmp_path)):
+            assert_same(data.graph.edges, like.edges)
+    with pytest.raises(ValueError, match="trailing shapes differ"):
+        gp.batch([full, edges([], [], 1, edges=np.zeros((0, 2)))])

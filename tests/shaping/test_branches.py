@@ -95,3 +95,44 @@ def test_a_buckets_fill_is_for_the_input():
         model, gp.pad(sized(3, 2), BUDGET), BUDGET.ladder(2), fill={"nodes": 5}
     )
     assert (last.tolist(), out.nodes["h"].shape) == ([5, 5], (16, 2))
+
+
+@pytest.mark.parametrize("pred", [True, False])
+@pytest.mark.parametrize(
+    ("wide", "operand"),
+    [
+        (lambda x: x.astype(np.float64), X),
+        (lambda x: np.zeros(2), X),
+        (lambda x: x, np.zeros(2)),
+    ],
+)
+def test_a_host_dtype_does_not_follow_the_predicate(pred, wide, operand):
+    with pytest.raises(TypeError, match=r"true_fn has float32\[2\], and false_fn has float64\[2\]"):
+        gp.cond(pred, lambda x: x.astype(np.float32), wide, operand)
+
+
+def test_host_branches_differ_in_a_graphs_integers():
+    def wide(graph):
+        return graph.replace(edges=graph.edges.astype(np.int64))
+
+    with pytest.raises(TypeError, match=r"branches\[0\] and branches\[2\] differ at \['edges'\]"):
+        gp.switch(0, [lambda g: g, lambda g: g, wide], sized(2, 1), budget=BUDGET)
+
+
+@pytest.mark.parametrize("pred", [True, False])
+def test_host_branches_that_agree_are_not_refused(pred):
+    assert gp.cond(pred, lambda x: x, lambda x: jnp.zeros(2), X).dtype == np.float32
+    assert gp.cond(pred, lambda x: x, lambda x: x + 1, np.zeros(2)).dtype == np.float64
+    assert gp.cond(pred, lambda x: x.sum(), lambda x: 0.0, X) == 0
+    assert gp.cond(pred, lambda x: None, lambda x: None, X) is None
+
+
+def test_the_other_host_branch_is_only_traced():
+    concrete = []
+
+    def other(x):
+        concrete.append(isinstance(x, np.ndarray))
+        return 1 / x
+
+    gp.cond(True, lambda x: x, other, X)
+    assert set(concrete) == {False}

@@ -185,3 +185,46 @@ def test_too_few_slots_never_truncate():
     view = jax.jit(lambda g: gp.to_dense(g, "nodes", g.nodes, 3))(GRAPH)
     assert view.overflow
     assert not view.mask.any()
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
+def test_backward_sums_are_as_wide_as_forward_ones(dtype):
+    rows = 4096  # A sum of ones stalls at 256 in bfloat16, and at 2,048 in float16.
+    graph = gp.Graph.from_edges([], [], rows)
+    one = gp.Graph.from_edges([], [], 1, nodes=np.ones(1, dtype))
+    budget = gp.Budget(rows + 1, nodes=rows + 1, edges=0)
+
+    def taken(values):
+        data = jax.tree.map(lambda x: values if x.dtype == dtype else x, gp.Dataset(one))
+        return gp.take(data, jnp.zeros(rows, np.int32), budget).nodes
+
+    def filled(values):
+        return gp.pad(one, budget, fill={"nodes": values[0]}).nodes
+
+    for copy in (lambda values: gp.broadcast(graph, "nodes", values), taken, filled):
+        grad = jax.jit(jax.grad(lambda values, copy=copy: copy(values).sum()))(jnp.ones(1, dtype))
+        assert_same(grad, np.array([rows], dtype))
+    for reduce in ("max", "min", "mean"):  # Rows that tie share the gradient.
+        grad = jax.grad(lambda x, r=reduce: gp.pool(graph, "nodes", x, r)[0])(jnp.ones(rows, dtype))
+        assert_same(grad, np.full(rows, 1 / rows, dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+@pytest.mark.parametrize(
+    ("operation", "shape"),
+    [
+        (lambda g, x: gp.broadcast(g, "nodes", x), (6, 2)),
+        (lambda g, x: gp.to_dense(g, "nodes", x, 4).values, (12, 2)),
+        (lambda g, x: gp.from_dense(g, "nodes", x), (6, 4, 2)),
+        (lambda g, x: gp.pool(g, "nodes", x, "max"), (12, 2)),
+    ],
+    ids=["broadcast", "to_dense", "from_dense", "pool"],
+)
+def test_vmap_over_an_explicit_mesh_with_shared_values(operation, shape, dtype):
+    shards = [gp.pad(sized(n, 3), BUDGET) for n in (1, 2, 3, 4)]
+    placed = jax.device_put(gp.stack(shards), jax.NamedSharding(mesh_of("Explicit"), P("data")))
+    values = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+    mapped = jax.vmap(operation, (0, None))
+    assert_same(jax.jit(mapped)(placed, values), np.stack([operation(g, values) for g in shards]))
+    grad = jax.jit(jax.grad(lambda x, graph: mapped(graph, x).sum()))
+    assert_same(grad(values, placed), grad(values, gp.stack(shards)))

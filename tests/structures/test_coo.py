@@ -61,3 +61,18 @@ def test_stack_takes_the_largest_shape():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         gp.Coo(*arguments)
+
+
+def test_a_bcoos_padding_entries_are_not_stored(lenient):
+    padded = BCOO.fromdense(DENSE, nse=5)
+    assert gp.Coo.from_bcoo(padded).to_ragged().to_list() == [[2], [], [5], []]
+    assert len(gp.Coo.from_bcoo(BCOO.fromdense(DENSE * 0, nse=2)).values) == 0
+    for array in (padded, BCOO.fromdense(DENSE, n_batch=1)):
+        for coo in (gp.Coo.from_bcoo(array), jax.jit(gp.Coo.from_bcoo)(array)):
+            assert_same(coo.to_dense(), (DENSE, DENSE != 0))
+
+
+def test_narrow_duplicates_add_up_wide():
+    coo = gp.Coo(np.zeros((1024, 1), int), np.ones(1024, jax.numpy.bfloat16), [1])
+    for dense, _ in (coo.to_dense(), jax.device_put(coo).to_dense()):
+        assert_same(dense, np.array([1024], jax.numpy.bfloat16))

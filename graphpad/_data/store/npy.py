@@ -37,14 +37,15 @@ class GrowingFile:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._crc32 = path, 0
+        self._path, self._crc32, self._is_empty = path, 0, True
         self._rows, self._row_shape, self._dtype = 0, tuple[int, ...](), np.dtype(np.int32)
 
     def append(self, array: np.ndarray) -> None:
-        if self._rows == 0:  # Until there are rows, the dtype and the shape may still change.
+        if self._is_empty:  # Until there are values, the dtype and the shape may still change.
             self._row_shape, self._dtype = array.shape[1:], array.dtype.newbyteorder("=")
             self._path.write_bytes(self._header())
         self._rows += len(array)
+        self._is_empty = self._is_empty and array.size == 0
         step = max(1, _WRITE_BYTES // max(array[:1].nbytes, 1))
         with self._path.open("ab") as file:
             for first in range(0, len(array), step):
