@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import graphpad as gp
-from graphpad._structures.arrays import owners_of
+from graphpad._core.arrays import owners_of
 
 from .data import load
 from .timing import Record, figure, race, ratio, record

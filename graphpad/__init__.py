@@ -1,40 +1,41 @@
 """Graphs of any size and schema, in batches of one fixed shape, for JAX."""
 
-from . import _legacy, _serialization, interop, io
-from ._loading.augment import add_reverse_edges, add_self_loops, add_virtual_node
-from ._loading.collect import collect
-from ._loading.dataset import Dataset
-from ._loading.find_budget import find_buckets, find_budget
-from ._loading.loader import Loader
-from ._loading.plan import Plan, plan
-from ._loading.scan import scan_epoch
-from ._loading.stream import pack
-from ._loading.take import take
-from ._shaping.batching import batch, pad, unbatch, unpad
-from ._shaping.blank import abstract_batch, empty_batch
-from ._shaping.branches import assert_same_structure, cond, run_in_bucket, switch
-from ._shaping.buckets import smallest_bucket
-from ._shaping.budget import Budget
-from ._shaping.conditions import BudgetError, assert_fits, check, fits
-from ._shaping.dense import from_dense, to_dense
-from ._shaping.masks import graph_ids, mask
-from ._shaping.segments import aggregate, broadcast, masked_mean, pool, softmax
-from ._shaping.select import select
-from ._shaping.stacking import stack, unstack
-from ._structures.coo import Coo
-from ._structures.graph import Graph
-from ._structures.index import Index
-from ._structures.ragged import Ragged
-from ._structures.ragged_coo import (
+from . import _legacy, _public_paths, _serialization, interop, io
+from ._core.coo import Coo
+from ._core.graph import Graph
+from ._core.index import Index
+from ._core.ragged import Ragged
+from ._core.ragged_coo import (
     adjacency_to_edges,
     coo_shapes,
     edges_to_adjacency,
     ragged_to_coo,
 )
-from ._structures.report import Condition, Report
-from ._structures.sets import EdgeSet, NodeSet
-from ._structures.spec import LeafSpec, Spec, conform, spec
-from ._structures.validate import validate
+from ._core.report import Condition, Report
+from ._core.sets import EdgeSet, NodeSet
+from ._core.spec import LeafSpec, Spec, conform, spec
+from ._core.stacking import stack, unstack
+from ._core.validate import validate
+from ._data.dataset import Dataset
+from ._data.transforms import add_reverse_edges, add_self_loops, add_virtual_node
+from ._loading.collect import collect
+from ._loading.loader import Loader
+from ._loading.scan import scan_epoch
+from ._loading.stream import pack
+from ._loading.take import take
+from ._ops.branches import cond, run_in_bucket, switch
+from ._ops.comparison import assert_same_structure
+from ._ops.dense import from_dense, to_dense
+from ._ops.masks import graph_ids, mask
+from ._ops.segments import aggregate, broadcast, masked_mean, pool, softmax
+from ._ops.select import select
+from ._padding.batching import batch, pad, unbatch, unpad
+from ._padding.blank import abstract_batch, empty_batch
+from ._padding.buckets import smallest_bucket
+from ._padding.budget import Budget
+from ._padding.conditions import BudgetError, assert_fits, check, fits
+from ._planning.find_budget import find_buckets, find_budget
+from ._planning.plan import Plan, plan
 
 __version__ = "0.1.0"
 
@@ -101,5 +102,6 @@ __all__ = [
     "validate",
 ]
 
+_public_paths.use_public_paths(__name__, io.__name__, interop.__name__)
 _legacy.register_old_modules(__name__)
 _serialization.register_for_export(__name__)

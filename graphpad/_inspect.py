@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from ._core.spec import spec
+from ._data.dataset import Dataset
 from ._extras import require
-from ._loading.dataset import Dataset
-from ._loading.find_budget import find_budget
-from ._loading.plan import plan
-from ._structures.spec import spec
+from ._planning.find_budget import find_budget
+from ._planning.plan import plan
 
 _QUANTILES = {"min": 0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1}
 _MOST_LISTED = 5
 
 
-def summarise(data: Dataset, batch_size: int) -> dict[str, Any]:
+def dataset_report(data: Dataset, batch_size: int) -> dict[str, Any]:
     """The schema, sizes and outliers, and a budget with the epochs that it gives. Plain JSON."""
     budget = find_budget(data, batch_size)
     epochs = {kind: plan(data, budget, seed=0, packing=kind) for kind in ("tight", "arrival")}

@@ -6,16 +6,16 @@ from typing import Any
 
 import jax
 
-from ._loading.dataset import Dataset
-from ._shaping.budget import Budget
-from ._shaping.dense import DenseView
-from ._structures.coo import Coo
-from ._structures.form import Form
-from ._structures.form_json import decode_form, encode_form
-from ._structures.graph import Graph
-from ._structures.index import Index
-from ._structures.ragged import Ragged
-from ._structures.sets import EdgeSet, NodeSet
+from ._core.coo import Coo
+from ._core.graph import Graph
+from ._core.index import Index
+from ._core.ragged import Ragged
+from ._core.schema import Schema
+from ._core.schema_json import decode_schema, encode_schema
+from ._core.sets import EdgeSet, NodeSet
+from ._data.dataset import Dataset
+from ._ops.dense import DenseView
+from ._padding.budget import Budget
 
 
 def register_for_export(package: str) -> None:
@@ -30,12 +30,12 @@ def register_for_export(package: str) -> None:
         )
 
     for cls in (Graph, Dataset):
-        register(cls, _form_to_text, lambda text: decode_form(json.loads(text)))
+        register(cls, _schema_to_text, lambda text: decode_schema(json.loads(text)))
     for node in (NodeSet, EdgeSet, Index, Ragged, Coo):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
     register(Budget, Budget.to_json, Budget.from_json)
     jax.export.register_namedtuple_serialization(DenseView, serialized_name=f"{package}.DenseView")
 
 
-def _form_to_text(form: Form) -> str:
-    return json.dumps(encode_form(form))
+def _schema_to_text(schema: Schema) -> str:
+    return json.dumps(encode_schema(schema))

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from . import __version__, _inspect
+from ._core.validate import validate
+from ._data.dataset import Dataset
 from ._data.store.reader import has_checksums
-from ._loading.dataset import Dataset
-from ._structures.validate import validate
 from .io._detect import detect, read
 
 __all__ = ["main"]
@@ -92,7 +92,7 @@ def _run(arguments: argparse.Namespace) -> str:
     if not len(data):
         raise ValueError(f"{arguments.path} holds no graphs")
     summary = {"path": arguments.path, "format": kind}
-    summary |= _inspect.summarise(data, arguments.batch_size)
+    summary |= _inspect.dataset_report(data, arguments.batch_size)
     if arguments.plot:
         _inspect.plot(data, summary, arguments.plot)
     return json.dumps(summary, indent=2) if arguments.json else _inspect.as_text(summary)

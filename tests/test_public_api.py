@@ -59,8 +59,8 @@ def test_importing_needs_no_optional_library():
 
 
 def test_imports_run_one_way():
-    layers = ["_structures", "_shaping", "_loading", "io", "interop"]
+    layers = ["_core", "_padding", "_ops", "_data", "_planning", "_loading", "io", "interop"]
     for position, layer in enumerate(layers):
-        for path in (ROOT / "graphpad" / layer).glob("*.py"):
-            used = set(re.findall(r"from \.\.(\w+)", path.read_text()))
+        for path in (ROOT / "graphpad" / layer).rglob("*.py"):
+            used = set(re.findall(r"from \.\.+(\w+)", path.read_text()))
             assert not used & {*layers[position + 1 :], "cli"}, path

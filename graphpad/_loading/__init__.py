@@ -1,1 +1,1 @@
-"""Datasets, and the planning and running of epochs."""
+"""Delivering batches, on the host and inside compiled loops."""

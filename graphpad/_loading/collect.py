@@ -1,17 +1,20 @@
 """Per-step outputs, back in dataset order."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._shaping.fill import cast
-from .._structures.arrays import PyTree, describe
-from .._structures.form import GLOBALS
-from .._structures.graph import check_name
-from .dataset import Dataset, check_dataset
-from .plan import Plan, check_plan
+from .._core.arrays import PyTree, describe, rows_of_runs, starts_of
+from .._core.graph import check_name
+from .._core.schema import GLOBALS
+from .._data.dataset import Dataset, dataset_columns
+from .._padding.fill import cast
+from .._padding.limits import limits_of
+from .._planning.plan import Plan, check_plan
+from .placement import replicated
 
 
 def collect(
@@ -32,25 +35,19 @@ def collect(
     >>> gp.collect([batch.n_node for batch in loader.epoch(0)], loader.plan(0), data)
     array([3, 1, 2, 4], dtype=int32)
     """
-    check_dataset(data, "collect")
-    check_plan(plan, data)
-    axis = GLOBALS if name is None else name
-    check_name(axis, data._table.form.axes)
+    columns = dataset_columns(data, "collect")
+    check_plan(plan, columns)
+    axis, schema = GLOBALS if name is None else name, columns.table.schema
+    check_name(axis, schema.axes)
     if isinstance(outputs, (list, Iterator)):
         steps = [jax.tree.map(_to_numpy, step) for step in outputs]
         if len(steps) != len(plan) or not steps:
             raise ValueError(f"got outputs for {len(steps)} steps, and the plan has {len(plan)}")
         outputs = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
 
-    sizes, capacity = (
-        np.asarray(data._table.sizes[axis], np.int64),
-        plan.budget._capacity(axis),
-    )
-    ids = plan.ids.reshape(int(np.prod(plan.ids.shape[:-1])), plan.budget.graphs)
-    real = ids >= 0
-    held = np.append(sizes, 0)[ids]
-    first = np.full(len(data), -1)
-    first[ids[real]] = (held.cumsum(axis=1) - held + np.arange(len(ids))[:, None] * capacity)[real]
+    sizes = columns.host_sizes()[axis].astype(np.int64)
+    capacity = limits_of(schema, plan.budget).capacity[axis]
+    first = _first_rows(plan, sizes, capacity)
     absent = first < 0
     if absent.any() and missing is None:
         raise ValueError(
@@ -58,7 +55,7 @@ def collect(
             "pass missing= with a value for them, such as np.nan"
         )
     present = ~absent.repeat(sizes)
-    rows = ((first - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum()))[present]
+    rows = rows_of_runs(first[~absent], sizes[~absent])
     lead = (*plan.ids.shape[:-1], capacity)
 
     def order(leaf: Any) -> np.ndarray:
@@ -68,7 +65,7 @@ def collect(
                 f"the outputs over all steps are {describe(leaf)}, and this plan calls for "
                 f'{list(lead)} in front for "{axis}"; name= says which set they belong to'
             )
-        found = leaf.reshape(len(ids) * capacity, *leaf.shape[len(lead) :])[rows]
+        found = leaf.reshape(math.prod(lead), *leaf.shape[len(lead) :])[rows]
         if present.all():
             return found
         result = np.empty((len(present), *found.shape[1:]), found.dtype)
@@ -78,9 +75,18 @@ def collect(
     return jax.tree.map(order, outputs)
 
 
+def _first_rows(plan: Plan, sizes: np.ndarray, capacity: int) -> np.ndarray:
+    """The row at which each graph starts, with all batches end to end; -1 if it is in none."""
+    ids = plan.ids.reshape(math.prod(plan.ids.shape[:-1]), plan.budget.graphs)
+    held = np.append(sizes, 0)[ids]
+    starts = starts_of(held) + np.arange(len(ids))[:, None] * capacity
+    first, real = np.full(len(sizes), -1), ids >= 0
+    first[ids[real]] = starts[real]
+    return first
+
+
 def _to_numpy(leaf: Any) -> np.ndarray:
     if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
         # Every process needs every shard, so every process must call `collect`.
-        everywhere = jax.NamedSharding(leaf.sharding.mesh, jax.sharding.PartitionSpec())  # type: ignore[attr-defined]
-        leaf = jax.device_put(leaf, everywhere)
+        leaf = jax.device_put(leaf, replicated(leaf.sharding))  # type: ignore[arg-type]
     return np.asarray(leaf)

@@ -1,18 +1,14 @@
-"""Getting batches onto devices ahead of use."""
+"""Putting batches on a device, or on the devices of a mesh."""
 
-import collections
 import math
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
-from .._structures.graph import Graph, graph_of
-from .._structures.transfer import check_transfer, device_put
-
-T = TypeVar("T")
+from .._core.arrays import Array
+from .._core.graph import Graph, labelled_leaves, map_leaves
+from .._core.transfer import check_transfer, device_put
 
 
 def count_parts(sharding: jax.NamedSharding) -> int:
@@ -31,6 +27,11 @@ def on_leading_axis(sharding: jax.NamedSharding) -> jax.NamedSharding:
     count_parts(sharding)
     names = [sharding.spec[0]] if any(sharding.spec) else []
     return sharding.update(spec=jax.sharding.PartitionSpec(*names))
+
+
+def replicated(sharding: jax.NamedSharding) -> jax.NamedSharding:
+    """A whole copy on every device of the sharding's mesh."""
+    return jax.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
 
 
 def check_shards(shards: int | None, sharding: jax.NamedSharding) -> None:
@@ -53,40 +54,12 @@ def place(graph: Graph, target: Any, shards: int | None = None) -> Graph:
 
     If the sharding spans processes, `graph` holds only the local ones of `shards` shards.
     """
-    for label, leaf in zip(graph._form.leaf_labels, graph._leaves, strict=False):
+    for label, leaf in labelled_leaves(graph):
         check_transfer(leaf, f'"{label}"')
     if shards is None or getattr(target, "is_fully_addressable", True):
         return device_put(graph, target)
-    leaves = (
-        jax.make_array_from_process_local_data(target, leaf, (shards, *leaf.shape[1:]))
-        for leaf in graph._leaves
-    )
-    return graph_of(graph._form, leaves)
 
+    def from_local_shards(leaf: Array) -> jax.Array:
+        return jax.make_array_from_process_local_data(target, leaf, (shards, *leaf.shape[1:]))
 
-def one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """Make each item before handing out the one before it. An error waits for its turn."""
-    held: list[T] = []
-    while True:
-        try:
-            held.append(next(items))
-        except StopIteration:
-            yield from held
-            return
-        except Exception:
-            yield from held
-            raise
-        if len(held) == 2:
-            yield held.pop(0)
-
-
-def in_thread(items: Iterator[T], depth: int) -> Generator[T, None, None]:
-    """Make up to `depth` items ahead in a thread, which ends when this generator does."""
-    pool = ThreadPoolExecutor(1, thread_name_prefix="graphpad")
-    try:
-        pending = collections.deque(pool.submit(next, items, None) for _ in range(depth))
-        while (item := pending.popleft().result()) is not None:
-            pending.append(pool.submit(next, items, None))
-            yield item
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return map_leaves(from_local_shards, graph)

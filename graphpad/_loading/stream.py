@@ -2,22 +2,26 @@
 
 import bisect
 import copy
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from .._shaping.budget import Budget
-from .._shaping.conditions import check_names
-from .._shaping.fill import Fill, resolve_fill
-from .._structures.arrays import as_count
-from .._structures.concat import Joiner, snapshots
-from .._structures.graph import Graph
-from .._structures.spec import Spec, spec, table_spec
-from .._structures.table import Table, starts_of_table
-from .dataset import Dataset
-from .plan import Packing, as_steps, batches_of, is_tight, oversize, oversize_error, random_state
-from .room import Room
+from .._core.arrays import as_count, read_only
+from .._core.columns import GraphColumns
+from .._core.graph import Graph, map_leaves
+from .._core.join import snapshots
+from .._core.joiner import Joiner
+from .._core.spec import Spec, spec, table_spec
+from .._core.table import Table
+from .._data.dataset import Dataset
+from .._padding.budget import Budget
+from .._padding.fill import Fill, resolve_fill
+from .._padding.limits import Limits, check_budget, limits_of
+from .._planning.capacity import BinCapacity
+from .._planning.order import Ordering, Packing, as_steps, pack_order
+from .._planning.oversize import find_oversize, oversize_error
 from .take import take_steps
 
 
@@ -52,67 +56,95 @@ def pack(
     >>> [int(batch.num_real) for batch in gp.pack(graphs, gp.Budget(3, nodes=5, edges=0))]
     [2, 1]
     """
-    if not isinstance(budget, Budget):
-        raise TypeError(f"expected a gp.Budget, got {budget!r}")
-    group = 1 if shards is None else as_count(shards, "shards", 1)
-    window = (
-        8 * max(budget.graphs, 1) * group
-        if lookahead is None
-        else as_count(lookahead, "lookahead", 1)
-    )
-    tight, rng = is_tight(seed, packing), random_state(seed, 0)
-    joiner, stream = Joiner("pack", None if like is None else spec(like)), snapshots(graphs)
+    check_budget(budget)
+    if shards is not None:
+        shards = as_count(shards, "shards", 1)
+    if lookahead is None:
+        lookahead = 8 * max(budget.graphs, 1) * (shards or 1)
+    lookahead = as_count(lookahead, "lookahead", 1)
+    packer = _StreamPacker(budget, shards, Ordering.of(seed, 0, packing), fill, on_oversize)
+    joiner = Joiner("pack", None if like is None else spec(like))
+    return packer.batches(snapshots(graphs), joiner, lookahead)
 
-    def batches() -> Iterator[Graph]:
-        held: list[Table] = []  # the graphs of the unfinished step
-        seen, handed_out, ended, error = 0, None, False, None
-        while not ended:
-            items, error = _read(stream, window)
+
+@dataclasses.dataclass
+class _StreamPacker:
+    """Packs a stream a window at a time. The last step of a window waits for the next window.
+
+    Attributes:
+        waiting: The graphs of that unfinished step, as one table or none.
+        seen: How many graphs have been read.
+        delivered: The spec of the batches so far.
+    """
+
+    budget: Budget
+    shards: int | None
+    ordering: Ordering
+    fill: Fill
+    on_oversize: Callable[[int, Graph], object] | None
+    waiting: list[Table] = dataclasses.field(default_factory=list)
+    seen: int = 0
+    delivered: Spec | None = None
+
+    def batches(self, stream: Iterator[Graph], joiner: Joiner, lookahead: int) -> Iterator[Graph]:
+        is_last = False
+        while not is_last:
+            items, error = _read(stream, lookahead)
             fresh, error = _join_until_fault(joiner, items, error)
-            ended = len(items) < window or error is not None
-            if not held and not fresh:
-                break
-            table = joiner.rejoin(held + fresh)
-            if error is not None and set(table.form.axes[1:]) != set(budget.sets):
-                break  # The graphs ahead are not good ones, and `error` says how they differ.
-            check_names(table.form, budget)
-            carried = sum(part.num_graphs for part in held)
-            data, room = Dataset._unchecked(_table=table, _splits={}), Room.of(table.form, budget)
+            is_last = len(items) < lookahead or error is not None
+            if self.waiting or fresh:
+                table = joiner.rejoin(self.waiting + fresh)
+                # If the graphs ahead of a fault have the wrong sets, `error` says how they differ.
+                if error is None or set(table.schema.axes[1:]) == set(self.budget.sets):
+                    yield from self._pack_window(GraphColumns(table), is_last=is_last)
+            if error is not None:
+                raise error
 
-            weights = room.weights(table.sizes)
-            skipped = oversize(table, weights, room)
-            order = np.delete(np.arange(table.num_graphs, dtype=np.int32), skipped)
-            for graph in skipped.tolist():
-                number = seen + graph - carried
-                if on_oversize is None:
-                    remedy = "Use a larger budget, or pass on_oversize= to skip such graphs."
-                    error = oversize_error(table, graph, budget, f"graph {number}", 1, remedy)
-                    order, ended = order[:graph], True
-                    break
-                on_oversize(number, data[graph])
-            seen += table.num_graphs - carried
+    def _pack_window(self, columns: GraphColumns, *, is_last: bool) -> Iterator[Graph]:
+        """The batches from a table that has the waiting graphs first, and then the new ones."""
+        sizes, limits = columns.table.sizes, limits_of(columns.table.schema, self.budget)
+        num_waiting = sum(part.num_graphs for part in self.waiting)
+        offset = self.seen - num_waiting  # from a new graph's place here to that in the stream
+        self.seen = offset + len(columns)
 
-            if tight or seed is not None:
-                rng.shuffle(order if tight else order[carried:])
-            ids = batches_of(order, weights, room, rng if tight else None)
-            if not ended:
-                if tight:  # No graph waits for ever: the oldest one's batch goes first.
-                    ids = ids[
-                        np.argsort(np.where(ids < 0, len(data), ids).min(axis=1), stable=True)
-                    ]
-                ids, rest = np.split(ids, [max(len(ids) - 1, 0) // group * group])
-                rest = rest[rest >= 0]
-                held = [data.subset(np.sort(rest) if tight else rest)._packed()]
-            if len(ids):
-                handed_out = _same_shapes(handed_out, table_spec(table))
-                steps = ids if shards is None else as_steps(ids, shards)
-                yield from take_steps(
-                    table, starts_of_table(table), steps, budget, resolve_fill(table, fill)
-                )
+        capacity = BinCapacity.of(limits)
+        weights = capacity.weights(sizes)
+        oversize = find_oversize(sizes, weights, capacity)
+        order = np.delete(np.arange(len(columns), dtype=np.int32), oversize)
+        error = None
+        if self.on_oversize is not None:
+            for graph in oversize.tolist():
+                self.on_oversize(offset + graph, map_leaves(read_only, columns.graph(graph)))
+        elif oversize.size:
+            graph = int(oversize[0])
+            subject = f"graph {offset + graph} does not fit alone"
+            remedy = "Use a larger budget, or pass on_oversize= to skip such graphs."
+            error = oversize_error(sizes, graph, limits, subject=subject, remedy=remedy)
+            order, is_last = order[:graph], True
+
+        ids = pack_order(order, weights, capacity, self.ordering, waiting=num_waiting)
+        if not is_last:
+            ids = self._keep_last_step_waiting(columns, ids)
+        if len(ids):
+            yield from self._cut(columns, ids, limits)
         if error is not None:
             raise error
 
-    return batches()
+    def _keep_last_step_waiting(self, columns: GraphColumns, ids: np.ndarray) -> np.ndarray:
+        """The batches that go out now: whole steps, without the last batch, which may yet grow."""
+        if self.ordering.tight:  # No graph waits for ever: the oldest one's batch goes first.
+            oldest = np.where(ids < 0, len(columns), ids).min(axis=1)
+            ids = ids[np.argsort(oldest, stable=True)]
+        per_step = self.shards or 1
+        ready, rest = np.split(ids, [max(len(ids) - 1, 0) // per_step * per_step])
+        rest = rest[rest >= 0]
+        self.waiting = [columns.gather(np.sort(rest) if self.ordering.tight else rest)]
+        return ready
+
+    def _cut(self, columns: GraphColumns, ids: np.ndarray, limits: Limits) -> Iterator[Graph]:
+        self.delivered = _same_shapes(self.delivered, table_spec(columns.table))
+        steps = ids if self.shards is None else as_steps(ids, self.shards)
+        return take_steps(columns, steps, limits, resolve_fill(columns.table, self.fill))
 
 
 def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception | None]:

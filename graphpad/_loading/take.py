@@ -1,27 +1,36 @@
 """Cutting batches out of a dataset."""
 
 import functools
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 
-from .._shaping.budget import Budget
-from .._shaping.conditions import check_names, enforce
-from .._shaping.fill import Fill
-from .._shaping.layout import arrange, by_step_columns, lay_out
-from .._shaping.stacking import map_shards
-from .._shaping.tally import tally_ids
-from .._structures.arrays import Array, ArrayLike, as_int32, is_traced, namespace
-from .._structures.graph import Graph, graph_of
-from .._structures.report import all_of, settle
-from .._structures.table import Table, check_length
-from .dataset import Dataset, check_dataset
+from .._core.arrays import Array, ArrayLike, as_int32, is_traced, namespace
+from .._core.columns import GraphColumns, check_batch_ids, misplaced_ids
+from .._core.convert import to_graphs_by_step
+from .._core.graph import Graph, Padding
+from .._core.report import all_of, to_python_bool
+from .._core.stacking import map_shards
+from .._core.table import Table, check_length
+from .._core.threads import in_two_threads
+from .._data.dataset import Dataset, dataset_columns
+from .._padding.assemble import pad_chosen_graphs
+from .._padding.budget import Budget
+from .._padding.conditions import enforce
+from .._padding.counts import count_chosen_graphs
+from .._padding.fill import Fill
+from .._padding.host_rows import is_wide, run_movers
+from .._padding.layout import held_rows, lay_out
+from .._padding.limits import Limits, limits_of
+from .._padding.rows import column_jobs, padded_table
 from .placement import place
 
 # Batches are cut this many bytes at a time: enough to hide NumPy's cost per call, and few enough
 # for the allocator to reuse the memory.
 _CHUNK_BYTES = 24 << 20
+_ROWS_FOR_TWO_THREADS = 200_000
 
 
 def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) -> Graph:
@@ -42,73 +51,94 @@ def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) ->
     >>> gp.take(data, [2, 0, -1], gp.Budget(3, nodes=4, edges=0)).n_node
     array([1, 2, 1], dtype=int32)
     """
-    check_dataset(data, "take")
-    table = data._table
-    check_names(table.form, budget)
+    columns = dataset_columns(data, "take")
+    limits = limits_of(columns.table.schema, budget)
     if isinstance(ids, (list, tuple)) and is_traced(*ids):
         ids = jnp.asarray(ids)
     chosen = as_int32(ids, "ids")
     if chosen.ndim == 0:
         raise TypeError("ids must be a vector of graph numbers, got a scalar")
     if not is_traced(chosen):
-        if namespace([chosen]) is jnp and namespace(table.arrays()) is np:
-            return place(take(data, np.asarray(chosen), budget, fill=fill), None)
-        check_ids(np.asarray(chosen), len(data))
-    if chosen.ndim > 1:
-        one = functools.partial(take, budget=budget, fill=fill)
-        if namespace(table.arrays()) is np:
-            return map_shards(functools.partial(one, data), chosen)
-        return map_shards(one, chosen, shared=(data,))
-
-    chosen = chosen if is_traced(chosen) else np.asarray(chosen)
-    ok = enforce(table.form, tally_ids(table, chosen, budget._least), budget)
-    if is_traced(chosen):
-        ok = all_of([ok, settle(~_bad_ids(chosen, len(data)).any())])
-        check_length(
-            {c.axis: len(a) for c, a in zip(table.form.columns, table.columns, strict=True)}
-        )
-    return lay_out(table, data._starts, chosen, ok, budget, fill)
+        check_batch_ids(np.asarray(chosen), len(columns))
+        if namespace([chosen]) is jnp and columns.is_on_host:
+            return place(_take(columns, np.asarray(chosen), limits, fill), None)
+    return _take(columns, chosen, limits, fill)
 
 
-def _bad_ids(ids: Array, num_graphs: int) -> Array:
-    """Where an id is out of range, or follows a -1."""
-    xp = namespace([ids])
-    before = xp.concatenate([ids[..., :1], ids[..., :-1]], axis=-1)
-    return (ids < -1) | (ids >= num_graphs) | ((ids >= 0) & (before < 0))
+def _take(columns: GraphColumns, ids: Array, limits: Limits, fill: Fill) -> Graph:
+    if ids.ndim > 1:
+        one = functools.partial(_take, limits=limits, fill=fill)
+        if columns.is_on_host:
+            return map_shards(functools.partial(one, columns), ids)
+        return map_shards(one, ids, shared=(columns,))
 
-
-def check_ids(ids: np.ndarray, num_graphs: int) -> None:
-    bad = ids[_bad_ids(ids, num_graphs)]
-    if bad.size and 0 <= bad[0] < num_graphs:
-        raise ValueError(f"ids has graph {bad[0]} after a -1, and -1 may only fill the tail")
-    if bad.size:
-        raise IndexError(f"ids has graph {bad[0]}, but the dataset has {num_graphs} graphs")
+    table = columns.table
+    ids = ids if is_traced(ids) else np.asarray(ids)
+    ok = enforce(count_chosen_graphs(table.sizes, ids, limits), limits)
+    if is_traced(ids):
+        ok = all_of([ok, to_python_bool(~misplaced_ids(ids, len(columns)).any())])
+        pairs = zip(table.schema.columns, table.columns, strict=True)
+        check_length({column.axis: len(array) for column, array in pairs})
+    return pad_chosen_graphs(columns, ids, ok, limits, fill)
 
 
 def take_steps(
-    table: Table,
-    starts: dict[str, Array],
-    ids: np.ndarray,
-    budget: Budget,
-    fills: list[Array | None],
+    columns: GraphColumns, ids: np.ndarray, limits: Limits, fills: Sequence[Array | None]
 ) -> Generator[Graph, None, None]:
-    """The batch for each of a plan's steps, cut on the host several steps at a time."""
-    form, shards = table.form, int(np.prod(ids.shape[1:-1]))
-    by_step = by_step_columns(table)
-    widths = [8 if i in by_step else max(a[:1].nbytes, 4) for i, a in enumerate(table.columns)]
-    size = sum(budget._capacity(c.axis) * n for c, n in zip(form.columns, widths, strict=True))
-    size = max(shards * (size + 32 * len(form.axes) * budget.graphs), 1)
-    steps = max(1, _CHUNK_BYTES // size)
+    """The batch for each of a plan's steps, cut on the host a chunk of steps at a time."""
+    wide = _wide_columns(columns.table)
+    step_bytes = math.prod(ids.shape[1:-1]) * _bytes_per_batch(columns.table, limits, wide)
+    steps_per_chunk = max(1, _CHUNK_BYTES // max(step_bytes, 1))
     _keep_freed_memory()
-    for first in range(0, len(ids), steps):
-        chunk = ids[first : first + steps]
-        width = int((chunk >= 0).any(axis=tuple(range(chunk.ndim - 1))).sum())
-        *leaves, num_real = arrange(table, starts, chunk[..., :width], budget, fills, in_bulk=True)
-        flags = [num_real, np.zeros(num_real.shape, bool)]
-        if num_real.ndim == 1:  # Iterating over a vector would give scalars, not arrays.
-            flags = [[flag[step, ...] for step in range(len(chunk))] for flag in flags]  # type: ignore[misc]
-        for step in zip(*leaves, *flags, strict=True):
-            yield graph_of(form, step)
+    for first in range(0, len(ids), steps_per_chunk):
+        chunk = _without_unused_slots(ids[first : first + steps_per_chunk])
+        yield from _cut_chunk(columns, chunk, limits, fills, wide)
+
+
+def _cut_chunk(
+    columns: GraphColumns,
+    ids: np.ndarray,
+    limits: Limits,
+    fills: Sequence[Array | None],
+    wide: Sequence[int],
+) -> Iterator[Graph]:
+    """Narrow columns are cut for all steps now. The `wide` ones are cut as each step is due."""
+    table = columns.table
+    held = held_rows(table.sizes, ids, limits)
+    layout = lay_out(held, limits)
+    movers = run_movers(columns.starts, ids, layout)
+    jobs = column_jobs(table, layout, movers, fills)
+    for i in wide:
+        mover = movers[table.schema.columns[i].axis]
+        jobs[i] = functools.partial(mover.features_by_step, table.columns[i], fills[i])
+    if held.sum(dtype=np.int64) >= _ROWS_FOR_TWO_THREADS:
+        arrays = in_two_threads(jobs)
+    else:
+        arrays = [job() for job in jobs]
+    padding = Padding(layout.num_real, np.zeros(layout.num_real.shape, bool))
+    return to_graphs_by_step(padded_table(table, layout, arrays), limits.capacity, padding)
+
+
+def _wide_columns(table: Table) -> list[int]:
+    """The features whose rows are so wide that cutting many batches at once gains nothing."""
+    values = [field.columns[-1] for field in table.schema.fields if field.kind != "index"]
+    return [i for i in values if is_wide(table.columns[i])]
+
+
+def _bytes_per_batch(table: Table, limits: Limits, wide: Sequence[int]) -> int:
+    """Roughly what a chunk holds for each of its batches."""
+    total = 32 * len(table.schema.axes) * limits.budget.graphs  # the layout
+    for i, (column, array) in enumerate(zip(table.schema.columns, table.columns, strict=True)):
+        # Of a wide column, the chunk holds only the row numbers. Indices widen to int32.
+        row_bytes = 8 if i in wide else max(array[:1].nbytes, 4)
+        total += limits.capacity[column.axis] * row_bytes
+    return total
+
+
+def _without_unused_slots(ids: np.ndarray) -> np.ndarray:
+    """Cut off the end of the last axis where every batch has -1."""
+    used = (ids >= 0).any(axis=tuple(range(ids.ndim - 1)))
+    return ids[..., : int(used.sum())]
 
 
 @functools.cache

@@ -5,11 +5,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._core.arrays import Array, as_int32, is_traced, namespace, resize
+from .._core.graph import (
+    Graph,
+    Padding,
+    check_graph,
+    graph_namespace,
+    leading_axes,
+    num_rows_of,
+    with_padding,
+)
+from .._core.stacking import map_shards
 from .._extras import require
-from .._shaping.masks import mask
-from .._shaping.stacking import map_shards
-from .._structures.arrays import Array, as_int32, is_traced, namespace, resize
-from .._structures.graph import Graph, check_graph, graph_of
+from .._ops.masks import mask
 from ._shared import check_convertible
 
 
@@ -23,19 +31,19 @@ def to_jraph(graph: Graph) -> Any:
     jraph = require("jraph", "jraph")
     check_graph(graph, "to_jraph", stacked=True)
     check_convertible(graph, "jraph", homogeneous=True)
-    if graph._lead:
+    if leading_axes(graph):
         return map_shards(to_jraph, graph)
     fields = {name: getattr(graph, name) for name in jraph.GraphsTuple._fields}
     if graph.is_padded:
-        xp, real = namespace(graph._leaves), mask(graph)
+        xp, real = graph_namespace(graph), mask(graph)
         first_padding = xp.arange(graph.num_graphs + 1, dtype=np.int32) == graph.num_real
 
         def sizes(held: Array, total: int) -> Array:
             held = resize(xp.where(real, held, 0), graph.num_graphs + 1)
             return xp.where(first_padding, total - held.sum(dtype=np.int32), held)
 
-        fields["n_node"] = sizes(graph.n_node, graph._num_rows("nodes") + 1)
-        fields["n_edge"] = sizes(graph.n_edge, graph._num_rows("edges"))
+        fields["n_node"] = sizes(graph.n_node, num_rows_of(graph, "nodes") + 1)
+        fields["n_edge"] = sizes(graph.n_edge, num_rows_of(graph, "edges"))
         for name in ("nodes", "globals"):
             fields[name] = jax.tree.map(lambda leaf: resize(leaf, len(leaf) + 1), fields[name])
     return jraph.GraphsTuple(**fields)
@@ -69,4 +77,4 @@ def from_jraph(graphs: Any, *, padded: bool) -> Graph:
         raise ValueError("no graph has a node, so this GraphsTuple was not padded by jraph")
     num_real = (graph.num_graphs - 1 - has_nodes[::-1].argmax()).astype(np.int32)
     lost = ~has_nodes.any()
-    return graph_of(graph._form, (*graph._leaves, xp.where(lost, 0, num_real), xp.asarray(lost)))
+    return with_padding(graph, Padding(xp.where(lost, 0, num_real), xp.asarray(lost)))

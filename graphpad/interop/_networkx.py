@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core.graph import Graph, num_rows_of
 from .._extras import require
-from .._shaping.batching import unpad
-from .._structures.graph import Graph
+from .._padding.batching import unpad
 from ._shared import by_name, check_convertible
 
 
@@ -70,7 +70,7 @@ def to_networkx(graph: Graph) -> Any:
         columns = {name: np.array(leaf) for name, leaf in by_name(features, "features").items()}
         return [{name: column[row] for name, column in columns.items()} for row in range(count)]
 
-    result.add_nodes_from(enumerate(rows(graph.nodes, graph._num_rows("nodes"))))
+    result.add_nodes_from(enumerate(rows(graph.nodes, num_rows_of(graph, "nodes"))))
     ends = graph.senders.tolist(), graph.receivers.tolist()
     result.add_edges_from(zip(*ends, rows(graph.edges, len(ends[0])), strict=True))
     result.graph.update(rows(graph.globals, 1)[0])

@@ -7,12 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from .._core.graph import Graph, schema_of
+from .._core.index import Index
+from .._core.schema import GLOBALS
+from .._core.sets import EdgeSet, NodeSet
 from .._extras import require
-from .._shaping.batching import batch, unbatch
-from .._structures.form import GLOBALS
-from .._structures.graph import Graph
-from .._structures.index import Index
-from .._structures.sets import EdgeSet, NodeSet
+from .._padding.batching import batch, unbatch
 from ._shared import by_name, check_convertible, is_homogeneous
 
 _NODE_KEYS = ("x", "pos", "z", "normal")
@@ -152,7 +152,7 @@ def _to_data(graph: Graph, pyg: Any) -> Any:
             put(store, rows.features, "x")
             continue
         source, target = rows.senders.into, rows.receivers.into
-        if {source, target} & set(graph._form.edge_sets):
+        if {source, target} & set(schema_of(graph).edge_sets):
             raise ValueError(f'PyG has no place for "{name}", whose ends are edges')
         relation = name.removeprefix(f"{source}__").removesuffix(f"__{target}")
         store = data if homogeneous else data[source, relation, target]

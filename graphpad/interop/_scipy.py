@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from .._core.arrays import ArrayLike, describe
+from .._core.coo import Coo, check_bounds
+from .._core.graph import Graph, check_name, num_rows_of, schema_of
 from .._extras import require
-from .._shaping.batching import unpad
-from .._shaping.masks import mask
-from .._structures.arrays import ArrayLike, describe
-from .._structures.coo import Coo, check_bounds
-from .._structures.graph import Graph, check_name
+from .._ops.masks import mask
+from .._padding.batching import unpad
 
 
 def from_scipy(array: Any) -> Coo:
@@ -46,11 +46,11 @@ def to_adjacency(graph: Graph, name: str = "edges", weights: ArrayLike | None = 
     `weights` has one value for each edge, padding included. Without it, each edge counts 1.
     """
     real = unpad(graph)
-    check_name(name, real._form.edge_sets)
+    check_name(name, schema_of(real).edge_sets)
     keep = np.asarray(mask(graph, name))
     values = np.ones(keep.shape, np.int32) if weights is None else np.asarray(weights)
     if values.shape != keep.shape:
         raise ValueError(f"weights must have the shape {keep.shape}, got {describe(values)}")
     ends = real.sets[name].senders, real.sets[name].receivers
     indices = np.stack([end.values for end in ends], axis=1)
-    return to_scipy(Coo(indices, values[keep], [real._num_rows(end.into) for end in ends]))
+    return to_scipy(Coo(indices, values[keep], [num_rows_of(real, end.into) for end in ends]))

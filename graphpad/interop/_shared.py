@@ -2,17 +2,19 @@
 
 from typing import Any
 
-from .._structures.arrays import PyTree
-from .._structures.features import leaves_of
-from .._structures.graph import Graph
+from .._core.arrays import PyTree
+from .._core.features import named_leaves
+from .._core.graph import Graph, schema_of
 
 
 def is_homogeneous(graph: Graph) -> bool:
     """Whether the graph has just the two sets that `Graph.from_edges` makes."""
-    form = graph._form
-    ends = [form.columns[field.columns[0]].into for field in form.fields if field.path is None]
+    schema = schema_of(graph)
+    ends = [schema.columns[field.columns[0]].into for field in schema.fields if field.path is None]
     return (
-        form.sets == ("edges", "nodes") and form.edge_sets == ("edges",) and ends == ["nodes"] * 2
+        schema.sets == ("edges", "nodes")
+        and schema.edge_sets == ("edges",)
+        and ends == ["nodes"] * 2
     )
 
 
@@ -21,9 +23,9 @@ def check_convertible(graph: Graph, library: str, *, homogeneous: bool) -> None:
     if homogeneous and not is_homogeneous(graph):
         raise ValueError(
             f'{library} needs just the sets "nodes" and "edges", and this graph has '
-            f"{list(graph._form.sets)}"
+            f"{list(schema_of(graph).sets)}"
         )
-    for field in graph._form.fields:
+    for field in schema_of(graph).fields:
         if field.path is not None and field.kind != "dense":
             raise ValueError(
                 f'{library} has no place for the {field.kind} feature "{field.label}"; '
@@ -33,4 +35,4 @@ def check_convertible(graph: Graph, library: str, *, homogeneous: bool) -> None:
 
 def by_name(features: PyTree, default: str) -> dict[str, Any]:
     """Features as flat attributes. Nested keys are joined by `/`; a lone array is `default`."""
-    return {"/".join(map(str, path)) or default: leaf for path, leaf in leaves_of(features)}
+    return {"/".join(map(str, path)) or default: leaf for path, leaf in named_leaves(features)}

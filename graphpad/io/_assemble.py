@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._loading.dataset import Dataset
-from .._structures.graph import Graph
+from .._core.graph import Graph
+from .._data.dataset import Dataset
 
 Columns = Mapping[str, np.ndarray]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from .._structures.arrays import outside
+from .._core.arrays import outside
 
 _MISSING = {"", "na", "n/a", "null"}
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,18}))(?:\.0*)?")
@@ -24,7 +24,7 @@ def delimiter_of(text: str) -> str:
     return next(found, " " if " " in line.strip() else ",")
 
 
-def rows_of(text: str, delimiter: str, label: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(text: str, delimiter: str, label: str) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and stripped cells. A blank line has none."""
     lines: Iterator[str] = io.StringIO(text)
     if delimiter == " ":

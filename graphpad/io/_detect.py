@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from .._data.dataset import Dataset
 from .._data.store.manifest import MANIFEST
-from .._loading.dataset import Dataset
 from . import _ogb, _tu
 from ._files import Files, PathLike
 from ._record_files import read_records

@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 
-from ._cells import delimiter_of, narrow, rows_of, to_numbers
+from ._cells import delimiter_of, narrow, split_rows, to_numbers
 from ._files import Files
 
 
@@ -68,7 +68,7 @@ class Matrix:
 
     @functools.cached_property
     def _rows(self) -> list[tuple[int, list[str]]]:
-        every = list(rows_of(self._text, self._delimiter, self.label))
+        every = list(split_rows(self._text, self._delimiter, self.label))
         filled = [row for row in every if any(row[1])]
         if self._blank_rows is None or len(filled) >= self._blank_rows:
             return filled

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from .._loading.dataset import Dataset
-from .._structures.graph import Graph
+from .._core.graph import Graph
+from .._data.dataset import Dataset
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._matrix import Matrix
 

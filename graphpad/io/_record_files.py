@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._structures.graph import Graph
+from .._core.graph import Graph
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike
 from ._parquet import flatten, is_parquet, read_parquet
 from ._record_columns import Columns, columns_of
 from ._record_graph import decode
-from ._records import RecordSchema
+from ._records import RecordSchema, declared_features
 
 
 def read_records(
@@ -52,7 +52,7 @@ def read_records(
             schema = RecordSchema.from_columns(json.loads(text))
         except (TypeError, ValueError) as error:
             raise ValueError(f"{schema} is no record schema: {error}") from None
-    return decode(columns, schema._features)
+    return decode(columns, declared_features(schema))
 
 
 def _declared(arrow_type: Any) -> dict[str, Any]:

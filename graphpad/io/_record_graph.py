@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._structures.arrays import splits_of
-from .._structures.graph import Graph
-from .._structures.index import Index
-from .._structures.ragged import Ragged
-from .._structures.sets import EdgeSet, NodeSet
+from .._core.arrays import rows_of_runs, splits_of
+from .._core.graph import Graph
+from .._core.index import Index
+from .._core.ragged import Ragged
+from .._core.sets import EdgeSet, NodeSet
 from ._record_columns import KINDS, SCALARS, Columns, Feature
 
 
@@ -105,7 +105,7 @@ class _Stored:
     def take(self, rows: np.ndarray) -> dict[str, Any]:
         shape, lengths, present = self.feature.shape, self._lengths[rows], self._present[rows]
         splits = splits_of(lengths)
-        picked = (self._starts[rows] - splits[:-1]).repeat(lengths) + np.arange(lengths.sum())
+        picked = rows_of_runs(self._starts[rows], lengths)
         values: Any = self._values[picked]
         if self._length is not None:
             dense = np.zeros((len(rows), self._length), values.dtype)

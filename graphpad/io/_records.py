@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._shaping.batching import unpad
-from .._structures.arrays import as_count
-from .._structures.graph import Graph
-from .._structures.validate import validate
+from .._core.arrays import as_count
+from .._core.graph import Graph
+from .._core.validate import validate
+from .._padding.batching import unpad
 from ._record_columns import KINDS, SCALARS, Feature, columns_of, exactly
 from ._record_graph import decode, items_of
 
@@ -148,6 +148,13 @@ class RecordSchema:
         row |= {f.column: np.zeros(1, f.dtype).tolist() for f in self._features}
         return row | {f.column: cast(f.key, f.dtype) for f in present}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Features are pickled as plain tuples, so that no private path is named."""
+        return vars(self) | {"_features": tuple(map(tuple, self._features))}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state, _features=tuple(Feature(*row) for row in state["_features"]))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RecordSchema) and self.__dict__ == other.__dict__
 
@@ -157,6 +164,10 @@ class RecordSchema:
     def __repr__(self) -> str:
         parts = [f"{f.column}={f.dtype}{list(f.shape)}" for f in self._features]
         return f"RecordSchema({', '.join([*parts, f'weighted={self._weighted}'])})"
+
+
+def declared_features(schema: RecordSchema) -> tuple[Feature, ...]:
+    return schema._features
 
 
 def _declare(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._cells import delimiter_of, narrow, rows_of, to_numbers
+from ._cells import delimiter_of, narrow, split_rows, to_numbers
 from ._files import Files, PathLike
 from ._parquet import flatten, is_parquet, read_parquet
 
@@ -40,7 +40,7 @@ class Sheet:
 
     def _split(self, text: str) -> tuple[list[str], list[Any]]:
         delimiter = delimiter_of(text)
-        rows = [row for row in rows_of(text, delimiter, str(self.path)) if any(row[1])]
+        rows = [row for row in split_rows(text, delimiter, str(self.path)) if any(row[1])]
         if not rows:
             raise ValueError(f"{self.path} is empty; it needs at least a header")
         (first, header), *body = rows

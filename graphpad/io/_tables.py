@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from .._loading.dataset import Dataset
+from .._data.dataset import Dataset
 from ._assemble import assemble
 from ._cells import to_integer
 from ._files import MAX_UNPACKED_BYTES, PathLike

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._loading.dataset import Dataset
+from .._data.dataset import Dataset
 from ._assemble import assemble
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._matrix import Matrix

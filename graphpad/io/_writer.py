@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
+from .._core.arrays import ArrayLike
+from .._core.graph import Graph, check_graph, labelled_leaves
+from .._core.join import snapshot
+from .._core.joiner import Joiner
+from .._core.spec import Spec, spec
+from .._data.dataset import Dataset, checked_splits
 from .._data.store.writer import TableWriter
-from .._loading.dataset import Dataset, checked_splits
-from .._structures.arrays import ArrayLike
-from .._structures.concat import Joiner, snapshot
-from .._structures.graph import Graph, check_graph
-from .._structures.spec import Spec, spec
 from ._files import PathLike
 
 _BUFFER_GRAPHS, _BUFFER_BYTES = 4096, 32 << 20
@@ -54,7 +55,7 @@ class StoreWriter:
         self._check_open()
         check_graph(graph, "StoreWriter.append")
         self._buffer.append(snapshot(graph))
-        self._bytes += sum(leaf.nbytes for leaf in graph._leaves)
+        self._bytes += sum(leaf.nbytes for _, leaf in labelled_leaves(graph))
         if len(self._buffer) >= _BUFFER_GRAPHS or self._bytes >= _BUFFER_BYTES:
             with self._abandoning_on_error():
                 self._flush()

@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import re
 
 import pytest
 
@@ -59,3 +60,28 @@ def test_a_released_pickle_of_an_opened_store_maps_it_again(monkeypatch):
 def test_a_released_pickle_loads_before_graphpad_is_imported():
     script = f"import pickle; print(pickle.load(open({str(FOLDER / 'budget.pickle')!r}, 'rb')))"
     assert run_python("-c", script).stdout.strip() == repr(PICKLED["budget"]())
+
+
+PRIVATE_PATH = r"graphpad(\.\w+)*\._"
+
+
+@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
+@pytest.mark.parametrize("name", PICKLED)
+def test_a_new_pickle_names_public_paths_only(name, protocol):
+    written = pickle.dumps(PICKLED[name](), protocol)
+    assert not re.search(PRIVATE_PATH, written.decode("latin-1"))
+    assert_equivalent(name, pickle.loads(written), PICKLED[name]())
+
+
+def test_a_new_pickle_of_an_opened_store_names_public_paths_only():
+    written = pickle.dumps(gp.Dataset.open(ROOT / "tests/io/store_v1"))
+    assert not re.search(PRIVATE_PATH, written.decode("latin-1"))
+    assert_equivalent("dataset", pickle.loads(written), version_1_dataset())
+
+
+def test_functions_classes_and_reprs_name_public_paths_only():
+    assert re.search(PRIVATE_PATH, (FOLDER / "public_names.pickle").read_text("latin-1"))
+    names = load("public_names")
+    assert not re.search(PRIVATE_PATH, pickle.dumps(names).decode("latin-1"))
+    for value in [*names.values(), *(make() for make in PICKLED.values())]:
+        assert not re.search(PRIVATE_PATH, repr(value))

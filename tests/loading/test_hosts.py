@@ -22,13 +22,13 @@ if processes > 1:
     )
 
 import graphpad as gp
-from graphpad._loading import loader as module
+from graphpad._loading import dataset_source as module
 from helpers import numbered
 
 gathered, take_steps = set(), module.take_steps
-def spy(table, starts, ids, *rest):
+def spy(columns, ids, *rest):
     gathered.update(ids[ids >= 0].tolist())
-    return take_steps(table, starts, ids, *rest)
+    return take_steps(columns, ids, *rest)
 module.take_steps = spy
 
 def step(total, batch):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ..._structures.arrays import Array
-from ..._structures.form import Form
-from ..._structures.form_json import decode_form, encode_form
+from ..._core.arrays import Array
+from ..._core.schema import Schema
+from ..._core.schema_json import decode_schema, encode_schema
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "graphpad-store", 1
@@ -49,7 +49,7 @@ class Manifest(NamedTuple):
         splits: A file for each split, by name.
     """
 
-    form: Form
+    schema: Schema
     num_graphs: int
     sizes: Sequence[FileEntry]
     columns: Sequence[FileEntry]
@@ -58,14 +58,14 @@ class Manifest(NamedTuple):
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    form = manifest.form
-    sizes = zip(form.axes[1:], manifest.sizes, strict=True)
-    columns = zip(form.columns, manifest.columns, strict=True)
+    schema = manifest.schema
+    sizes = zip(schema.axes[1:], manifest.sizes, strict=True)
+    columns = zip(schema.columns, manifest.columns, strict=True)
     fields = {
         "format": FORMAT,
         "version": VERSION,
         "num_graphs": manifest.num_graphs,
-        "schema": encode_form(form),
+        "schema": encode_schema(schema),
         "sizes": [{"axis": axis, **entry.to_json()} for axis, entry in sizes],
         "columns": [
             {"leaf": column.label, "axis": column.axis, **entry.to_json()}
@@ -117,21 +117,21 @@ def decode_manifest(text: bytes, folder: Path) -> Manifest:
 
 
 def _decode_version_1(fields: Mapping[str, Any]) -> Manifest:
-    form, num_graphs = decode_form(fields["schema"]), fields["num_graphs"]
+    schema, num_graphs = decode_schema(fields["schema"]), fields["num_graphs"]
     sizes = [FileEntry.from_json(entry) for entry in fields["sizes"]]
     columns = [FileEntry.from_json(entry) for entry in fields["columns"]]
     split_files = [FileEntry.from_json(entry) for entry in fields["splits"]]
     split_names = [str(entry["name"]) for entry in fields["splits"]]
     widths = [np.array(shape, np.int32) for shape in fields["sparse_shapes"]]
 
-    needed = len(form.axes) - 1, len(form.columns), len(form.sparse)
+    needed = len(schema.axes) - 1, len(schema.columns), len(schema.sparse)
     if (len(sizes), len(columns), len(widths)) != needed:
         raise ValueError("its files do not match its schema")
     for entry in sizes:
         if (entry.dtype, entry.shape) != (np.int32, (num_graphs,)):
             raise ValueError(f"{entry.file} must hold an int32 for each graph")
-    for column, entry in zip(form.columns, columns, strict=True):
+    for column, entry in zip(schema.columns, columns, strict=True):
         if column.into is not None and entry.dtype != np.int32:
             raise ValueError(f"{entry.file} must hold int32 indices")
     splits = dict(zip(split_names, split_files, strict=True))
-    return Manifest(form, num_graphs, sizes, columns, widths, splits)
+    return Manifest(schema, num_graphs, sizes, columns, widths, splits)

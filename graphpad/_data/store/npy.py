@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._shaping.threads import in_two_threads
-from ..._structures.arrays import describe
+from ..._core.arrays import describe
+from ..._core.threads import in_two_threads
 from .manifest import FileEntry
 
 _WRITE_BYTES = 16 << 20

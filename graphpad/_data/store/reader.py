@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._structures.arrays import Array, read_only
-from ..._structures.form import GLOBALS
-from ..._structures.table import Table
-from ..._structures.validate import check_sizes
+from ..._core.arrays import Array, read_only
+from ..._core.schema import GLOBALS
+from ..._core.table import Table
+from ..._core.validate import check_sizes
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
 from .npy import MappedFile, Origin, checksum_of, file_behind, open_array
 
@@ -36,11 +36,11 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, dict[str, Array]]:
     def load(entry: FileEntry) -> Array:
         return open_array(Origin(absolute, entry, text), mapped=False)
 
-    sizes = dict(zip(manifest.form.axes[1:], map(load, manifest.sizes), strict=True))
+    sizes = dict(zip(manifest.schema.axes[1:], map(load, manifest.sizes), strict=True))
     sizes[GLOBALS] = read_only(np.ones(manifest.num_graphs, np.int32))
     splits = {name: load(entry) for name, entry in manifest.splits.items()}
     columns = _map_columns([Origin(absolute, entry, text) for entry in manifest.columns])
-    table = Table(manifest.form, sizes, columns, manifest.widths, True)
+    table = Table(manifest.schema, sizes, columns, manifest.widths, True)
     try:
         check_sizes(table)
         _check_splits(splits, manifest.num_graphs)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.arrays import Array
+from ..._core.schema_json import encode_schema
+from ..._core.table import Table
 from ..._progress import progress_bar
-from ..._structures.arrays import Array
-from ..._structures.form_json import encode_form
-from ..._structures.table import Table
 from .lock import FolderLock
 from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest
 from .npy import GrowingFile
@@ -45,11 +45,11 @@ class TableWriter:
 
     def append(self, table: Table) -> None:
         if self._last is None:
-            encode_form(table.form)  # raises for containers that cannot be stored
+            encode_schema(table.schema)  # raises for containers that cannot be stored
         with self._naming_the_store():
-            for i, axis in enumerate(table.form.axes[1:]):
+            for i, axis in enumerate(table.schema.axes[1:]):
                 self._write(f"sizes-{i}", table.sizes[axis])
-            for i, column in enumerate(table.form.columns):
+            for i, column in enumerate(table.schema.columns):
                 dtype = None if column.into is None else np.int32
                 self._write(f"column-{i}", np.asarray(table.columns[i], dtype))
         self._last = table._replace(sizes={}, columns=[])
@@ -59,15 +59,15 @@ class TableWriter:
     def commit(self, splits: Mapping[str, Array]) -> None:
         """Make what was appended the store, in one atomic rename, and close."""
         assert self._last is not None, "callers append at least one table"
-        form, draft = self._last.form, self._folder / f"{self._token}-manifest.tmp"
+        schema, draft = self._last.schema, self._folder / f"{self._token}-manifest.tmp"
         with self._naming_the_store():
             for i, ids in enumerate(splits.values()):
                 self._write(f"split-{i}", ids)
             manifest = Manifest(
-                form,
+                schema,
                 self.num_graphs,
-                sizes=self._finish("sizes", len(form.axes) - 1),
-                columns=self._finish("column", len(form.columns)),
+                sizes=self._finish("sizes", len(schema.axes) - 1),
+                columns=self._finish("column", len(schema.columns)),
                 widths=self._last.widths,
                 splits=dict(zip(splits, self._finish("split", len(splits)), strict=True)),
             )

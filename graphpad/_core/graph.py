@@ -1,0 +1,363 @@
+"""The graph: named sets of rows, and globals."""
+
+import copyreg
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType, ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from .arrays import Array, ArrayLike, PyTree, is_traced, namespace
+from .features import as_features, check_rows, describe_features
+from .frozen import Frozen, unchecked
+from .index import Index
+from .schema import GLOBALS, Field, Schema, fields_with_schema, schema_for, state_with_skeleton
+from .sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set, replace_in_set
+
+
+class Padding(NamedTuple):
+    """What a padded graph holds beyond an unpadded one.
+
+    Attributes:
+        num_real: How many of its graphs are real, as int32. They come first.
+        overflow: Whether traced data did not fit, so that none is.
+    """
+
+    num_real: Array
+    overflow: Array
+
+
+class Graph(Frozen):
+    """Any number of graphs of one schema. An immutable pytree.
+
+    This constructor always makes an **unpadded** graph, in which every row is real. To change
+    the features of a padded graph and keep its padding, use `replace` or `with_features`.
+
+    Args:
+        sets: At least one `NodeSet` or `EdgeSet`, by name. None may be called `"globals"`.
+        globals: A pytree of arrays with one row per graph, or `None`.
+
+    >>> writes = gp.EdgeSet(2, gp.Index([0, 1], "author"), gp.Index([0, 0], "paper"))
+    >>> graph = gp.Graph({"author": gp.NodeSet(2), "paper": gp.NodeSet(1), "writes": writes})
+    >>> graph.sets["writes"].senders.values
+    array([0, 1], dtype=int32)
+    """
+
+    # The arrays are kept flat, and sets are assembled when asked for. So making a batch, or
+    # passing one to jit, costs one Python object whatever the schema. A padded graph has the
+    # fields of `Padding` after the schema's leaves. Other modules use the functions below.
+    _schema: Schema
+    _leaves: tuple[Any, ...]
+
+    def __init__(self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree = None) -> None:
+        self._build(sets, globals, None)
+
+    def _build(
+        self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree, padding: Padding | None
+    ) -> "Graph":
+        if not isinstance(sets, Mapping) or not sets:
+            raise ValueError("a Graph needs a mapping with at least one NodeSet or EdgeSet")
+        first = next(iter(sets))
+        for name, rows in sets.items():
+            if not isinstance(name, str) or name == GLOBALS:
+                raise ValueError(f'a set\'s name is a string other than "globals", got {name!r}')
+            if not isinstance(rows, (NodeSet, EdgeSet)):
+                raise TypeError(f'"{name}" must be a NodeSet or an EdgeSet, got {type(rows)}')
+            if rows.sizes.shape != sets[first].sizes.shape:
+                raise ValueError(
+                    f'"{name}" has sizes for {rows.sizes.shape[-1]} graphs and "{first}" for '
+                    f"{sets[first].sizes.shape[-1]}; every set needs one size per graph"
+                )
+        *lead, num_graphs = sets[first].sizes.shape
+        globals = as_features(globals, GLOBALS)
+        check_rows(globals, GLOBALS, num_graphs, tuple(lead))
+        leaves, treedef = jax.tree.flatten((dict(sets), globals))
+        return self._set(_schema=schema_for(treedef), _leaves=(*leaves, *(padding or ())))
+
+    @classmethod
+    def from_edges(
+        cls,
+        senders: ArrayLike,
+        receivers: ArrayLike,
+        n_node: ArrayLike,
+        *,
+        n_edge: ArrayLike | None = None,
+        nodes: PyTree = None,
+        edges: PyTree = None,
+        globals: PyTree = None,
+    ) -> "Graph":
+        """A graph with the two sets `"nodes"` and `"edges"`.
+
+        `n_node` is an int for one graph. For several, give `n_node` and `n_edge` as vectors, and
+        count the indices from the start of all nodes.
+
+        >>> gp.Graph.from_edges([0, 1], [1, 2], 3).n_edge
+        array([2], dtype=int32)
+        """
+        ends = Index(senders, "nodes"), Index(receivers, "nodes")
+        node_sizes = as_sizes(n_node, "n_node")
+        if n_edge is None:
+            if len(node_sizes) != 1 and len(ends[0].values):
+                raise ValueError(f"n_node lists {len(node_sizes)} graphs, so n_edge is needed too")
+            n_edge = np.full(len(node_sizes), len(ends[0].values))
+        sets: dict[str, NodeSet | EdgeSet] = {
+            "nodes": named_node_set("nodes", node_sizes, nodes),
+            "edges": named_edge_set("edges", as_sizes(n_edge, "n_edge"), *ends, edges),
+        }
+        return cls(sets, globals)
+
+    def _parts(self) -> tuple[dict[str, NodeSet | EdgeSet], PyTree]:
+        return self._schema.treedef.unflatten(self._leaves[: self._schema.num_leaves])
+
+    @property
+    def sets(self) -> Mapping[str, Any]:
+        """The node and edge sets, sorted by name. Read-only."""
+        return MappingProxyType(self._parts()[0])
+
+    @property
+    def globals(self) -> PyTree:
+        """The features with one row per graph."""
+        return self._attribute(GLOBALS)
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether the graph records padding, even if it fills its budget exactly."""
+        return len(self._leaves) > self._schema.num_leaves
+
+    @property
+    def num_graphs(self) -> int:
+        """The number of graphs, padding included. Always a Python int."""
+        return sizes_of(self, self._schema.sets[0]).shape[-1]
+
+    @property
+    def num_real(self) -> int | Array:
+        """The number of real graphs, which come first: an int32 array if the graph is padded."""
+        padding = padding_of(self)
+        return self.num_graphs if padding is None else padding.num_real
+
+    @property
+    def overflow(self) -> bool | Array:
+        """True if traced data did not fit its budget. The graph is then all padding."""
+        padding = padding_of(self)
+        return False if padding is None else padding.overflow
+
+    @property
+    def nodes(self) -> PyTree:
+        """The features of the set `"nodes"`."""
+        return self._attribute("nodes")
+
+    @property
+    def edges(self) -> PyTree:
+        """The features of the set `"edges"`."""
+        return self._attribute("edges")
+
+    @property
+    def senders(self) -> Array:
+        """The senders of the set `"edges"`."""
+        return self._attribute("senders")
+
+    @property
+    def receivers(self) -> Array:
+        """The receivers of the set `"edges"`."""
+        return self._attribute("receivers")
+
+    @property
+    def n_node(self) -> Array:
+        """The sizes of the set `"nodes"`."""
+        return self._attribute("n_node")
+
+    @property
+    def n_edge(self) -> Array:
+        """The sizes of the set `"edges"`."""
+        return self._attribute("n_edge")
+
+    def replace(self, **changes: Any) -> "Graph":
+        """A copy with new `nodes`, `edges`, `senders`, `receivers`, `globals` or `sets`.
+
+        Row counts are checked. Padding and `overflow` are kept, so new `sets` must describe the
+        same graphs.
+        """
+        sets, globals = self._parts()
+        sets, globals = dict(changes.pop("sets", sets)), changes.pop("globals", globals)
+        for key, value in changes.items():
+            if key not in ("nodes", "edges", "senders", "receivers"):
+                raise TypeError(
+                    f"cannot replace {key!r}; use nodes, edges, senders, receivers, globals or "
+                    "sets, or with_features(name, features)"
+                )
+            name = "nodes" if key == "nodes" else "edges"
+            check_name(name, sets)
+            if key == name:
+                sets[name] = replace_in_set(name, sets[name], features=value)
+            else:
+                end = Index(value, getattr(sets[name], key).into)
+                sets[name] = replace_in_set(name, sets[name], **{key: end})
+        graph = unchecked(type(self))._build(sets, globals, padding_of(self))
+        if self.is_padded and graph.num_graphs != self.num_graphs:
+            raise ValueError(
+                f"the new sets have {graph.num_graphs} graphs and the padded graph has "
+                f"{self.num_graphs}; use gp.pad to change that"
+            )
+        return graph
+
+    def with_features(self, name: str, features: PyTree) -> "Graph":
+        """A copy in which the set `name` (or `"globals"`) has new features. Padding is kept."""
+        if name == GLOBALS:
+            return self.replace(globals=features)
+        sets = self._parts()[0]
+        check_name(name, sets)
+        return self.replace(
+            sets={**sets, name: replace_in_set(name, sets[name], features=features)}
+        )
+
+    def _attribute(self, name: str) -> Any:
+        found = self._schema.attribute_leaves.get(name)
+        if found is None:
+            needed = "nodes" if name in ("nodes", "n_node") else "edges"
+            kind = "edge set" if needed in self._schema.sets else "set"
+            raise AttributeError(
+                f'this graph has no {kind} "{needed}"; use graph.sets[...] with '
+                f"{list(self._schema.sets)}"
+            )
+        treedef, span = found
+        return treedef.unflatten(self._leaves[span])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_with_skeleton(vars(self))
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._set(**fields_with_schema(state))
+
+    def __repr__(self) -> str:
+        sets, globals = self._parts()
+        parts = []
+        if hasattr(sizes_of(self, self._schema.sets[0]), "shape"):
+            if leading_axes(self):
+                parts.append(f"stacked={leading_axes(self)}")
+            parts.append(f"graphs={self.num_graphs}")
+        padding = padding_of(self)
+        if padding is not None and _can_be_read(padding):
+            parts.append(f"real={np.asarray(padding.num_real).tolist()}")
+            if np.any(padding.overflow):
+                parts.append("overflow=True")
+        elif padding is not None:
+            parts.append("real=?")
+        parts += [f"{name}={rows!r}" for name, rows in sets.items()]
+        return f"Graph({', '.join(parts)}, globals={describe_features(globals)})"
+
+
+def _can_be_read(padding: Padding) -> bool:
+    if isinstance(padding.num_real, jax.Array):
+        return not is_traced(*padding) and padding.num_real.is_fully_addressable
+    return isinstance(padding.num_real, np.ndarray)
+
+
+def schema_of(graph: Graph) -> Schema:
+    return graph._schema
+
+
+def padding_of(graph: Graph) -> Padding | None:
+    extra = graph._leaves[graph._schema.num_leaves :]
+    return Padding(*extra) if extra else None
+
+
+def with_padding(graph: Graph, padding: Padding) -> Graph:
+    """The same arrays, with another record of which graphs are real."""
+    return graph_from_leaves(graph._schema, graph._leaves[: graph._schema.num_leaves], padding)
+
+
+def sizes_of(graph: Graph, name: str) -> Array:
+    """The rows that each graph has in the set `name`."""
+    return graph._leaves[graph._schema.size_leaves[name]]
+
+
+def num_rows_of(graph: Graph, name: str) -> int:
+    """The rows of the set `name`, padding included."""
+    return graph._leaves[graph._schema.row_leaves[name]].shape[len(leading_axes(graph))]
+
+
+def leading_axes(graph: Graph) -> tuple[int, ...]:
+    """The shape that stacking has put in front of every leaf."""
+    return graph._leaves[0].shape[:-1]  # The first leaf is the first set's sizes.
+
+
+def field_arrays(graph: Graph, field: Field) -> tuple[Array, ...]:
+    """The arrays of one end or feature, in the order in which its own class flattens."""
+    return graph._leaves[field.leaves]
+
+
+def graph_namespace(graph: Graph) -> ModuleType:
+    """`jax.numpy` if any of the graph's arrays is JAX's, and `numpy` otherwise."""
+    return namespace(graph._leaves)
+
+
+def labelled_leaves(graph: Graph) -> Iterable[tuple[str, Array]]:
+    """Every array of the graph, with its name in messages and key paths."""
+    return zip([*graph._schema.leaf_labels, *Padding._fields], graph._leaves, strict=False)
+
+
+def map_leaves(function: Callable[[Array], Array], graph: Graph) -> Graph:
+    """`jax.tree.map` for one graph, at a fraction of its cost."""
+    return _unflatten(graph._schema, map(function, graph._leaves))
+
+
+def graph_from_leaves(
+    schema: Schema, leaves: Iterable[Any], padding: tuple[Array, Array] | None
+) -> Graph:
+    """A graph from the leaves that `schema` lists, with no checks. For the core alone."""
+    return _unflatten(schema, leaves if padding is None else (*leaves, *padding))
+
+
+def leaves_across(graphs: Sequence[Graph]) -> list[tuple[Any, ...]] | None:
+    """For each leaf, its array in every graph. For the core alone.
+
+    It is `None` unless all are graphs of one schema, and none is padded.
+    """
+    if set(map(type, graphs)) != {Graph}:
+        return None
+    schema = graphs[0]._schema
+    leaves = [graph._leaves if graph._schema is schema else () for graph in graphs]
+    if set(map(len, leaves)) != {schema.num_leaves}:
+        return None
+    return list(zip(*leaves, strict=True))
+
+
+def check_name(name: str, names: Iterable[str]) -> None:
+    if name not in names:
+        raise ValueError(f"there is no set {name!r}; the sets are {list(names)}")
+
+
+def check_graph(graph: object, function: str, *, stacked: bool = False) -> None:
+    """Raise unless `graph` is a `Graph`, and an unstacked one unless `stacked` is set."""
+    if not isinstance(graph, Graph):
+        raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}")
+    if not stacked and leading_axes(graph):
+        raise ValueError(
+            f"{function} does not take a stacked graph, and this one has leading axes "
+            f"{leading_axes(graph)}; use gp.unstack first, or map over them with jax.vmap or "
+            "shard_map"
+        )
+
+
+def _flatten(graph: Graph) -> tuple[tuple[Any, ...], Schema]:
+    return graph._leaves, graph._schema
+
+
+def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Any]], Schema]:
+    pairs = [(jax.tree_util.DictKey(label), leaf) for label, leaf in labelled_leaves(graph)]
+    return pairs, graph._schema
+
+
+def _unflatten(schema: Schema, leaves: Iterable[Any]) -> Graph:
+    graph = object.__new__(Graph)
+    object.__setattr__(graph, "_schema", schema)
+    object.__setattr__(graph, "_leaves", tuple(leaves))
+    return graph
+
+
+jax.tree_util.register_pytree_with_keys(Graph, _flatten_with_keys, _unflatten, _flatten)
+
+# A pickled tree structure holds a bare schema. It travels in a graph, whose path is public.
+copyreg.pickle(Schema, lambda schema: (operator.attrgetter("_schema"), (_unflatten(schema, ()),)))

@@ -1,0 +1,50 @@
+"""Joining a stream of graphs a chunk at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .graph import Graph
+from .join import blank_table, join, join_graphs, retype_empty_columns
+from .spec import Spec, binding_spec, empty_table, merge_specs
+from .table import Table, on_host
+
+
+class Joiner:
+    """Joins the successive chunks of a stream of host graphs, and holds them to one schema.
+
+    A chunk that is refused changes nothing.
+
+    Attributes:
+        blank: A table of no graphs, with the dtypes and shapes that are known so far. It is
+            `None` until there is a schema.
+    """
+
+    def __init__(self, function: str, like: Spec | None = None) -> None:
+        self._function, self._count = function, 0
+        self._binding = like
+        self.blank = None if like is None else empty_table(like, guess=True)
+
+    def __call__(self, graphs: Sequence[Graph]) -> Table:
+        table, parts = join_graphs(graphs, self._function, self._count)
+        for position, graph in enumerate(graphs if parts else (), self._count):
+            if graph.is_padded and np.any(graph.overflow):
+                raise ValueError(f"graph {position} has overflowed, so its data is lost")
+        table = on_host(table)
+        binding = binding_spec(table)
+        if self._binding is not None and binding != self._binding:
+            if self._binding.is_compatible(binding):
+                binding = self._binding.merge(binding)
+            else:  # This raises, and names the graph. Without parts, all graphs are alike.
+                binding = merge_specs(
+                    map(binding_spec, parts or [table]), self._count, self._binding
+                )
+        self.blank = blank_table(binding, [table] if self.blank is None else [self.blank, table])
+        self._binding = binding
+        self._count += len(graphs)
+        return retype_empty_columns(table, self.blank)
+
+    def rejoin(self, tables: Sequence[Table]) -> Table:
+        """Join tables that this has returned, some perhaps before the schema was fully known."""
+        assert self.blank is not None, "the tables came from here"
+        return join([retype_empty_columns(table, self.blank) for table in tables])

@@ -1,0 +1,91 @@
+"""Conditions that are settled in Python when they can be, and traced when they must be."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NoReturn, TypeAlias
+
+import numpy as np
+
+from .arrays import Array, is_traced
+
+MaybeTracedBool: TypeAlias = bool | Array
+
+
+def to_python_bool(value: MaybeTracedBool | np.bool_) -> MaybeTracedBool:
+    """A concrete scalar as a Python bool; a tracer or a vector as it is."""
+    if isinstance(value, (bool, np.bool_)) or not (is_traced(value) or value.ndim):
+        return bool(value)
+    return value
+
+
+def negate(value: MaybeTracedBool) -> MaybeTracedBool:
+    return not value if isinstance(value, bool) else ~value
+
+
+def all_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:
+    """`and`, folded in Python: `False & tracer` would be a tracer, and this is `False`."""
+    result: MaybeTracedBool = True
+    for value in values:
+        if value is False:
+            return False
+        if value is not True:
+            result = value if result is True else result & value
+    return result
+
+
+def any_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:
+    """`or`, folded in Python like `all_of`."""
+    return negate(all_of(map(negate, values)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Condition:
+    """One requirement.
+
+    Attributes:
+        message: What is compared, with the set and the numbers.
+        holds: A Python bool if concrete values or shapes settle it, and a traced bool otherwise.
+    """
+
+    message: str
+    holds: MaybeTracedBool
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a Condition has no truth value; use condition.holds")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Report:
+    """Every condition of a check. It has no truth value, because `ok` may be traced."""
+
+    conditions: tuple[Condition, ...]
+
+    @property
+    def static(self) -> tuple[Condition, ...]:
+        """The conditions that are settled now."""
+        return tuple(c for c in self.conditions if isinstance(c.holds, bool))
+
+    @property
+    def traced(self) -> tuple[Condition, ...]:
+        """The conditions that only the running program can settle."""
+        return tuple(c for c in self.conditions if not isinstance(c.holds, bool))
+
+    @property
+    def failures(self) -> tuple[Condition, ...]:
+        """The static conditions that fail."""
+        return tuple(c for c in self.conditions if c.holds is False)
+
+    @property
+    def ok(self) -> MaybeTracedBool:
+        """Whether all hold: a Python bool if the static conditions decide it."""
+        return all_of(c.holds for c in self.conditions)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a Report has no truth value; use report.ok")
+
+    def __repr__(self) -> str:
+        def status(holds: MaybeTracedBool) -> str:
+            return "ok" if holds is True else "FAILS" if holds is False else "traced"
+
+        lines = [f"  {status(c.holds):6} {c.message}" for c in self.conditions]
+        return "\n".join(["Report(", *lines, ")"])

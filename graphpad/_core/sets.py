@@ -1,0 +1,216 @@
+"""Named sets of rows: nodes, and edges between rows."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import INT32_MAX, Array, ArrayLike, PyTree, as_count, as_int32, describe, is_traced
+from .coo import Coo
+from .features import (
+    as_features,
+    check_rows,
+    describe_features,
+    is_compound,
+    leaf_row_count,
+    named_leaves,
+)
+from .frozen import Node, unchecked
+from .index import Index
+from .ragged import Ragged
+
+
+class NodeSet(Node):
+    """Rows that are grouped by graph, with their features.
+
+    Args:
+        sizes: How many rows each graph has. An int stands for one graph.
+        features: A pytree of arrays (or `Index`, `Ragged`, `Coo`) with one row per item, or `None`.
+        num_rows: The total. Needed only when `sizes` is traced and no feature shows it.
+
+    >>> gp.NodeSet([2, 1], {"mass": np.ones(3, np.float32)})
+    NodeSet(rows=3, features={'mass': float32[3]})
+    """
+
+    # `_marker` has one bool per row. It is there only when no feature's shape shows the row count,
+    # which cannot be static data: graphs of all sizes share one tree structure.
+    _children = ("sizes", "features", "_marker")
+
+    sizes: Array
+    features: PyTree
+    _marker: Array | None
+
+    def __init__(
+        self, sizes: ArrayLike, features: PyTree = None, *, num_rows: int | None = None
+    ) -> None:
+        self._build(as_sizes(sizes, "sizes"), features, num_rows, "features")
+
+    def _build(self, sizes: Array, features: PyTree, num_rows: int | None, owner: str) -> Self:
+        features = as_features(features, owner)
+        leaves = [leaf for _, leaf in named_leaves(features)]
+        total = total_rows(sizes)
+        if num_rows is not None and total not in (None, as_count(num_rows, "num_rows")):
+            raise ValueError(f"num_rows is {num_rows}, but the sizes add up to {total}")
+        shown = (total, num_rows, *(leaf_row_count(leaf, sizes.ndim - 1) for leaf in leaves))
+        rows = next((count for count in shown if count is not None), None)
+        if rows is None:
+            raise ValueError("sizes is traced and no feature shows the row count; pass num_rows")
+        check_rows(features, owner, rows, sizes.shape[:-1])
+        marker = row_marker(sizes, rows) if needs_marker(leaves) else None
+        return self._set(sizes=sizes, features=features, _marker=marker)
+
+    @property
+    def num_rows(self) -> int:
+        """The number of rows, padding included. Always a Python int."""
+        leaves = [self._marker, *(leaf for _, leaf in named_leaves(self.features))]
+        leaf = next(x for x in leaves if x is not None and not isinstance(x, (Ragged, Coo)))
+        return (leaf.values if isinstance(leaf, Index) else leaf).shape[self.sizes.ndim - 1]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some of the constructor's arguments changed."""
+        if "sizes" in changes:
+            return type(self)(**{"features": self.features, **changes})
+        return self._with("features", **changes)
+
+    def _with(self, owner: str, **changes: Any) -> Self:
+        fields = {"features": self.features, "num_rows": self.num_rows, **changes}
+        return unchecked(type(self))._build(self.sizes, owner=owner, **fields)
+
+    def __repr__(self) -> str:
+        return f"NodeSet(rows={_rows_text(self)}, features={describe_features(self.features)})"
+
+
+class EdgeSet(Node):
+    """Rows that each join a sender to a receiver. Further ends go into `features`, as `Index`.
+
+    Args:
+        sizes: How many edges each graph has. An int stands for one graph.
+        senders: An `Index` with one row per edge. It may point into any set, edges included.
+        receivers: Likewise.
+        features: As for `NodeSet`.
+
+    >>> gp.EdgeSet(2, gp.Index([0, 1], "author"), gp.Index([0, 0], "paper"))
+    EdgeSet(rows=2, 'author' -> 'paper', features=None)
+    """
+
+    _children = ("sizes", "senders", "receivers", "features")
+
+    sizes: Array
+    senders: Index
+    receivers: Index
+    features: PyTree
+
+    def __init__(
+        self, sizes: ArrayLike, senders: Index, receivers: Index, features: PyTree = None
+    ) -> None:
+        self._build(as_sizes(sizes, "sizes"), senders, receivers, features, "features")
+
+    def _build(
+        self, sizes: Array, senders: Index, receivers: Index, features: PyTree, owner: str
+    ) -> Self:
+        for name, end in (("senders", senders), ("receivers", receivers)):
+            if not isinstance(end, Index):
+                raise TypeError(
+                    f'{name} must say which set it points into: use gp.Index(values, into="...") '
+                    f"in place of {describe(end)}"
+                )
+        features = as_features(features, owner)
+        self._set(sizes=sizes, senders=senders, receivers=receivers, features=features)
+        total = total_rows(sizes)
+        rows = self.num_rows if total is None else total
+        for name, tree in (("senders", senders), ("receivers", receivers), (owner, features)):
+            check_rows(tree, name, rows, sizes.shape[:-1])
+        return self
+
+    @property
+    def num_rows(self) -> int:
+        """The number of edges, padding included. Always a Python int."""
+        return self.senders.values.shape[self.sizes.ndim - 1]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some of the constructor's arguments changed."""
+        if "sizes" in changes:
+            return super().replace(**changes)
+        return self._with("features", **changes)
+
+    def _with(self, owner: str, **changes: Any) -> Self:
+        replaced = unchecked(type(self))._build(owner=owner, **{**self.__dict__, **changes})
+        check_rows(replaced.senders, "senders", self.num_rows, self.sizes.shape[:-1])
+        return replaced
+
+    def __repr__(self) -> str:
+        ends = f"{self.senders.into!r} -> {self.receivers.into!r}"
+        return (
+            f"EdgeSet(rows={_rows_text(self)}, {ends}, features={describe_features(self.features)})"
+        )
+
+
+def named_node_set(name: str, sizes: Array, features: PyTree) -> NodeSet:
+    """A `NodeSet` whose errors call it `name`."""
+    return unchecked(NodeSet)._build(sizes, features, None, name)
+
+
+def named_edge_set(
+    name: str, sizes: Array, senders: Index, receivers: Index, features: PyTree
+) -> EdgeSet:
+    """An `EdgeSet` whose errors call it `name`."""
+    return unchecked(EdgeSet)._build(sizes, senders, receivers, features, name)
+
+
+def replace_in_set(name: str, rows: NodeSet | EdgeSet, **changes: Any) -> NodeSet | EdgeSet:
+    """A copy of the set called `name`, with the same sizes."""
+    return rows._with(name, **changes)
+
+
+def placeholder_node_set(features: PyTree) -> NodeSet:
+    """A `NodeSet` with 0 in place of its own arrays, which serves to work out a tree structure."""
+    marker = 0 if needs_marker(jax.tree.leaves(features, is_leaf=is_compound)) else None
+    return unchecked(NodeSet, sizes=0, features=features, _marker=marker)
+
+
+def marker_of(rows: NodeSet) -> Any:
+    return rows._marker
+
+
+def as_sizes(sizes: ArrayLike, what: str) -> Array:
+    array = as_int32(sizes, what)
+    if array.ndim > 1:
+        raise ValueError(f"{what} must be an int or a vector, got {describe(array)}")
+    return array.reshape(-1)
+
+
+def total_rows(sizes: Array) -> int | None:
+    """The sum of a concrete vector of sizes; `None` if it is traced or stacked."""
+    if is_traced(sizes) or sizes.ndim > 1:
+        return None
+    sizes = np.asarray(sizes)
+    if sizes.size and sizes.min() < 0:
+        graph = int(sizes.argmin())
+        raise ValueError(f"sizes cannot be negative, and graph {graph} has {sizes[graph]} rows")
+    total = int(sizes.sum(dtype=np.int64))
+    if total > INT32_MAX:
+        raise ValueError(
+            f"a set in a Graph holds at most {INT32_MAX} rows, and this one has {total}; "
+            "a Dataset on the host can hold more"
+        )
+    return total
+
+
+def needs_marker(leaves: list[Any]) -> bool:
+    return all(isinstance(leaf, (Ragged, Coo)) for leaf in leaves)
+
+
+def row_marker(sizes: Array, num_rows: int) -> Array:
+    shape = (*sizes.shape[:-1], num_rows)
+    if isinstance(sizes, np.ndarray):
+        return np.zeros(shape, bool)
+    # Always false, but computed from the data, so that it is sharded and mapped as the data is.
+    return jnp.broadcast_to((sizes < 0).any(axis=-1, keepdims=True), shape)
+
+
+def _rows_text(rows: NodeSet | EdgeSet) -> str:
+    try:
+        return str(rows.num_rows)
+    except (AttributeError, IndexError, StopIteration):  # the leaves are placeholders
+        return "?"

@@ -1,0 +1,60 @@
+"""The batches of one epoch."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from .._core.graph import Graph
+from .delivery import Delivery
+from .position import Cursor
+
+
+class Epoch:
+    """The remaining batches of one epoch: sized, iterable any number of times, and indexable.
+
+    Without a `device` or a `sharding` it can be pickled, so it is a Grain data source as it is.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        start: int,
+        *,
+        plan_rows: np.ndarray,
+        delivery: Delivery,
+        cursor: Cursor,
+        remake: Callable[[int, int], "Epoch"],
+    ) -> None:
+        self._number, self._start, self._rows = number, start, plan_rows[start:]
+        self._delivery, self._cursor, self._remake = delivery, cursor, remake
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, step: SupportsIndex) -> Graph:
+        step = operator.index(step)
+        if not -len(self) <= step < len(self):
+            raise IndexError(f"there is no step {step}: {len(self)} steps remain in this epoch")
+        return next(self._delivery.batches(self._rows[step][None]))
+
+    def __iter__(self) -> Iterator[Graph]:
+        steps_in_epoch = self._start + len(self)
+        with contextlib.closing(self._delivery.batches_ahead(self._rows)) as batches:
+            for next_step, batch in enumerate(batches, self._start + 1):
+                self._cursor.move_to(self._number, next_step, steps_in_epoch)
+                yield batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled as the call `loader.epoch(number, start)`."""
+        return self._remake, (self._number, self._start)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """The first release pickled these attributes."""
+        vars(self).update(vars(state["_loader"].epoch(state["_epoch"], state["_start"])))
+
+    def __repr__(self) -> str:
+        """The same in every process, because Grain checks its checkpoints against it."""
+        return f"Epoch({self._number}, start={self._start}, {self._cursor.fingerprint()})"

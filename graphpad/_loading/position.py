@@ -1,0 +1,56 @@
+"""Where a loader is in its epochs, and the JSON value that saves it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.arrays import as_count
+from .._planning.plan import PlanOptions
+from .source import BatchSource
+
+# Raise this, and keep the old planner for old positions, if a plan for given arguments changes.
+_VERSION = 1
+
+
+class Cursor:
+    """The place that a loader shares with its epochs.
+
+    Attributes:
+        position: The epoch and the step of the batch after the last one handed out.
+    """
+
+    def __init__(self, source: BatchSource, options: PlanOptions) -> None:
+        self._source, self._options = source, options
+        self.position = 0, 0
+
+    def move_to(self, epoch: int, step: int, steps_in_epoch: int) -> None:
+        """The end of an epoch is the start of the next."""
+        self.position = (epoch, step) if step < steps_in_epoch else (epoch + 1, 0)
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Everything that decides the plans."""
+        return {**self._source.fingerprint(), **self._options._asdict()}
+
+    def saved(self) -> dict[str, Any]:
+        epoch, step = self.position
+        return {"version": _VERSION, "epoch": epoch, "step": step, **self.fingerprint()}
+
+    def read(self, saved: Mapping[str, Any]) -> tuple[int, int]:
+        """The epoch and the step of a saved position. Raises unless it is for these plans."""
+        if isinstance(saved, Mapping) and saved.get("version", _VERSION) != _VERSION:
+            raise ValueError(
+                f"this position has version {saved['version']}, and this graphpad reads "
+                f"version {_VERSION}; upgrade graphpad"
+            )
+        if not isinstance(saved, Mapping) or saved.keys() != self.saved().keys():
+            raise ValueError(f"expected a dict from loader.position(), got {saved!r}")
+        changes = [
+            f"{key} was {saved[key]!r} and is now {value!r}"
+            for key, value in self.fingerprint().items()
+            if saved[key] != value
+        ]
+        if changes:
+            raise ValueError(
+                f"this position belongs to another loader: {'; '.join(changes)}. "
+                "Build the loader as it was, or start a new epoch with loader.epoch(...)."
+            )
+        return as_count(saved["epoch"], "epoch"), as_count(saved["step"], "step")

@@ -1,0 +1,50 @@
+"""Preparing a scan's state, so that the next epoch does not compile again."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import PyTree, is_traced
+from .._core.transfer import device_put, transferable
+
+
+def as_loop_state(
+    state: PyTree, anchor: jax.Array, types_after_step: Callable[[PyTree], PyTree]
+) -> PyTree:
+    """The state as the loop will return it: with strong dtypes, and on the devices of `anchor`.
+
+    As in `lax.scan`, a Python number takes the dtype that the step gives it.
+    """
+
+    def prepare(leaf: Any, wanted: Any) -> jax.Array:
+        return _put_beside(anchor, _with_strong_dtype(leaf, wanted.dtype))
+
+    state = transferable(state, "state")
+    own_types = jax.tree.map(jax.typeof, state)
+    prepared = jax.tree.map(prepare, state, own_types)
+    if any(own.weak_type for own in jax.tree.leaves(own_types)):
+        return jax.tree.map(prepare, state, types_after_step(prepared))
+    return prepared
+
+
+def _with_strong_dtype(leaf: Any, wanted: Any) -> Any:
+    """A weakly typed leaf becomes `wanted`, unless that is no number or would drop a fraction."""
+    own = jax.typeof(leaf)
+    if not own.weak_type:
+        return leaf
+    kind = np.inexact if jnp.issubdtype(own.dtype, np.inexact) else np.number
+    dtype = wanted if jnp.issubdtype(wanted, kind) else own.dtype
+    return jnp.asarray(leaf, dtype) if is_traced(leaf) else np.asarray(leaf, dtype)
+
+
+def _put_beside(anchor: jax.Array, leaf: Any) -> jax.Array:
+    """`leaf` on the devices that `anchor` is bound to. If it is there, it keeps its sharding."""
+    if is_traced(leaf) or not anchor.committed:
+        return leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf)
+    is_bound = isinstance(leaf, jax.Array) and leaf.committed
+    if is_bound and leaf.sharding.device_set == anchor.sharding.device_set:
+        return leaf
+    return device_put(leaf, anchor.sharding)

@@ -1,0 +1,126 @@
+"""Adding self-loops, reverse edges or a virtual node to every graph of a `Graph` at once.
+
+The public functions, which also take a dataset, are in `_data/transforms.py`.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, gather, owners_of, starts_of
+from .._core.convert import axis_lengths, to_graph
+from .._core.graph import Graph, check_name, graph_namespace, padding_of, schema_of
+from .._core.schema import GLOBALS, Schema
+from .._core.table import Table, check_length, on_device
+from .._core.validate import checked_table
+from .._padding.fill import Fill, resolve_fill
+
+
+def with_self_loops(graph: Graph, name: str, fill: Fill) -> Graph:
+    nodes, growth = _node_set(graph, name, "self-loops"), _Growth(graph, fill)
+    every = growth.xp.arange(growth.rows[nodes], dtype=np.int32)
+    ends = _ends(schema_of(graph), name, every, every)
+    growth.append(name, growth.table.sizes[nodes], len(every), ends)
+    return growth.finish()
+
+
+def with_reverse_edges(graph: Graph, name: str) -> Graph:
+    _node_set(graph, name, "reverse edges in the same set (see as_set)")
+    growth, schema, edges = _Growth(graph, None), schema_of(graph), graph.sets[name]
+    owned = [i for field in schema.fields if field.owner == name for i in field.columns]
+    copies = {i: growth.table.columns[i] for i in owned}
+    for i in owned:
+        _, axis, into = schema.columns[i]
+        if into is not None and axis != name:  # A copied value belongs to the copied row.
+            copies[i] = copies[i] + growth.rows[into]
+    copies |= _ends(schema, name, edges.receivers.values, edges.senders.values)
+    for axis in {schema.columns[i].axis for i in owned}:
+        growth.append(axis, growth.table.sizes[axis], growth.rows[axis], copies)
+    return growth.finish()
+
+
+def with_reverse_set(graph: Graph, name: str, new_name: str) -> Graph:
+    checked_table(graph)
+    check_name(name, schema_of(graph).edge_sets)
+    if new_name in graph.sets:
+        raise ValueError(f'there is already a set "{new_name}"')
+    edges = graph.sets[name]
+    reverse = edges.replace(senders=edges.receivers, receivers=edges.senders)
+    return graph.replace(sets={**graph.sets, new_name: reverse})
+
+
+def with_virtual_node(graph: Graph, name: str, fill: Fill) -> Graph:
+    nodes, growth = _node_set(graph, name, "a virtual node"), _Growth(graph, fill)
+    sizes, count = growth.table.sizes[nodes], growth.rows[nodes]
+    every, hubs = growth.xp.arange(count, dtype=np.int32), owners_of(sizes, count) + count
+    growth.append(nodes, growth.table.sizes[GLOBALS], graph.num_graphs, {})
+    growth.append(name, sizes, count, _ends(schema_of(graph), name, every, hubs))
+    growth.append(name, sizes, count, _ends(schema_of(graph), name, hubs, every))
+    return growth.finish()
+
+
+def _node_set(graph: Graph, name: str, what: str) -> str:
+    check_name(name, schema_of(graph).edge_sets)
+    senders, receivers = graph.sets[name].senders, graph.sets[name].receivers
+    if senders.into != receivers.into or senders.values.ndim != 1 or receivers.values.ndim != 1:
+        raise ValueError(
+            f'"{name}" must join single rows of one set to have {what}, '
+            f"and it joins {senders} to {receivers}"
+        )
+    return senders.into
+
+
+def _ends(schema: Schema, name: str, senders: Array, receivers: Array) -> dict[int, Array]:
+    columns = [f.columns[0] for f in schema.fields if f.owner == name and f.path is None]
+    return dict(zip(columns, (senders, receivers), strict=True))
+
+
+class _Growth:
+    """Appends blocks of rows to axes, then sorts each axis back into graphs.
+
+    Until `finish`, indices count rows in the order in which they were appended.
+    """
+
+    def __init__(self, graph: Graph, fill: Fill) -> None:
+        self.graph, self.xp, self.rows = graph, graph_namespace(graph), axis_lengths(graph)
+        table = checked_table(graph)
+        self.table = on_device(table) if self.xp is jnp else table
+        self._fills = resolve_fill(self.table, fill)
+        self._blocks = {axis: [(self.table.sizes[axis], self.rows[axis])] for axis in self.rows}
+        self._columns = [[column] for column in self.table.columns]
+
+    def append(self, axis: str, sizes: Array, count: int, given: dict[int, Array]) -> None:
+        """Add `count` rows, `sizes` to each graph. Columns that are not `given` are filled."""
+        self._blocks[axis].append((sizes, count))
+        for i, column in enumerate(self.table.schema.columns):
+            if column.axis != axis:
+                continue
+            if i not in given and column.into is not None:
+                raise ValueError(f'"{column.label}" is an Index, and new rows have no value for it')
+            old, fill = self.table.columns[i], self._fills[i]
+            row = self.xp.zeros((), old.dtype) if fill is None else fill
+            self._columns[i].append(
+                given[i] if i in given else self.xp.broadcast_to(row, (count, *old.shape[1:]))
+            )
+
+    def finish(self) -> Graph:
+        xp, schema = self.xp, self.table.schema
+        sizes, rows, places, orders = dict(self.table.sizes), dict(self.rows), {}, {}
+        for axis, blocks in self._blocks.items():
+            if len(blocks) == 1:
+                continue
+            sizes[axis] = xp.stack([held for held, _ in blocks]).sum(axis=0, dtype=np.int32)
+            rows[axis] = sum(count for _, count in blocks)
+            check_length(rows)
+            begins, parts = starts_of(sizes[axis]), []
+            for held, count in blocks:
+                shift = gather(begins - starts_of(held), owners_of(held, count))
+                parts.append(xp.arange(count, dtype=np.int32) + shift)
+                begins = begins + held
+            places[axis] = xp.concatenate(parts)
+            orders[axis] = xp.argsort(places[axis], stable=True)
+        columns = []
+        for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
+            column = gather(xp.concatenate(arrays), orders[axis]) if axis in orders else arrays[0]
+            columns.append(gather(places[into], column) if into in places else column)
+        table = Table(schema, sizes, columns, self.table.widths, False)
+        return to_graph(table, rows, padding_of(self.graph))

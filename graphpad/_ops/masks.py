@@ -1,0 +1,61 @@
+"""Which rows are real, and whose they are."""
+
+import numpy as np
+
+from .._core.arrays import Array, owners_of
+from .._core.convert import axis_lengths, axis_sizes
+from .._core.graph import (
+    Graph,
+    check_graph,
+    check_name,
+    graph_namespace,
+    leading_axes,
+    num_rows_of,
+    schema_of,
+    sizes_of,
+)
+from .._core.schema import GLOBALS
+from .._core.stacking import map_shards
+
+
+def mask(graph: Graph, name: str | None = None) -> Array:
+    """True for the real graphs, or for the real rows of the set `name`.
+
+    `name` may also be the budget's name for the values of a ragged or sparse feature. A stacked
+    graph gives one row for each shard.
+
+    >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=3, edges=3))
+    >>> gp.mask(padded).tolist(), gp.mask(padded, "nodes").tolist()
+    ([True, False], [True, True, False])
+    """
+    check_graph(graph, "mask", stacked=True)
+    if leading_axes(graph):
+        return map_shards(lambda shard: mask(shard, name), graph)
+    xp = graph_namespace(graph)
+    real = xp.arange(graph.num_graphs, dtype=np.int32) < graph.num_real
+    if name in (None, GLOBALS):
+        return real
+    sizes, num_rows = axis_of(graph, str(name))
+    return xp.arange(num_rows, dtype=np.int32) < xp.where(real, sizes, 0).sum(dtype=np.int32)
+
+
+def graph_ids(graph: Graph, name: str) -> Array:
+    """The graph that each row of the set `name` belongs to, as int32. Padding rows have one too.
+
+    >>> gp.graph_ids(gp.Graph.from_edges([], [], [2, 0, 1]), "nodes")
+    array([0, 0, 2], dtype=int32)
+    """
+    check_graph(graph, "graph_ids", stacked=True)
+    if leading_axes(graph):
+        return map_shards(lambda shard: graph_ids(shard, name), graph)
+    sizes, num_rows = axis_of(graph, name)
+    return owners_of(graph_namespace(graph).asarray(sizes), num_rows)
+
+
+def axis_of(graph: Graph, name: str) -> tuple[Array, int]:
+    """The sizes and the length of an axis of an unstacked graph."""
+    if name in schema_of(graph).sets:
+        return sizes_of(graph, name), num_rows_of(graph, name)
+    if name != GLOBALS:
+        check_name(name, schema_of(graph).axes[1:])
+    return axis_sizes(graph, name), axis_lengths(graph)[name]

@@ -1,0 +1,238 @@
+"""Reductions and broadcasts that leave padding out of every value and every gradient."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import (
+    Array,
+    ArrayLike,
+    PyTree,
+    as_array,
+    count_ids,
+    describe,
+    expand,
+    gather,
+    is_narrow_float,
+    namespace,
+)
+from .._core.features import as_features, is_compound
+from .._core.graph import (
+    Graph,
+    check_graph,
+    check_name,
+    field_arrays,
+    graph_namespace,
+    leading_axes,
+    num_rows_of,
+    schema_of,
+)
+from .._core.schema import GLOBALS
+from .._core.stacking import map_shards
+from .._core.transfer import to_jax
+from .masks import axis_of, graph_ids, mask
+
+Reduce = Literal["sum", "mean", "max", "min"]
+
+
+def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
+    """Reduce the rows of the set `name` to one value for each graph.
+
+    Padding graphs and graphs with no rows give 0, whatever `reduce` is. Narrow floats are summed
+    in float32 and returned in their own dtype; sums of bools and narrow integers are int32, and
+    their means float32.
+
+    Args:
+        graph: Any graph, stacked or not.
+        name: A set.
+        values: An array or a pytree of arrays, `[rows, ...]`.
+        reduce: `"sum"`, `"mean"`, `"max"` or `"min"`.
+
+    >>> gp.pool(gp.Graph.from_edges([], [], [2, 0]), "nodes", np.array([4.0, 5.0]))
+    array([9., 0.])
+    """
+    return per_leaf(
+        lambda g, x: _reduce(x, *_groups(g, name, None), reduce), graph, name, values, "pool"
+    )
+
+
+def aggregate(
+    graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum", *, at: str = "receivers"
+) -> PyTree:
+    """Reduce the edges of the set `name` to one value for each row that they point at.
+
+    As `pool`. `at` is `"receivers"`, `"senders"`, or the key of an `Index` in the set's features.
+
+    >>> gp.aggregate(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0]))
+    array([0., 9., 0.])
+    """
+    return per_leaf(
+        lambda g, x: _reduce(x, *_groups(g, name, at), reduce), graph, name, values, "aggregate"
+    )
+
+
+def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
+    """Give each row of the set `name` its graph's value. Padding rows get 0.
+
+    >>> gp.broadcast(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.array([4, 5]))
+    array([4, 4, 5])
+    """
+
+    def one(graph: Graph, values: Array) -> Array:
+        # Masking first also maps the values as the graph is mapped. On an Explicit mesh, vmap
+        # cannot gather from shared values by sharded ids.
+        return gather(zero_unless(mask(graph), values), graph_ids(graph, name))
+
+    return per_leaf(one, graph, GLOBALS, values, "broadcast")
+
+
+def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -> PyTree:
+    """A softmax over the rows of each graph, or with `at` over the edges at each node.
+
+    Padding rows get 0, and so does a group whose logits are all `-inf`.
+
+    >>> gp.softmax(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.zeros(3))
+    array([0.5, 0.5, 1. ])
+    """
+
+    def one(graph: Graph, logits: Array) -> Array:
+        xp, groups = namespace([logits]), _groups(graph, name, at)
+        ids, real, _ = groups
+        dtype = _mean_dtype(logits.dtype)
+        wide = zero_unless(real, logits).astype(_sum_dtype(dtype))
+        top = _reduce(wide if xp is np else jax.lax.stop_gradient(wide), *groups, "max")
+        top = gather(xp.where(top == -np.inf, 0, top), ids)
+        weights = zero_unless(real, xp.exp(zero_unless(real, wide - top)))
+        total = gather(_reduce(weights, *groups, "sum"), ids)
+        return (weights / xp.where(total == 0, 1, total)).astype(dtype)
+
+    return per_leaf(one, graph, name, logits, "softmax")
+
+
+def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | None = None) -> Array:
+    """The mean of the values where `mask` is true, as a scalar; 0 if it is nowhere true.
+
+    Args:
+        values: Any array. What is masked reaches neither the result nor its gradient.
+        mask: Bools with the shape of the leading axes of `values`, or of all of them.
+        axis_name: A mapped axis. Sums and counts are added over it before dividing, so devices
+            weigh by what they hold.
+
+    >>> float(gp.masked_mean(np.array([2.0, 4.0, np.nan]), np.array([True, True, False])))
+    3.0
+    """
+    array, keep = as_array(values), as_array(mask)
+    if keep.dtype != bool or array.shape[: keep.ndim] != keep.shape:
+        raise ValueError(
+            f"the mask must be bools that match the leading axes of {describe(array)}, "
+            f"got {describe(keep)}"
+        )
+    xp = namespace([array, keep])
+    if xp is jnp:
+        array = to_jax(array, "values")
+    dtype = _mean_dtype(array.dtype)
+    wide = _sum_dtype(dtype)
+    total = zero_unless(keep, array).astype(wide).sum()
+    count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
+    if axis_name is not None:
+        total = to_jax(total, "the sum of the values")
+        (total, count), xp = jax.lax.psum((total, count), axis_name), jnp
+    return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
+
+
+def per_leaf(
+    function: Callable[[Graph, Array], Any], graph: Graph, axis: str, values: PyTree, caller: str
+) -> PyTree:
+    """Apply `function` to each shard of each leaf of `values`, whose rows lie along `axis`."""
+    check_graph(graph, caller, stacked=True)
+
+    def shard(graph: Graph, leaf: Array) -> Any:
+        if leading_axes(graph):
+            return map_shards(shard, graph, leaf)
+        rows = axis_of(graph, axis)[1]
+        if leaf.shape[:1] != (rows,):
+            raise ValueError(
+                f'{caller} needs one value for each of the {rows} rows of "{axis}", padding '
+                f"included, and got {describe(leaf)}"
+            )
+        return function(graph, leaf)
+
+    def apply(leaf: Any) -> Any:
+        if is_compound(leaf):
+            raise TypeError(f"{caller} takes dense arrays, got {leaf!r}")
+        lead = leading_axes(graph)
+        if leaf.shape[: len(lead)] != lead:
+            raise ValueError(f"the graph is stacked as {lead}, but got {describe(leaf)}")
+        if graph_namespace(graph) is jnp:
+            leaf = to_jax(leaf, "values")
+        return shard(graph, leaf)
+
+    return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
+
+
+def zero_unless(keep: Array, values: Array) -> Array:
+    xp = namespace([keep, values])
+    return xp.where(expand(keep, values.ndim), values, xp.zeros((), values.dtype))
+
+
+def _groups(graph: Graph, name: str, at: str | None) -> tuple[Array, Array, int]:
+    """Each row's group, whether the row is real, and the number of groups."""
+    if at is None:
+        return graph_ids(graph, name), mask(graph, name), graph.num_graphs
+    check_name(name, schema_of(graph).sets)
+    fields = [f for f in schema_of(graph).fields if f.owner == name and f.kind == "index"]
+    ends = {field.label[len(name) + 1 :]: field for field in reversed(fields)}
+    if at not in ends:
+        raise ValueError(f'"{name}" has no Index called {at!r}; it has {sorted(ends)}')
+    (ids,) = field_arrays(graph, ends[at])
+    if ids.ndim != 1:
+        raise ValueError(f'"{ends[at].label}" must hold one index a row, and is {describe(ids)}')
+    into = schema_of(graph).columns[ends[at].columns[0]].into
+    return ids, mask(graph, name), num_rows_of(graph, str(into))
+
+
+def _reduce(values: Array, ids: Array, real: Array, length: int, reduce: Reduce) -> Array:
+    if reduce not in get_args(Reduce):
+        raise ValueError(f"reduce must be one of {get_args(Reduce)}, got {reduce!r}")
+    xp, dtype = namespace([values, ids]), values.dtype
+    # Padding rows only ever reach padding groups, so zeros in their place change nothing real.
+    values = zero_unless(real, values)
+    shape = (length, *values.shape[1:])
+    if reduce in ("max", "min"):
+        if xp is np:
+            out = np.zeros(shape, dtype)
+            out[ids] = values  # any member will do as a start
+            (np.maximum if reduce == "max" else np.minimum).at(out, ids, values)
+            return out
+        extreme = jax.ops.segment_max if reduce == "max" else jax.ops.segment_min
+        if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
+            values = values.astype(np.float32)
+        return zero_unless(count_ids(ids, length) > 0, extreme(values, ids, length)).astype(dtype)
+
+    floating = jnp.issubdtype(dtype, np.inexact)
+    result = _mean_dtype(dtype) if floating or reduce == "mean" else _sum_dtype(dtype)
+    values = values.astype(_sum_dtype(result))
+    if xp is np:
+        total = xp.zeros(shape, values.dtype)
+        np.add.at(total, ids, values)
+    else:
+        total = jax.ops.segment_sum(values, ids, length)
+    if reduce == "mean":
+        total = total / expand(xp.maximum(count_ids(ids, length), 1), total.ndim).astype(
+            total.dtype
+        )
+    return total.astype(result)
+
+
+def _mean_dtype(dtype: np.dtype) -> np.dtype:
+    return dtype if jnp.issubdtype(dtype, np.inexact) else np.dtype(np.float32)
+
+
+def _sum_dtype(dtype: np.dtype) -> np.dtype:
+    """At least 32 bits: a bfloat16 sum stalls at 256, and an int8 sum wraps."""
+    if dtype.itemsize >= 4:
+        return dtype
+    return np.dtype(np.float32 if jnp.issubdtype(dtype, np.floating) else np.int32)

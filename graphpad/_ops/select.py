@@ -1,0 +1,138 @@
+"""Keeping some rows of a graph."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import (
+    Array,
+    ArrayLike,
+    as_array,
+    describe,
+    gather,
+    is_traced,
+    namespace,
+    splits_of,
+    true_first,
+)
+from .._core.convert import axis_lengths
+from .._core.graph import Graph, check_graph, check_name, schema_of
+from .._core.report import MaybeTracedBool, all_of, to_python_bool
+from .._core.schema import GLOBALS
+from .._core.table import Table, on_device
+from .._core.validate import checked_table, is_intact
+from .._padding.assemble import pad_first_graphs
+from .._padding.budget import Budget
+from .._padding.conditions import enforce
+from .._padding.counts import count_first_graphs
+from .._padding.fill import Fill
+from .._padding.limits import Limits, limits_of
+from .masks import mask
+
+
+def select(
+    graph: Graph, keep: Mapping[str, ArrayLike], budget: Budget, *, fill: Fill = None
+) -> Graph:
+    """Keep the chosen rows, renumber every `Index`, and pad to `budget`.
+
+    A row that points at a dropped row is dropped too, through any number of steps: edges go with
+    their nodes, and triplets with their edges. Graphs stay, even if they become empty.
+
+    Args:
+        graph: Any unstacked graph.
+        keep: For some sets, one bool per row (padding included, and ignored).
+        budget: The shapes that come out. Static.
+        fill: As in `pad`.
+
+    Returns:
+        As `pad`. Dropping a row that globals point at raises, or sets `overflow` if traced.
+
+    >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3)
+    >>> rest = gp.select(path, {"nodes": [False, True, True]}, gp.Budget(2, nodes=3, edges=1))
+    >>> rest.senders.tolist(), rest.receivers.tolist()
+    ([0], [1])
+    """
+    check_graph(graph, "select")
+    limits = limits_of(schema_of(graph), budget)
+    if not isinstance(keep, Mapping):
+        raise TypeError(f'keep maps sets to masks, as in {{"nodes": mask}}; got {describe(keep)}')
+    table, rows = checked_table(graph), axis_lengths(graph)
+    kept = {axis: mask(graph, axis) for axis in table.schema.axes}
+    for name, chosen in keep.items():
+        check_name(name, table.schema.sets)
+        chosen = as_array(chosen)
+        if chosen.shape != (rows[name],) or (chosen.size and chosen.dtype != bool):
+            raise ValueError(
+                f'keep["{name}"] must be bool[{rows[name]}], padding included; '
+                f"got {describe(chosen)}"
+            )
+        kept[name] = kept[name] & chosen.astype(bool)
+    if namespace([*table.arrays(), *kept.values()]) is jnp:
+        table, kept = on_device(table), jax.tree.map(jnp.asarray, kept)
+
+    kept = _cascade(table, kept)
+    rooted = _keeps_roots(table, kept[GLOBALS], mask(graph))
+    kept[GLOBALS] = namespace(kept.values()).asarray(mask(graph))
+    table = _compact(table, kept, limits)
+
+    counts = count_first_graphs(table.sizes, rows, graph.num_real, limits)
+    ok = all_of([enforce(counts, limits), rooted, is_intact(graph)])
+    return pad_first_graphs(table, graph.num_real, ok, limits, fill)
+
+
+def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
+    """Drop rows that point at dropped rows, until there are none."""
+
+    def sweep(kept: dict[str, Array]) -> dict[str, Array]:
+        kept = dict(kept)
+        for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
+            if into is not None:
+                alive = gather(kept[into], column).all(axis=tuple(range(1, column.ndim)))
+                kept[axis] = kept[axis] & alive
+        return kept
+
+    def changed(pair: tuple[dict[str, Array], dict[str, Array]]) -> Array:
+        differs = [(pair[0][axis] != pair[1][axis]).any() for axis in kept]
+        return namespace(differs).stack(differs).any()
+
+    pair = kept, sweep(kept)
+    sources = {axis for axis, _ in table.schema.links}
+    if not any(into in sources for _, into in table.schema.links):
+        return pair[1]
+    if is_traced(*pair[1].values()):
+        pair = pair[1], sweep(pair[1])  # both now vary between shards, as a loop's carry must
+        return jax.lax.while_loop(changed, lambda pair: (pair[1], sweep(pair[1])), pair)[1]
+    while changed(pair):
+        pair = pair[1], sweep(pair[1])
+    return pair[1]
+
+
+def _keeps_roots(table: Table, alive: Array, real: Array) -> MaybeTracedBool:
+    """Whether every real graph's globals still have the rows that they point at."""
+    roots = [
+        column.label for column in table.schema.columns if column.axis == GLOBALS and column.into
+    ]
+    ok = not roots or to_python_bool((alive == real).all())
+    if ok is False:
+        raise ValueError(
+            f"graph {int((alive != real).argmax())} would lose a row that its globals point at "
+            f"({', '.join(roots)}); keep that row, or replace the globals first"
+        )
+    return ok
+
+
+def _compact(table: Table, kept: dict[str, Array], limits: Limits) -> Table:
+    """Move the kept rows to the front. What follows them is arbitrary, and no more than fits."""
+    order, before, sizes = {}, {}, {}
+    for axis, keep in kept.items():
+        order[axis] = true_first(keep)[: limits.capacity[axis]]
+        before[axis] = splits_of(keep.astype(np.int32))
+        bounds = gather(before[axis], splits_of(table.sizes[axis]))
+        sizes[axis] = bounds[1:] - bounds[:-1]
+    columns = []
+    for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
+        column = gather(column, order[axis])
+        columns.append(column if into is None else gather(before[into], column))
+    return table._replace(sizes=sizes, columns=columns)

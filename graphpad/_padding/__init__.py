@@ -1,0 +1,1 @@
+"""Budgets, the conditions for fitting one, and the padded layout."""

@@ -1,0 +1,138 @@
+"""Joining graphs, padding them, and taking them apart again."""
+
+from collections.abc import Iterable, Sequence
+
+from .._core.arrays import is_traced, namespace, true_first
+from .._core.columns import GraphColumns
+from .._core.convert import axis_lengths, to_graph, to_table
+from .._core.graph import Graph, check_graph, leading_axes
+from .._core.join import join_graphs, real_table, snapshots
+from .._core.report import all_of
+from .._core.schema import GLOBALS
+from .._core.stacking import unstack
+from .._core.table import Table, first_graphs, on_device, rebase, total_rows_by_axis
+from .._core.validate import checked_table, is_intact, to_host
+from .assemble import first_ids, pad_chosen_graphs, pad_first_graphs
+from .budget import Budget
+from .conditions import enforce
+from .counts import add_counts, count_all_graphs, count_real_graphs
+from .fill import Fill
+from .limits import Limits, limits_of
+
+
+def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
+    """Give `graph` the shapes of `budget`. A padded graph grows or shrinks.
+
+    Padding goes at the end and is written afresh. The first padding graph owns the spare rows,
+    and padding indices are spread over padding rows.
+
+    Args:
+        graph: Any unstacked graph.
+        budget: The shapes that come out. Static.
+        fill: Values for padding rows in place of zeros, by set (or `"globals"`) and then by leaf:
+            `{"edges": {"shift": [1.0, 0.0, 0.0]}}`. Padding edges have length zero, where the
+            gradient of a norm is NaN, so vectors usually need one.
+
+    Returns:
+        The padded graph. If traced data does not fit, it is all padding, with `overflow` true.
+
+    Raises:
+        BudgetError: If shapes or concrete values show that the graph does not fit.
+
+    >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=4, edges=3))
+    >>> padded.n_node.tolist(), padded.senders.tolist()
+    ([2, 2], [0, 2, 3])
+    """
+    check_graph(graph, "pad")
+    table = checked_table(graph)
+    limits = limits_of(table.schema, budget)
+    fits = enforce(count_real_graphs(graph, table.sizes, limits), limits)
+    return pad_first_graphs(table, graph.num_real, all_of([fits, is_intact(graph)]), limits, fill)
+
+
+def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill = None) -> Graph:
+    """Join the real graphs of `graphs` into one graph, and pad it if there is a `budget`.
+
+    All graphs need one schema. Without a budget the result is unpadded, unless an input is padded:
+    then capacities add. `fill` and failures are as in `pad`.
+
+    >>> graph = gp.Graph.from_edges([0], [1], 2)
+    >>> gp.batch([graph, graph]).receivers
+    array([1, 3], dtype=int32)
+    """
+    if isinstance(graphs, Graph):
+        raise TypeError("batch takes a list of graphs; for a single one, use gp.pad")
+    graphs = list(snapshots(graphs))
+    if not graphs:
+        raise ValueError(
+            "cannot batch no graphs: the schema is unknown. gp.empty_batch(spec, budget) makes "
+            "a batch that is all padding."
+        )
+    table, parts = join_graphs(graphs, "batch")
+    if budget is None:
+        if not parts or not any(graph.is_padded for graph in graphs):
+            return _unpadded_batch(graphs, table, fill)
+        rows = _summed_lengths(graphs)
+        budget = Budget(rows.pop(GLOBALS), rows)
+    limits = limits_of(table.schema, budget)
+    if parts and is_traced(*table.arrays(), *(graph.num_real for graph in graphs)):
+        return _pad_traced_inputs(graphs, table, parts, limits, fill)
+
+    # Everything is concrete, so the table holds the real graphs and nothing else.
+    fits = enforce(count_all_graphs(table.sizes, total_rows_by_axis(table), limits), limits)
+    padded = [graph for graph in graphs if graph.is_padded] if parts else []
+    ok = all_of([fits, *map(is_intact, padded)])
+    return pad_first_graphs(table, table.num_graphs, ok, limits, fill)
+
+
+def _unpadded_batch(graphs: Sequence[Graph], table: Table, fill: Fill) -> Graph:
+    if fill is not None:
+        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    if is_traced(*table.sizes.values()):
+        return to_graph(table, _summed_lengths(graphs))
+    return to_graph(table, total_rows_by_axis(table))
+
+
+def _pad_traced_inputs(
+    graphs: Sequence[Graph], table: Table, parts: Sequence[Table], limits: Limits, fill: Fill
+) -> Graph:
+    """Pad the joined `table` of graphs that have traced arrays, and their own `parts` of it."""
+    inputs = list(zip(graphs, parts, strict=True))
+    counts = add_counts([count_real_graphs(graph, part.sizes, limits) for graph, part in inputs])
+    ok = all_of([enforce(counts, limits), *map(is_intact, graphs)])
+    if not any(g.is_padded and is_traced(g.num_real, *part.sizes.values()) for g, part in inputs):
+        return pad_first_graphs(table, table.num_graphs, ok, limits, fill)
+
+    # Padding whose place is traced is still in the table, between the real graphs.
+    is_real = [first_ids(graph.num_real, part.num_graphs) >= 0 for graph, part in inputs]
+    ids = true_first(namespace(is_real).concatenate(is_real))
+    return pad_chosen_graphs(GraphColumns(on_device(table)), ids, ok, limits, fill)
+
+
+def _summed_lengths(graphs: Sequence[Graph]) -> dict[str, int]:
+    """The length of each axis over all the graphs, padding included."""
+    lengths = [axis_lengths(graph) for graph in graphs]
+    return {axis: sum(own[axis] for own in lengths) for axis in lengths[0]}
+
+
+def unpad(graph: Graph) -> Graph:
+    """The real graphs as one unpadded graph of NumPy arrays. Raises if it has overflowed."""
+    check_graph(graph, "unpad", stacked=True)
+    graph = to_host(graph, "unpad")
+    if leading_axes(graph):
+        return batch([unpad(shard) for shard in unstack(graph)])
+    table = first_graphs(to_table(graph), int(graph.num_real))
+    return to_graph(table, total_rows_by_axis(table))
+
+
+def unbatch(graph: Graph) -> list[Graph]:
+    """Each real graph on its own, as NumPy arrays. Raises if the batch has overflowed.
+
+    >>> [int(g.n_node[0]) for g in gp.unbatch(gp.Graph.from_edges([], [], [2, 0, 1]))]
+    [2, 0, 1]
+    """
+    graph = to_host(graph, "unbatch")
+    if leading_axes(graph):
+        return [single for shard in unstack(graph) for single in unbatch(shard)]
+    columns = GraphColumns(rebase(real_table(graph), local=True))
+    return [columns.graph(index) for index in range(len(columns))]

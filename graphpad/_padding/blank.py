@@ -1,0 +1,47 @@
+"""Batches without data, from a spec and a budget."""
+
+import jax
+import numpy as np
+
+from .._core.arrays import as_count
+from .._core.convert import to_graph
+from .._core.graph import Graph
+from .._core.spec import Spec, empty_table
+from .._core.stacking import stack
+from .._core.table import total_rows_by_axis
+from .batching import pad
+from .budget import Budget
+from .fill import Fill
+
+
+def empty_batch(
+    spec: Spec, budget: Budget, *, shards: int | None = None, fill: Fill = None
+) -> Graph:
+    """A NumPy batch that is all padding, for initialising a model. The spec must be fully known.
+
+    >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2))
+    >>> gp.empty_batch(spec, gp.Budget(2, nodes=4, edges=3)).n_node
+    array([4, 0], dtype=int32)
+    """
+    if not isinstance(spec, Spec):
+        raise TypeError(f"expected a Spec, got {type(spec).__name__}; gp.spec(x) makes one")
+    table = empty_table(spec)
+    graph = pad(to_graph(table, total_rows_by_axis(table)), budget, fill=fill)
+    return graph if shards is None else stack([graph] * as_count(shards, "shards", 1))
+
+
+def abstract_batch(
+    spec: Spec,
+    budget: Budget,
+    *,
+    shards: int | None = None,
+    sharding: jax.sharding.Sharding | None = None,
+) -> Graph:
+    """A batch of `jax.ShapeDtypeStruct`s, for `jax.jit(step).lower(...)` and `jax.export`."""
+
+    def abstract(leaf: np.ndarray) -> jax.ShapeDtypeStruct:
+        lead = () if shards is None else (as_count(shards, "shards", 1),)
+        dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+        return jax.ShapeDtypeStruct(lead + leaf.shape, dtype, sharding=sharding)
+
+    return jax.tree.map(abstract, empty_batch(spec, budget))

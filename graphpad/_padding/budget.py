@@ -1,0 +1,198 @@
+"""The fixed shape that graphs are padded to."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from types import MappingProxyType
+from typing import Any
+
+import jax
+
+from .._core.arrays import INT32_MAX, as_count
+from .._core.frozen import Frozen
+from .._core.schema import GLOBALS
+
+
+@jax.tree_util.register_static
+class Budget(Frozen):
+    """The shapes that come out of padding, the padding itself included.
+
+    A budget is hashable, and static under `jit`.
+
+    Args:
+        graphs: The number of graphs, real and padding.
+        sets: The number of rows in each set, and of values in each ragged or sparse feature.
+        nodes: Short for `sets={"nodes": ...}`.
+        edges: Short for `sets={"edges": ...}`.
+        min_per_graph: Rows that every graph must have in a set, padding graphs included.
+
+    >>> gp.Budget(graphs=9, nodes=128, edges=256)["nodes"]
+    128
+    """
+
+    # These three names are in users' pickles.
+    graphs: int
+    _rows: dict[str, int]
+    _least: dict[str, int]
+
+    def __init__(
+        self,
+        graphs: int,
+        sets: Mapping[str, int] | None = None,
+        *,
+        nodes: int | None = None,
+        edges: int | None = None,
+        min_per_graph: Mapping[str, int] | None = None,
+    ) -> None:
+        if not isinstance(sets, Mapping | None):
+            raise TypeError(f"sets must map names to rows, got {sets!r}; try nodes= and edges=")
+        rows = dict(sets or {})
+        for name, count in (("nodes", nodes), ("edges", edges)):
+            if count is not None:
+                if name in rows:
+                    raise ValueError(f'"{name}" is given twice: as a keyword and in sets')
+                rows[name] = count
+        for name in rows:
+            if not isinstance(name, str) or name == GLOBALS:
+                raise ValueError(f'a set\'s name is a string other than "globals", got {name!r}')
+        least = {}
+        for name, count in (min_per_graph or {}).items():
+            if name not in rows:
+                raise ValueError(f'min_per_graph names "{name}", but the sets are {list(rows)}')
+            least[name] = _size(count, f'min_per_graph for "{name}"')
+        self._set(
+            graphs=_size(graphs, "graphs"),
+            _rows={name: _size(rows[name], f'the budget for "{name}"') for name in sorted(rows)},
+            _least={name: least[name] for name in sorted(least) if least[name]},
+        )
+
+    @property
+    def sets(self) -> Mapping[str, int]:
+        """The number of rows in each set."""
+        return MappingProxyType(self._rows)
+
+    @property
+    def min_per_graph(self) -> Mapping[str, int]:
+        """The sets in which every graph must have rows, and how many."""
+        return MappingProxyType(self._least)
+
+    def __getitem__(self, name: str) -> int:
+        if name not in self._rows:
+            raise KeyError(f"{self} has no set {name!r}")
+        return self._rows[name]
+
+    def replace(self, **changes: Any) -> "Budget":
+        """A copy with some of the constructor's arguments changed; `sets` updates by name."""
+        rows = {**self._rows, **changes.pop("sets", {})}
+        rows |= {name: changes.pop(name) for name in ("nodes", "edges") if name in changes}
+        return Budget(**{"graphs": self.graphs, "min_per_graph": self._least, **changes}, sets=rows)
+
+    def union(self, *others: "Budget") -> "Budget":
+        """A budget that holds whatever any of these holds. Also spelled `a | b`.
+
+        That is the largest size on each axis, plus the rows that `min_per_graph` sets aside for
+        added graphs. A graph that fitted only by filling an axis exactly may need one more row.
+
+        >>> gp.Budget(4, nodes=8) | gp.Budget(2, nodes=16)
+        Budget(graphs=4, nodes=16)
+        """
+        budgets = (self, *others)
+        for other in others:
+            if (other._rows.keys(), other._least) != (self._rows.keys(), self._least):
+                raise ValueError(f"{self} and {other} differ in their sets or min_per_graph")
+        free = {name: max(b._free(name) for b in budgets) for name in self._rows}
+        return self._from_free(max(b.graphs for b in budgets), free)
+
+    def __or__(self, other: "Budget") -> "Budget":
+        return self.union(other)
+
+    def with_headroom(self, fraction: float) -> "Budget":
+        """Every axis larger by `fraction`, rounded up.
+
+        >>> gp.Budget(10, nodes=100).with_headroom(0.1)
+        Budget(graphs=11, nodes=110)
+        """
+        if not 0 <= fraction < math.inf:
+            raise ValueError(f"headroom must be 0 or more, got {fraction}")
+        factor = 1 + Fraction(str(float(fraction)))  # in floats, 100 * 1.1 rounds up to 111
+        return self._map(lambda size: math.ceil(size * factor))
+
+    def round_up(self, multiple_of: int) -> "Budget":
+        """Every axis rounded up to a multiple."""
+        step = as_count(multiple_of, "multiple_of", 1)
+        return self._map(lambda size: size + -size % step)
+
+    def ladder(self, count: int, *, factor: float = 2) -> tuple["Budget", ...]:
+        """Up to `count` buckets that end at this budget, each `factor` times the one before.
+
+        They have the same number of graphs, so that per-graph outputs have one shape.
+
+        >>> [budget["nodes"] for budget in gp.Budget(2, nodes=64).ladder(3)]
+        [16, 32, 64]
+        """
+        if not factor > 1:
+            raise ValueError(f"factor must be more than 1, got {factor}")
+        rungs = []
+        for rung in reversed(range(as_count(count, "count", 1))):
+            free = {name: math.ceil(self._free(name) / factor**rung) for name in self._rows}
+            rungs.append(self._from_free(self.graphs, free))
+        return tuple(dict.fromkeys(rungs))
+
+    def to_json(self) -> str:
+        """The budget as JSON text, for `Budget.from_json`."""
+        return json.dumps({"graphs": self.graphs, "sets": self._rows, "min_per_graph": self._least})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Budget":
+        """Read what `to_json` wrote."""
+        fields = json.loads(text)
+        known = {"graphs", "sets", "min_per_graph"}
+        if not isinstance(fields, dict) or not {"graphs", "sets"} <= fields.keys() <= known:
+            raise ValueError(
+                'a budget is an object with "graphs", "sets" and optionally "min_per_graph", '
+                f"got {text}"
+            )
+        return cls(**fields)
+
+    def _minimum(self, name: str) -> int:
+        return self._least.get(name, 0)
+
+    def _free(self, name: str) -> int:
+        """The rows that are left once every graph has its minimum."""
+        return self._rows[name] - self._minimum(name) * self.graphs
+
+    def _from_free(self, graphs: int, free: Mapping[str, int]) -> "Budget":
+        rows = {name: count + self._minimum(name) * graphs for name, count in free.items()}
+        return Budget(graphs, rows, min_per_graph=self._least)
+
+    def _map(self, grow: Callable[[int], int]) -> "Budget":
+        """Grow every axis, without letting added graphs' minimum eat into the free rows."""
+        graphs = grow(self.graphs)
+        rows = {
+            name: grow(count + self._minimum(name) * (graphs - self.graphs))
+            for name, count in self._rows.items()
+        }
+        return Budget(graphs, rows, min_per_graph=self._least)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Budget) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash((self.graphs, *self._rows.values()))
+
+    def __repr__(self) -> str:
+        if self._rows.keys() <= {"nodes", "edges"}:
+            parts = [f"{name}={self._rows[name]}" for name in reversed(self._rows)]
+        else:
+            parts = [f"sets={self._rows}"]
+        if self._least:
+            parts.append(f"min_per_graph={self._least}")
+        return f"Budget({', '.join([f'graphs={self.graphs}', *parts])})"
+
+
+def _size(value: int, what: str) -> int:
+    count = as_count(value, what)
+    if count > INT32_MAX:
+        raise ValueError(f"{what} must fit int32 (at most {INT32_MAX}), got {count}")
+    return count

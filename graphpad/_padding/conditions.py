@@ -1,0 +1,183 @@
+"""The conditions under which graphs fit a budget. They are listed here, and nowhere else."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import jax.numpy as jnp
+from jax.experimental import checkify
+
+from .._core.arrays import INT32_MAX
+from .._core.convert import axis_sizes
+from .._core.graph import Graph, check_graph, schema_of
+from .._core.report import (
+    Condition,
+    MaybeTracedBool,
+    Report,
+    all_of,
+    any_of,
+    negate,
+    to_python_bool,
+)
+from .._core.schema import GLOBALS
+from .budget import Budget
+from .counts import Count, RowCounts, count_real_graphs
+from .limits import Limits, limits_of, spare_rows
+
+
+class BudgetError(ValueError):
+    """Graphs do not fit a budget."""
+
+
+# Whether a condition holds, and its message, which is only put into words if someone reads it.
+_Rule: TypeAlias = tuple[MaybeTracedBool, Callable[[], str]]
+
+
+def _rules(counts: RowCounts, limits: Limits) -> Iterator[_Rule]:
+    """Everything that real graphs with these counts must satisfy to fit the budget.
+
+    Only the rules on capacity fail when there are too many rows, so each problem is reported once.
+    """
+    graphs, slots = counts.rows[GLOBALS], limits.budget.graphs
+    yield (
+        graphs.at_most(slots),
+        lambda: f"there are {graphs} real graphs, and the budget holds {slots}",
+    )
+    for axis in limits.schema.axes[1:]:
+        yield from _set_rules(axis, counts, limits)
+    for axis, into in limits.schema.links:
+        yield _index_rule(axis, into, counts, limits)
+    message = "the budget must hold a batch with no real graphs"
+    yield not limits.flaw, lambda: f"{message}, but {limits.flaw}" if limits.flaw else message
+
+
+def _set_rules(axis: str, counts: RowCounts, limits: Limits) -> Iterator[_Rule]:
+    graphs, slots = counts.rows[GLOBALS], limits.budget.graphs
+    rows, capacity, minimum = counts.rows[axis], limits.capacity[axis], limits.minimum[axis]
+    if minimum:
+        free = limits.free[axis]
+        yield (
+            free >= 0 and (rows + graphs.times(-minimum)).at_most(free),
+            lambda: (
+                f'"{axis}" has {rows} real rows, each padding graph needs {minimum}, '
+                f"and the budget holds {capacity}"
+            ),
+        )
+        yield _minimum_rule(axis, counts.smallest[axis], minimum)
+    else:
+        yield (
+            rows.at_most(capacity),
+            lambda: f'"{axis}" has {rows} real rows, and the budget holds {capacity}',
+        )
+    yield (
+        any_of([graphs.differs_from(slots), rows.at_least(capacity)]),
+        lambda: (
+            f'"{axis}" has {rows} real rows of {capacity}, and padding rows need a padding graph '
+            f"to own them, with {graphs} of {slots} graphs real"
+        ),
+    )
+
+
+def _minimum_rule(axis: str, smallest: Count, minimum: int) -> _Rule:
+    def message() -> str:
+        need = f'every real graph needs {minimum} rows in "{axis}" (min_per_graph)'
+        return f"{need}, and the smallest has {smallest}" if smallest.high < minimum else need
+
+    return smallest.at_least(minimum), message
+
+
+def _index_rule(axis: str, into: str, counts: RowCounts, limits: Limits) -> _Rule:
+    rows, capacity = counts.rows[axis], limits.capacity[axis]
+    targets, target_capacity = counts.rows[into], limits.capacity[into]
+    return (
+        axis == into or any_of([rows.at_least(capacity), targets.differs_from(target_capacity)]),
+        lambda: (
+            f'"{axis}" has {rows} real rows of {capacity}, and its padding rows need a padding '
+            f'row in "{into}" to point at, with {targets} of {target_capacity} rows real'
+        ),
+    )
+
+
+def holds(counts: RowCounts, limits: Limits) -> MaybeTracedBool:
+    return all_of(truth for truth, _ in _rules(counts, limits))
+
+
+def _conditions(counts: RowCounts, limits: Limits) -> tuple[Condition, ...]:
+    return tuple(Condition(message(), truth) for truth, message in _rules(counts, limits))
+
+
+def enforce(counts: RowCounts, limits: Limits, subject: str = "") -> MaybeTracedBool:
+    """Raise if a static condition fails, and return whether the traced ones hold."""
+    ok = holds(counts, limits)
+    if ok is False:
+        _raise_failures(Report(_conditions(counts, limits)), counts, limits, subject)
+    return ok
+
+
+def _raise_failures(report: Report, counts: RowCounts, limits: Limits, subject: str = "") -> None:
+    if failures := report.failures:
+        count = "1 condition fails" if len(failures) == 1 else f"{len(failures)} conditions fail"
+        lines = [f"{subject}{count} for {limits.budget}:", *(f"  {c.message}" for c in failures)]
+        if (larger := _budget_that_fits(counts, limits)) is not None:
+            lines.append(f"{larger} would fit.")
+        raise BudgetError("\n".join(lines))
+
+
+def _budget_that_fits(counts: RowCounts, limits: Limits) -> Budget | None:
+    """The budget, grown until it fits whatever the counts turn out to be."""
+    if holds(counts, limits) is not False:
+        return None
+    schema, real_graphs = limits.schema, counts.rows[GLOBALS]
+    graphs = max(limits.budget.graphs, real_graphs.high + 1)
+    minimum = {
+        axis: min(limits.minimum[axis], counts.smallest[axis].high) for axis in limits.guarded
+    }
+    spare = spare_rows(schema, dict.fromkeys(schema.axes, 1), minimum)
+    rows = {}
+    for axis in schema.axes[1:]:
+        padding = minimum.get(axis, 0) * (graphs - real_graphs.low) + spare[axis]
+        rows[axis] = max(limits.capacity[axis], counts.rows[axis].high + padding)
+    if max(graphs, *rows.values()) >= INT32_MAX:
+        return None
+    return Budget(graphs, rows, min_per_graph=minimum)
+
+
+def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, RowCounts, Limits]:
+    check_graph(graph, function)
+    limits = limits_of(schema_of(graph), budget)
+    sizes = {axis: axis_sizes(graph, axis) for axis in limits.schema.axes}
+    counts = count_real_graphs(graph, sizes, limits)
+    intact = Condition("the graph must not have overflowed", negate(to_python_bool(graph.overflow)))
+    return Report((*_conditions(counts, limits), intact)), counts, limits
+
+
+def check(graph: Graph, budget: Budget) -> Report:
+    """Every condition under which `graph` fits `budget`, each static or traced.
+
+    A condition is a Python bool for concrete arrays, and under `jit` wherever shapes settle it.
+
+    >>> report = gp.check(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
+    >>> [condition.message for condition in report.failures]
+    ['"nodes" has 9 real rows, and the budget holds 8']
+    """
+    return _report(graph, budget, "check")[0]
+
+
+def fits(graph: Graph, budget: Budget) -> MaybeTracedBool:
+    """Whether `graph` fits `budget`: a Python bool if the static conditions decide it."""
+    return _report(graph, budget, "fits")[0].ok
+
+
+def assert_fits(graph: Graph, budget: Budget) -> None:
+    """Raise a `BudgetError` that lists the static conditions that fail, if any do.
+
+    Traced conditions go to `checkify.debug_check`. They are reported only if the caller uses
+    `checkify.checkify`, and they slow every call of the enclosing `jit`; reading `overflow`
+    after `pad` costs nothing.
+    """
+    report, counts, limits = _report(graph, budget, "assert_fits")
+    _raise_failures(report, counts, limits)
+    for condition in report.traced:
+        message = f"a condition fails for {budget}: {condition.message}"
+        checkify.debug_check(
+            jnp.asarray(condition.holds), message.replace("{", "{{").replace("}", "}}")
+        )

@@ -1,0 +1,97 @@
+"""Where each graph's rows lie in a padded batch. This is arithmetic on sizes, and moves no data."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Array, gather, namespace
+from .limits import Limits
+
+
+class AxisLayout(NamedTuple):
+    """One axis of a batch. Each array has the batches' leading axes, if there are any.
+
+    Attributes:
+        held: The rows of each real graph.
+        begins: The row at which each real graph starts.
+        used: The real rows, with a last axis of length 1.
+        first_padding: The rows of the first padding graph, likewise. It takes all that are left.
+        minimum: The rows of each later padding graph.
+        capacity: All rows.
+    """
+
+    held: Array
+    begins: Array
+    used: Array
+    first_padding: Array
+    minimum: int
+    capacity: int
+
+
+class Layout(NamedTuple):
+    """All axes of a batch.
+
+    Attributes:
+        axes: Each axis by name.
+        sizes: For each axis, the rows of each graph, padding graphs included.
+        begins: The `begins` of all axes, as one array.
+        num_real: The real graphs.
+    """
+
+    axes: dict[str, AxisLayout]
+    sizes: dict[str, Array]
+    begins: Array
+    num_real: Array
+
+
+def held_rows(sizes: Mapping[str, Array], ids: Array, limits: Limits) -> Array:
+    """The rows of the graphs `ids` as `[axes, ..., graphs]`, with 0 for an id of -1."""
+    xp = namespace([ids])
+    chosen = xp.asarray([gather(sizes[axis], ids) for axis in limits.schema.axes])
+    return xp.where((ids >= 0)[None], chosen, 0)
+
+
+def lay_out(held: Array, limits: Limits) -> Layout:
+    """Place graphs that fit, with these `held_rows`, one after another. Padding follows them.
+
+    All axes are worked on at once. On the host, `held` may cover many batches, and may list fewer
+    graphs than the budget has.
+    """
+    xp, slots = namespace([held]), limits.budget.graphs
+    capacity, minimum, slot = _constants(limits, held.ndim)
+    ends = held.cumsum(axis=-1, dtype=np.int32)
+    begins = ends - held
+    used = ends[..., -1:] if held.shape[-1] else np.zeros((*held.shape[:-1], 1), np.int32)
+    num_real = used[:1]  # The first axis is "globals", where each graph has one row.
+
+    later_padding_graphs = slots - 1 - num_real
+    first_padding = capacity - used - minimum * later_padding_graphs
+    padding_sizes = xp.where(slot == num_real, first_padding, minimum)
+    sizes = xp.where(slot < num_real, _widen(held, slots), padding_sizes)
+
+    axes, sizes_by_axis = {}, {}
+    for i, axis in enumerate(limits.schema.axes):
+        arrays = held[i], begins[i], used[i], first_padding[i]
+        axes[axis] = AxisLayout(*arrays, limits.minimum[axis], limits.capacity[axis])
+        sizes_by_axis[axis] = sizes[i]
+    return Layout(axes, sizes_by_axis, begins, num_real[0, ..., 0])
+
+
+@functools.lru_cache(maxsize=256)
+def _constants(limits: Limits, ndim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each axis's capacity and minimum, and each graph's number, shaped to go with `held`."""
+    ones, slots = (1,) * (ndim - 1), limits.budget.graphs
+    capacity = np.array(list(limits.capacity.values()), np.int32).reshape(-1, *ones)
+    minimum = np.array(list(limits.minimum.values()), np.int32).reshape(-1, *ones)
+    return capacity, minimum, np.arange(slots, dtype=np.int32).reshape(*ones, slots)
+
+
+def _widen(held: Array, slots: int) -> Array:
+    """Extend the last axis with zeros. Only the host lists fewer graphs than slots."""
+    if held.shape[-1] == slots:
+        return held
+    wide = np.zeros((*held.shape[:-1], slots), np.int32)
+    wide[..., : held.shape[-1]] = held
+    return wide

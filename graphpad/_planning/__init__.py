@@ -1,0 +1,1 @@
+"""Which graphs go into which batch, decided from their sizes alone."""

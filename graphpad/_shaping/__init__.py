@@ -1,1 +1,0 @@
-"""Budgets, and the operations that give graphs a fixed shape or respect one."""

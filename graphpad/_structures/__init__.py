@@ -1,1 +1,0 @@
-"""Graphs, ragged and sparse arrays, and their descriptions."""
