@@ -84,14 +84,16 @@ class GraphColumns:
 
     def graph(self, index: int) -> Graph:
         """One graph, whose dense features are views of the columns."""
-        table = self.table
-        sizes = {axis: array[index : index + 1] for axis, array in table.sizes.items()}
-        lengths = {axis: int(size[0]) for axis, size in sizes.items()}
-        columns = []
-        for (_, axis, _), array in zip(table.schema.columns, table.columns, strict=True):
-            start = int(self.starts[axis][index])
-            columns.append(array[start : start + lengths[axis]])
-        return to_graph(Table(table.schema, sizes, columns, table.widths, True), lengths)
+        table, sizes, lengths, rows = self.table, {}, {}, {}
+        for axis, array in table.sizes.items():
+            start, length = self.starts[axis].item(index), array.item(index)
+            sizes[axis], lengths[axis] = array[index : index + 1], length
+            rows[axis] = slice(start, start + length)
+        columns = [
+            array[rows[axis]] if into is None else array[rows[axis]].astype(np.int32, copy=False)
+            for (_, axis, into), array in zip(table.schema.columns, table.columns, strict=True)
+        ]
+        return to_graph(Table(table.schema, sizes, columns, table.widths, local=False), lengths)
 
     def on_host(self) -> "GraphColumns":
         return self if self.is_on_host else jax.tree.map(np.asarray, self)

@@ -52,10 +52,13 @@ jax.tree_util.register_pytree_node(Table, _flatten, _unflatten)
 
 def total_rows_by_axis(table: Table) -> dict[str, int]:
     """The length of each axis, from concrete sizes."""
-    return {
-        axis: int(np.add.reduce(np.asarray(sizes), dtype=np.int64))
-        for axis, sizes in table.sizes.items()
-    }
+    return {axis: _total(np.asarray(sizes)) for axis, sizes in table.sizes.items()}
+
+
+def _total(sizes: np.ndarray) -> int:
+    if len(sizes) <= 128:  # Python adds up this few in less time than NumPy takes to start.
+        return sum(sizes.tolist())
+    return int(sizes.sum(dtype=np.int64))
 
 
 def check_length(lengths: Mapping[str, int]) -> None:

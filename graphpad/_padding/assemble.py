@@ -19,7 +19,7 @@ from .._core.table import Table, on_device
 from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
 from .host_rows import PrefixRows, run_movers
-from .layout import Layout, held_rows, lay_out
+from .layout import Layout, held_rows, lay_out, lay_out_first
 from .limits import Limits
 from .rows import RowMover, column_jobs, padded_table
 
@@ -33,9 +33,7 @@ def pad_first_graphs(
     if not _all_on_host(table, count, ok, fill):
         table, ids = on_device(table), first_ids(count, limits.budget.graphs)
         return _compiled_assemble(limits, table, None, ids, ok, resolve_fill(table, fill))
-    stop = int(count) if ok else 0
-    held = np.array([table.sizes[axis][:stop] for axis in table.schema.axes], np.int32)
-    layout = lay_out(held, limits)
+    layout = lay_out_first(table.sizes, int(count) if ok else 0, limits)
     movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
     return _assemble(limits, table, layout, movers, resolve_fill(table, fill), np.asarray(not ok))
 

@@ -98,7 +98,16 @@ def _index_rule(axis: str, into: str, counts: RowCounts, limits: Limits) -> _Rul
 
 
 def holds(counts: RowCounts, limits: Limits) -> MaybeTracedBool:
+    if _leaves_padding_everywhere(counts, limits):
+        return True
     return all_of(truth for truth, _ in _rules(counts, limits))
+
+
+def _leaves_padding_everywhere(counts: RowCounts, limits: Limits) -> bool:
+    """The usual case, which is quick to see. With no `min_per_graph`, every rule then holds."""
+    if limits.guarded or limits.flaw:
+        return False
+    return all(counts.rows[axis].high < rows for axis, rows in limits.capacity.items())
 
 
 def _conditions(counts: RowCounts, limits: Limits) -> tuple[Condition, ...]:

@@ -29,13 +29,13 @@ class PrefixRows:
     """A `RowMover` for one batch whose real rows are the source's first rows."""
 
     def __init__(self, layout: AxisLayout) -> None:
-        self._held, self._used, self._capacity = layout.held, layout.used.item(), layout.capacity
+        self._held, self._used, self._capacity = layout.held, int(layout.used), layout.capacity
 
     def padding_ranks(self) -> np.ndarray:
         return np.arange(self._capacity - self._used, dtype=np.int32)
 
-    def for_padding(self, per_batch: np.ndarray) -> int:
-        return per_batch.item()
+    def for_padding(self, per_batch: int) -> int:
+        return per_batch
 
     def features(self, column: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
         out = np.zeros((self._capacity, *column.shape[1:]), column.dtype)

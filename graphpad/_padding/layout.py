@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class AxisLayout(NamedTuple):
     Attributes:
         held: The rows of each real graph.
         begins: The row at which each real graph starts.
-        used: The real rows, with a last axis of length 1.
+        used: The real rows, with a last axis of length 1; an int from `lay_out_first`.
         first_padding: The rows of the first padding graph, likewise. It takes all that are left.
         minimum: The rows of each later padding graph.
         capacity: All rows.
@@ -24,8 +24,8 @@ class AxisLayout(NamedTuple):
 
     held: Array
     begins: Array
-    used: Array
-    first_padding: Array
+    used: Array | int
+    first_padding: Array | int
     minimum: int
     capacity: int
 
@@ -66,8 +66,7 @@ def lay_out(held: Array, limits: Limits) -> Layout:
     used = ends[..., -1:] if held.shape[-1] else np.zeros((*held.shape[:-1], 1), np.int32)
     num_real = used[:1]  # The first axis is "globals", where each graph has one row.
 
-    later_padding_graphs = slots - 1 - num_real
-    first_padding = capacity - used - minimum * later_padding_graphs
+    first_padding = _first_padding(capacity - used, minimum, slots - num_real)
     padding_sizes = xp.where(slot == num_real, first_padding, minimum)
     sizes = xp.where(slot < num_real, _widen(held, slots), padding_sizes)
 
@@ -77,6 +76,35 @@ def lay_out(held: Array, limits: Limits) -> Layout:
         axes[axis] = AxisLayout(*arrays, limits.minimum[axis], limits.capacity[axis])
         sizes_by_axis[axis] = sizes[i]
     return Layout(axes, sizes_by_axis, begins, num_real[0, ..., 0])
+
+
+def lay_out_first(sizes: Mapping[str, Array], count: int, limits: Limits) -> Layout:
+    """`lay_out` for the first `count` graphs of a host table.
+
+    For one batch, NumPy's cost for each call is most of the work, so the totals are Python ints.
+    """
+    slots = limits.budget.graphs
+    held = np.array([sizes[axis][:count] for axis in limits.schema.axes], np.int32)
+    ends = held.cumsum(axis=1, dtype=np.int32)
+    begins = ends - held
+    totals = ends[:, -1].tolist() if count else [0] * len(held)
+    padded = _constants(limits, 2)[1].repeat(slots, axis=1)  # Every graph has the minimum.
+    padded[:, :count] = held
+
+    axes, sizes_by_axis = {}, {}
+    for i, (axis, used) in enumerate(zip(limits.schema.axes, totals, strict=True)):
+        capacity, minimum = limits.capacity[axis], limits.minimum[axis]
+        first_padding = _first_padding(capacity - used, minimum, slots - count)
+        if count < slots:
+            padded[i, count] = first_padding
+        axes[axis] = AxisLayout(held[i], begins[i], used, first_padding, minimum, capacity)
+        sizes_by_axis[axis] = padded[i]
+    return Layout(axes, sizes_by_axis, begins, np.array(count, np.int32))
+
+
+def _first_padding(padding_rows: Any, minimum: Any, padding_graphs: Any) -> Any:
+    """The first padding graph owns the rows that are left once the others have their minimum."""
+    return padding_rows - minimum * (padding_graphs - 1)
 
 
 @functools.lru_cache(maxsize=256)
