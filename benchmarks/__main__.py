@@ -13,7 +13,17 @@ from typing import Any
 from . import report
 from .timing import run_suite
 
-SUITES = ("epochs", "lists", "planning", "take", "training", "ragged", "readers", "store")
+SUITES = (
+    "epochs",
+    "lists",
+    "planning",
+    "take",
+    "training",
+    "ragged",
+    "readers",
+    "store",
+    "release",
+)
 PACKAGES = ("jax", "numpy", "jraph", "torch", "torch-geometric", "tensorflow", "tensorflow-gnn")
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -15,8 +16,8 @@ _STAND_INS = {
 }
 
 
-def load(name: str) -> tuple[str, gp.Dataset]:
-    """A title and the dataset. Features are int32, and globals are the labels."""
+def load(name: str, package: ModuleType = gp) -> tuple[str, gp.Dataset]:
+    """A title and the dataset, made by `package`. Features are int32; globals are the labels."""
     if folder := os.environ.get("GRAPHPAD_DATA"):
         with np.load(Path(folder) / "flat" / f"{name}.npz") as file:
             title, arrays = name.upper(), {key: file[key].astype(np.int32) for key in file}
@@ -24,7 +25,7 @@ def load(name: str) -> tuple[str, gp.Dataset]:
         title, arrays = f"synthetic {name.upper()}-like", _synthetic(*_STAND_INS[name])
     n_node, n_edge = arrays["n_node"], arrays["n_edge"]
     first = np.repeat(n_node.cumsum() - n_node, n_edge)
-    graph = gp.Graph.from_edges(
+    graph = package.Graph.from_edges(
         arrays["senders"] + first,
         arrays["receivers"] + first,
         n_node,
@@ -33,7 +34,7 @@ def load(name: str) -> tuple[str, gp.Dataset]:
         edges=arrays.get("edge_feat"),
         globals=arrays["label"],
     )
-    return title, gp.Dataset(graph)
+    return title, package.Dataset(graph)
 
 
 def _synthetic(

@@ -3,7 +3,7 @@
 import pytest
 
 import graphpad as gp
-from benchmarks import data, gpu, peers, report, timing, training
+from benchmarks import data, gpu, peers, release, report, timing, training
 
 
 @pytest.fixture
@@ -36,3 +36,10 @@ def test_a_missed_target_is_marked():
     figures = timing.figure("a", 3, least=4), timing.figure("b", 3, most=4)
     row = report.table([timing.record("work", {}, *figures)]).splitlines()[-1]
     assert "**a: 3** (target at least 4: missed)<br>**b: 3** (target at most 4)" in row
+
+
+def test_the_comparison_with_a_release_pairs_the_rounds(monkeypatch):
+    monkeypatch.setattr(release, "clock", lambda work, number: work(number))
+    found = release.compare("work", lambda i: 3.0 * i, lambda i: 2.0 * i, rounds=5)
+    assert [figure["value"] for figure in found["figures"]] == [1.5, 1.5, 1.5]
+    assert found["seconds"]["release"] == {"median": 6, "min": 2, "max": 10}

@@ -1,0 +1,135 @@
+"""This checkout beside the last release, in one process. It needs the project's git history."""
+
+import collections
+import functools
+import gc
+import importlib
+import io
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+
+import jax
+import numpy as np
+
+import graphpad
+
+from .data import load
+from .timing import Record, clock, drain, figure, record, spread
+
+RELEASE = "ceeed03"
+
+Work = Callable[[int], object]  # It is called with the round's number.
+Works = dict[str, Work]
+
+
+def import_release(folder: Path) -> ModuleType:
+    """The released package under another name, so that both can be imported."""
+    command = ["git", "archive", "--format=zip", f"{RELEASE}:graphpad"]
+    root = Path(__file__).parent.parent
+    archive = subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=True).stdout
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder / "graphpad_release")
+    sys.path.append(str(folder))
+    return importlib.import_module("graphpad_release")
+
+
+def epochs(gp: ModuleType) -> Works:
+    works: Works = {}
+    for name, size in (("hiv", 32), ("hiv", 256), ("dd", 32), ("reddit-binary", 32)):
+        title, data = load(name, gp)
+        loader = gp.Loader(data, gp.find_budget(data, size), seed=0)
+        works[f"A host epoch, {title}, {size} a batch"] = lambda i, x=loader: drain(x.epoch(i + 1))
+    return works
+
+
+def host_calls(gp: ModuleType) -> Works:
+    data = load("hiv", gp)[1]
+    budget, graphs = gp.find_budget(data, 32), list(data.subset(range(6400)))
+    rows = gp.plan(data.subset(range(6400)), budget, seed=0).ids
+    groups = [[graphs[i] for i in ids[ids >= 0]] for ids in rows]
+    joined = [gp.batch(group) for group in groups]
+    padded = [gp.pad(graph, budget) for graph in joined]
+    return {
+        "`find_budget`": lambda _: gp.find_budget(data, 32),
+        "`plan`": lambda i: gp.plan(data, budget, seed=i),
+        "`batch` into a budget": lambda _: drain(gp.batch(group, budget) for group in groups),
+        "`batch` with no budget": lambda _: drain(map(gp.batch, groups)),
+        "`pad`": lambda _: drain(gp.pad(graph, budget) for graph in joined),
+        "`take`": lambda _: drain(gp.take(data, ids, budget) for ids in rows),
+        "`pack`": lambda _: drain(gp.pack(graphs, budget)),
+        "`unbatch`": lambda _: drain(map(gp.unbatch, padded)),
+        "`pool`": lambda _: drain(gp.pool(batch, "nodes", batch.nodes) for batch in padded),
+        "`Dataset.from_graphs`": lambda _: gp.Dataset.from_graphs(graphs),
+        "`data[i]`": lambda _: drain(data[i] for i in range(6400)),
+    }
+
+
+def compiled(gp: ModuleType) -> Works:
+    data = load("hiv", gp)[1]
+    budget = gp.find_budget(data, 32)
+    loader = gp.Loader(data, budget, seed=0)
+    placing = gp.Loader(data.subset(range(6400)), budget, seed=0, device=jax.devices()[0])
+    on_device, rows = data.to_device(), loader.plan(0).ids[:500]
+
+    def light(batch: graphpad.Graph) -> jax.Array:
+        return gp.pool(batch, "nodes", gp.aggregate(batch, "edges", batch.nodes[batch.senders]))
+
+    def scan_step(total: jax.Array, batch: graphpad.Graph) -> tuple[jax.Array, None]:
+        return total + light(batch).sum(), None
+
+    def jitted_take() -> Callable[..., graphpad.Graph]:
+        return jax.jit(lambda data, ids: gp.take(data, ids, budget))
+
+    step, take, wait = jax.jit(light), jitted_take(), jax.block_until_ready
+    return {
+        "Compiling `take`": lambda _: jitted_take().lower(on_device, rows[0]).compile(),
+        "Compiled `take`": lambda _: drain(wait(take(on_device, ids)) for ids in rows),
+        "A light step fed with `device=`": lambda _: wait([step(batch) for batch in placing]),
+        "`loader.scan` with a light step": lambda i: wait(loader.scan(scan_step, np.int32(0), i)),
+    }
+
+
+def store(gp: ModuleType, parent: Path) -> Works:
+    data, folder = load("hiv", gp)[1], parent / f"stores-{gp.__name__}"
+    data.save(folder / "opened")
+    return {
+        "Saving a store": lambda i: data.save(folder / "saved"),
+        "Opening it 20 times": lambda _: drain(
+            gp.Dataset.open(folder / "opened") for _ in range(20)
+        ),
+    }
+
+
+def compare(work: str, now: Work, release: Work, rounds: int) -> Record:
+    """Small differences drown in the machine's drift, so each round gives a ratio of its own."""
+    contenders, seconds = {"now": now, "release": release}, collections.defaultdict(list)
+    for warm_up in contenders.values():
+        warm_up(0)
+    gc.collect()
+    gc.freeze()
+    for number in range(1, rounds + 1):
+        for name in sorted(contenders, reverse=number % 2 == 0):  # Each goes first in turn.
+            seconds[name].append(clock(contenders[name], number))
+    gc.unfreeze()
+    low, median, high = np.percentile(np.divide(seconds["now"], seconds["release"]), [25, 50, 75])
+    return record(
+        work,
+        {name: spread(values) for name, values in seconds.items()},
+        figure("over release", float(median)),
+        figure("lower quartile", float(low)),
+        figure("upper quartile", float(high)),
+    )
+
+
+def run(rounds: int) -> Iterator[Record]:
+    with tempfile.TemporaryDirectory(dir=Path(__file__).parent) as name:
+        folder = Path(name)
+        release = import_release(folder)
+        for make in (epochs, host_calls, compiled, functools.partial(store, parent=folder)):
+            ours, theirs = make(graphpad), make(release)
+            for work in ours:
+                yield compare(work, ours[work], theirs[work], 8 * rounds)
