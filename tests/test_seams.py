@@ -51,7 +51,7 @@ def test_no_module_reaches_into_the_private_names_of_another():
 
 def test_only_the_core_knows_where_a_graphs_leaves_lie():
     positions = {"graph_from_leaves", "leaves_across", "size_leaves", "marker_leaves"}
-    positions |= {"row_leaves", "attribute_leaves", "num_leaves"}
+    positions |= {"graphs_from_leaves", "row_leaves", "attribute_leaves", "num_leaves"}
     for name in positions:
         users = {path.split("/")[0] for path, tree in SOURCES.items() if name in names_used(tree)}
         assert users == {"_core"}, name

@@ -1,6 +1,6 @@
 """From a graph to a table of columns, and back. Each call of graphpad does either at most once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from .graph import (
     Padding,
     field_arrays,
     graph_from_leaves,
+    graphs_from_leaves,
     leading_axes,
     num_rows_of,
     schema_of,
@@ -130,10 +131,13 @@ def to_graphs_by_step(
 
     The indices must count from the start of each batch. A column of values may be an iterator.
     """
-    num_real, overflow = padding
-    for step, leaves in enumerate(zip(*_leaves_of_table(table, lengths), strict=True)):
-        # With `...`, indexing a vector gives an array and not a NumPy scalar.
-        yield graph_from_leaves(table.schema, leaves, (num_real[step, ...], overflow[step, ...]))
+    by_leaf = [*_leaves_of_table(table, lengths), *map(_as_arrays_by_step, padding)]
+    return graphs_from_leaves(table.schema, zip(*by_leaf, strict=True))
+
+
+def _as_arrays_by_step(array: Array) -> Iterable[Array]:
+    """Iterating over a vector would give NumPy scalars, and a graph's leaves are arrays."""
+    return array if array.ndim > 1 else [array[step, ...] for step in range(len(array))]
 
 
 def _leaves_of_table(table: Table, lengths: Mapping[str, int]) -> list[Any]:

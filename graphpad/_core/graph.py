@@ -1,8 +1,9 @@
 """The graph: named sets of rows, and globals."""
 
 import copyreg
+import itertools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ class Graph(Frozen):
     # The arrays are kept flat, and sets are assembled when asked for. So making a batch, or
     # passing one to jit, costs one Python object whatever the schema. A padded graph has the
     # fields of `Padding` after the schema's leaves. Other modules use the functions below.
+    __slots__ = ("_leaves", "_schema")
     _schema: Schema
     _leaves: tuple[Any, ...]
 
@@ -225,7 +227,7 @@ class Graph(Frozen):
         return treedef.unflatten(self._leaves[span])
 
     def __getstate__(self) -> dict[str, Any]:
-        return state_with_skeleton(vars(self))
+        return state_with_skeleton({**vars(self), "_schema": self._schema, "_leaves": self._leaves})
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._set(**fields_with_schema(state))
@@ -310,6 +312,11 @@ def graph_from_leaves(
     return _unflatten(schema, leaves if padding is None else (*leaves, *padding))
 
 
+def graphs_from_leaves(schema: Schema, steps: Iterable[tuple[Any, ...]]) -> Iterator[Graph]:
+    """A padded graph for each tuple of leaves, which ends with its `Padding`. For the core."""
+    return map(_unflatten, itertools.repeat(schema), steps)
+
+
 def leaves_across(graphs: Sequence[Graph]) -> list[tuple[Any, ...]] | None:
     """For each leaf, its array in every graph. For the core alone.
 
@@ -350,10 +357,14 @@ def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Any]], Schema]:
     return pairs, graph._schema
 
 
+# Every batch is made here, and setting a slot directly is twice as quick as `Frozen._set`.
+_set_schema, _set_leaves = vars(Graph)["_schema"].__set__, vars(Graph)["_leaves"].__set__
+
+
 def _unflatten(schema: Schema, leaves: Iterable[Any]) -> Graph:
     graph = object.__new__(Graph)
-    object.__setattr__(graph, "_schema", schema)
-    object.__setattr__(graph, "_leaves", tuple(leaves))
+    _set_schema(graph, schema)
+    _set_leaves(graph, tuple(leaves))
     return graph
 
 

@@ -1,12 +1,13 @@
 """One `.npy` file of a store: writing it a piece at a time, and opening it."""
 
+import contextlib
 import functools
 import math
 import mmap
 import os
 import sys
 import zlib
-from io import BufferedReader, BytesIO
+from io import BufferedReader, BufferedWriter, BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,11 +53,12 @@ class GrowingFile:
                 part = np.ascontiguousarray(array[first : first + step], self._dtype)
                 data = part.reshape(-1).view(np.uint8).data
                 checksum = functools.partial(zlib.crc32, data, self._crc32)
-                write = functools.partial(file.write, data)
                 if len(data) >= _BYTES_FOR_TWO_THREADS:
+                    write = functools.partial(_write_and_start_flushing, file, data)
                     self._crc32, _ = in_two_threads([checksum, write])
                 else:
-                    self._crc32, _ = checksum(), write()
+                    self._crc32 = checksum()
+                    file.write(data)
 
     def finish(self) -> FileEntry:
         header = self._header()  # NumPy leaves room in a header for the first axis to grow.
@@ -76,6 +78,18 @@ class GrowingFile:
         header = BytesIO()
         np.lib.format.write_array_header_1_0(header, fields)
         return header.getvalue()
+
+
+def _write_and_start_flushing(file: BufferedWriter, data: memoryview) -> int:
+    """The disk then works while the next piece is prepared, so the last `fsync` has less to do.
+
+    On Linux this advice starts writing the pages out, and leaves them cached while they are busy.
+    """
+    written = file.write(data)
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):  # It is only advice.
+            os.posix_fadvise(file.fileno(), file.tell() - written, written, os.POSIX_FADV_DONTNEED)
+    return written
 
 
 class Origin(NamedTuple):
