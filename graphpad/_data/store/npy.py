@@ -17,7 +17,7 @@ from ..._core.arrays import describe
 from ..._core.threads import in_two_threads
 from .manifest import FileEntry
 
-_WRITE_BYTES = 16 << 20
+_WRITE_BYTES = 32 << 20
 _BYTES_FOR_TWO_THREADS = 1 << 20
 # Before Python 3.13, a mapping always keeps its file open.
 _MAP_OPTIONS: dict[str, Any] = (
