@@ -45,7 +45,7 @@ def run(rounds: int) -> Iterator[Record]:
         }
         peers.check_same_graphs(data, pipelines)
         times = race(
-            {name: lambda i, p=p: drain(p.epoch(i)) for name, p in pipelines.items()}, rounds
+            {name: lambda i, p=p: drain(p.epoch(i)) for name, p in pipelines.items()}, 3 * rounds
         )
         speed = figure("times jraph", ratio(times, "jraph", "graphpad"), least=1.5)
         yield record(f"{work}, {title}, 32 a batch", times, speed)

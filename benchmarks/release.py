@@ -129,6 +129,8 @@ def run(rounds: int) -> Iterator[Record]:
     with tempfile.TemporaryDirectory(dir=Path(__file__).parent) as name:
         folder = Path(name)
         release = import_release(folder)
+        first, second = (next(iter(epochs(release).values())) for _ in range(2))
+        yield compare("The next row, with the release on both sides", first, second, 8 * rounds)
         for make in (epochs, host_calls, compiled, functools.partial(store, parent=folder)):
             ours, theirs = make(graphpad), make(release)
             for work in ours:
