@@ -76,9 +76,9 @@ def _verify(path: str) -> str:
     if has_checksums(path):
         return f"{path}: {len(data)} graphs; all checksums match, and the indices are valid"
     return (
-        f"{path}: {len(data)} graphs; the indices are valid, but this store has no checksums, so "
-        "its features were not checked. To add them, run graphpad convert with the store as both "
-        "SRC and DST."
+        f"{path}: {len(data)} graphs; the indices are valid, but this store has no checksums for "
+        "some or all of its files, so those were not checked. To add them, run graphpad convert "
+        "with the store as both SRC and DST."
     )
 
 
@@ -87,6 +87,8 @@ def _run(arguments: argparse.Namespace) -> str:
         return _verify(arguments.path)
     kind, data = _load(arguments)
     if arguments.command == "convert":
+        if kind == "store":  # Or damaged data would get new checksums, and pass for sound.
+            validate(data)
         data.save(arguments.store)
         return f"wrote {len(data)} graphs to {arguments.store}"
     if not len(data):

@@ -255,6 +255,24 @@ def test_the_verify_command(tmp_path, capsys):
     assert "not a finished graphpad store" in capsys.readouterr().err
 
 
+def test_converting_a_damaged_store_does_not_give_it_new_checksums(tmp_path, capsys):
+    OLD.save(tmp_path)
+    path = next(tmp_path.glob("*column-0.npy"))
+    flip(path, -1)
+    assert main(["convert", str(tmp_path), str(tmp_path)]) == 1
+    assert f"{path} is damaged" in capsys.readouterr().err
+    assert main(["verify", str(tmp_path)]) == 1
+    assert "from the original data" in capsys.readouterr().err
+
+
+def test_verify_says_if_the_manifest_has_lost_its_checksum(tmp_path, capsys):
+    OLD.save(tmp_path)
+    head, _, tail = (tmp_path / "manifest.json").read_text().rpartition('"crc32"')
+    (tmp_path / "manifest.json").write_text(f'{head}"crc33"{tail}')
+    assert main(["verify", str(tmp_path)]) == 0
+    assert "has no checksums for some or all of its files" in capsys.readouterr().out
+
+
 def test_a_pickle_of_a_replaced_store_says_so(tmp_path):
     OLD.save(tmp_path)
     old = gp.Dataset.open(tmp_path)

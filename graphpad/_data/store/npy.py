@@ -17,6 +17,8 @@ from ..._core.arrays import describe
 from ..._core.threads import in_two_threads
 from .manifest import FileEntry
 
+REMEDY = "restore the store from a good copy, or build it again from the original data"
+
 _WRITE_BYTES = 32 << 20
 _BYTES_FOR_TWO_THREADS = 1 << 20
 # Before Python 3.13, a mapping always keeps its file open.
@@ -145,19 +147,18 @@ def _check_header(file: BufferedReader, size: int, origin: Origin) -> None:
         raise
     except Exception as error:  # NumPy parses a header as Python, which can fail in many ways.
         raise ValueError(
-            f"{origin.path} is truncated or damaged: its header cannot be read ({error}); "
-            "copy it or save it again"
+            f"{origin.path} is truncated or damaged: its header cannot be read ({error}); {REMEDY}"
         ) from None
     if (dtype, shape, fortran_order) != (stored_dtype(entry.dtype), entry.shape, False):
         order = " in Fortran order" if fortran_order else ""
         raise ValueError(
             f"{origin.path} holds {describe(entry._replace(dtype=dtype, shape=shape))}{order}, "
-            f"and the manifest says {describe(entry)}; copy it or save it again"
+            f"and the manifest says {describe(entry)}; {REMEDY}"
         )
     if size != file.tell() + _data_bytes(entry):
         raise ValueError(
             f"{origin.path} is truncated or damaged: it has {size} bytes, and its header calls "
-            f"for {file.tell() + _data_bytes(entry)}; copy it or save it again"
+            f"for {file.tell() + _data_bytes(entry)}; {REMEDY}"
         )
 
 

@@ -1,6 +1,7 @@
 """Opening a store, checking its files, and naming them in pickles."""
 
 import errno
+import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from ..._core.schema import GLOBALS
 from ..._core.table import Table
 from ..._core.validate import check_sizes
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
-from .npy import MappedFile, Origin, checksum_of, file_behind, open_array
+from .npy import REMEDY, MappedFile, Origin, checksum_of, file_behind, open_array
 
 
 def open_store(path: str | os.PathLike[str]) -> tuple[Table, dict[str, Array]]:
@@ -73,7 +74,7 @@ def _check_splits(splits: Mapping[str, Array], num_graphs: int) -> None:
 
 
 def _missing(path: str | Path) -> FileNotFoundError:
-    return FileNotFoundError(f"{path} is missing; copy the whole store, or save it again")
+    return FileNotFoundError(f"{path} is missing; {REMEDY}")
 
 
 def describe_damage(arrays: Iterable[Array]) -> str:
@@ -93,14 +94,17 @@ def describe_damage(arrays: Iterable[Array]) -> str:
         return ""
     names = ", ".join(map(str, damaged))
     if len(damaged) == 1:
-        return f"{names} is damaged: it does not match its checksum. Copy it or save it again."
-    return f"{names} are damaged: they do not match their checksums. Copy them or save them again."
+        return f"{names} is damaged: it does not match its checksum; {REMEDY}."
+    return f"{names} are damaged: they do not match their checksums; {REMEDY}."
 
 
 def has_checksums(path: str | os.PathLike[str]) -> bool:
+    """Whether the manifest and every file that it lists have one."""
     folder = Path(path)
-    manifest = decode_manifest(read_manifest(folder), folder)
-    return all(entry.crc32 is not None for entry in [*manifest.sizes, *manifest.columns])
+    text = read_manifest(folder)
+    manifest = decode_manifest(text, folder)
+    entries = [*manifest.sizes, *manifest.columns, *manifest.splits.values()]
+    return "crc32" in json.loads(text) and all(entry.crc32 is not None for entry in entries)
 
 
 def to_reference(column: Array) -> Array | dict[str, Any]:
@@ -136,6 +140,6 @@ def map_again(origins: list[Origin]) -> list[Array]:
         raise _missing(path)
     raise FileNotFoundError(
         f"the store {path.parent} was replaced after this dataset was opened, and a pickle holds "
-        "only the names of the earlier files. Open it again with Dataset.open, and save new data "
-        "to another folder while workers use this one."
+        "the names of the earlier files in place of their data. Open it again with Dataset.open, "
+        "and save new data to another folder while workers use this one."
     )
