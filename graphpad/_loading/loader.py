@@ -76,6 +76,8 @@ class Loader:
         )
         self._connect()
         self._planned = 0, self._source.plan(0, self._options)  # the latest epoch, and its plan
+        if self._planned[1].shards != self._options.shards:
+            raise ValueError(f"a {type(data).__name__} cannot be loaded with shards={shards}")
         self._next = 0, 0  # where the next `for` loop starts
 
     def _connect(self) -> None:

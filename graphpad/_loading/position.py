@@ -1,5 +1,6 @@
 """Where a loader is in its epochs, and the JSON value that saves it."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,12 @@ class Cursor:
 
     def fingerprint(self) -> dict[str, Any]:
         """Everything that decides the plans."""
-        return {**self._source.fingerprint(), **self._options._asdict()}
+        own = json.loads(json.dumps(self._source.fingerprint()))  # as it is after being saved
+        if taken := own.keys() & {"version", "epoch", "step", *PlanOptions._fields}:
+            raise ValueError(
+                f"a source's fingerprint may not use a position's keys {sorted(taken)}"
+            )
+        return {**own, **self._options._asdict()}
 
     def saved(self) -> dict[str, Any]:
         epoch, step = self.position

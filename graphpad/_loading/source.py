@@ -39,13 +39,22 @@ class BatchSource(Protocol):
         """About how many rows a plan has. It sizes the compiled loop, so it may never vary."""
 
     def host_batches(self, rows: np.ndarray) -> Generator[Graph, None, None]:
-        """A NumPy batch for each step of `[steps, width]` or `[steps, shards, width]` rows."""
+        """A NumPy batch for each step of `[steps, width]` or `[steps, shards, width]` rows.
+
+        It must be a generator, because the loader closes it when a loop ends early.
+        """
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DeviceSource:
-        """The data on a device, or whole on each device of a mesh. `None` takes any device."""
+        """The data on a device, or whole on each device of a mesh. `None` takes any device.
+
+        Refuse 64-bit values that would not survive the move, as `transferable` does.
+        """
 
     def fingerprint(self) -> dict[str, Any]:
-        """JSON values that change if the plans would. Saved positions hold them."""
+        """JSON values that change if the plans would. Saved positions hold them.
+
+        The keys may not be `"version"`, `"epoch"`, `"step"` or the name of a plan option.
+        """
 
 
 @functools.singledispatch
