@@ -41,6 +41,10 @@ def test_regression(data_dir):
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
+    # Flax uses private parts of JAX, so it may not import for a while after a new JAX is out.
+    fault = run_python("-c", "from flax import nnx", check=False).stderr
+    if re.search(r"ImportError: .* from 'jax\._src", fault):
+        pytest.skip(f"this Flax does not work with this JAX: {fault.splitlines()[-1]}")
     whole = example("data_parallel.py", tmp_path / "whole", "--epochs", 3).splitlines()
     example("data_parallel.py", tmp_path / "broken", "--epochs", 3, "--stop-after", 25)
     resumed = example("data_parallel.py", tmp_path / "broken", "--epochs", 3).splitlines()
