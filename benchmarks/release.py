@@ -48,8 +48,9 @@ def epochs(gp: ModuleType) -> Works:
 
 def host_calls(gp: ModuleType) -> Works:
     data = load("hiv", gp)[1]
-    budget, graphs = gp.find_budget(data, 32), list(data.subset(range(6400)))
-    rows = gp.plan(data.subset(range(6400)), budget, seed=0).ids
+    part = data.subset(range(6400))
+    budget, graphs = gp.find_budget(data, 32), list(part)
+    rows = gp.plan(part, budget, seed=0).ids
     groups = [[graphs[i] for i in ids[ids >= 0]] for ids in rows]
     joined = [gp.batch(group) for group in groups]
     padded = [gp.pad(graph, budget) for graph in joined]
@@ -64,6 +65,7 @@ def host_calls(gp: ModuleType) -> Works:
         "`unbatch`": lambda _: drain(map(gp.unbatch, padded)),
         "`pool`": lambda _: drain(gp.pool(batch, "nodes", batch.nodes) for batch in padded),
         "`Dataset.from_graphs`": lambda _: gp.Dataset.from_graphs(graphs),
+        "`add_self_loops` on a dataset": lambda _: gp.add_self_loops(part),
         "`data[i]`": lambda _: drain(data[i] for i in range(6400)),
     }
 

@@ -86,6 +86,7 @@ ONE_INPUT = {
     "batch": lambda graph: gp.batch([graph]),
     "batch into a budget": lambda graph: gp.batch([graph], BUDGET),
     "select": keep_papers,
+    "add_reverse_edges": lambda graph: gp.add_reverse_edges(graph, "writes", as_set="written"),
 }
 ONE_HOST_INPUT = {
     "unpad": gp.unpad,

@@ -1,9 +1,13 @@
 """Edits that take either a `Graph` or a `Dataset`, and return the same kind."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from .._core.convert import to_table
 from .._core.graph import Graph, check_graph
+from .._core.table import Table
+from .._core.validate import checked_table
 from .._ops import edits
 from .._padding.fill import Fill
 from .dataset import Dataset
@@ -20,7 +24,8 @@ def add_self_loops(graphs: Graphs, name: str = "edges", *, fill: Fill = None) ->
     >>> gp.add_self_loops(gp.Graph.from_edges([0], [1], 2)).receivers
     array([1, 0, 1], dtype=int32)
     """
-    return _apply(lambda graph: edits.with_self_loops(graph, name, fill), graphs, "add_self_loops")
+    edit = functools.partial(edits.with_self_loops, name=name, fill=fill)
+    return _apply(edit, graphs, "add_self_loops")
 
 
 def add_reverse_edges(graphs: Graphs, name: str = "edges", *, as_set: str | None = None) -> Graphs:
@@ -35,9 +40,9 @@ def add_reverse_edges(graphs: Graphs, name: str = "edges", *, as_set: str | None
     array([1, 0], dtype=int32)
     """
 
-    def edit(graph: Graph) -> Graph:
+    def edit(graph: Graph, table: Table) -> Graph:
         if as_set is None:
-            return edits.with_reverse_edges(graph, name)
+            return edits.with_reverse_edges(graph, table, name)
         return edits.with_reverse_set(graph, name, as_set)
 
     return _apply(edit, graphs, "add_reverse_edges")
@@ -50,15 +55,13 @@ def add_virtual_node(graphs: Graphs, name: str = "edges", *, fill: Fill = None) 
     >>> star.senders.tolist(), star.receivers.tolist()
     ([0, 1, 2, 2], [2, 2, 0, 1])
     """
-
-    def edit(graph: Graph) -> Graph:
-        return edits.with_virtual_node(graph, name, fill)
-
+    edit = functools.partial(edits.with_virtual_node, name=name, fill=fill)
     return _apply(edit, graphs, "add_virtual_node")
 
 
-def _apply(edit: Callable[[Graph], Graph], graphs: Graphs, function: str) -> Graphs:
-    if isinstance(graphs, Dataset):
-        return cast(Graphs, Dataset(edit(graphs.graph), splits=graphs.splits))
+def _apply(edit: Callable[[Graph, Table], Graph], graphs: Graphs, function: str) -> Graphs:
+    if isinstance(graphs, Dataset):  # The new dataset checks the result, so once is enough.
+        graph = graphs.graph
+        return cast(Graphs, Dataset(edit(graph, to_table(graph)), splits=graphs.splits))
     check_graph(graphs, function)
-    return cast(Graphs, edit(graphs))
+    return cast(Graphs, edit(graphs, checked_table(graphs)))

@@ -1,6 +1,7 @@
 """Adding self-loops, reverse edges or a virtual node to every graph of a `Graph` at once.
 
-The public functions, which also take a dataset, are in `_data/transforms.py`.
+The public functions, which also take a dataset, are in `_data/transforms.py`. They check
+the graph, and pass it here together with its table.
 """
 
 import jax.numpy as jnp
@@ -11,21 +12,20 @@ from .._core.convert import axis_lengths, to_graph
 from .._core.graph import Graph, check_name, graph_namespace, padding_of, schema_of
 from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, check_length, on_device
-from .._core.validate import checked_table
 from .._padding.fill import Fill, resolve_fill
 
 
-def with_self_loops(graph: Graph, name: str, fill: Fill) -> Graph:
-    nodes, growth = _node_set(graph, name, "self-loops"), _Growth(graph, fill)
+def with_self_loops(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
+    nodes, growth = _node_set(graph, name, "self-loops"), _Growth(graph, table, fill)
     every = growth.xp.arange(growth.rows[nodes], dtype=np.int32)
     ends = _ends(schema_of(graph), name, every, every)
     growth.append(name, growth.table.sizes[nodes], len(every), ends)
     return growth.finish()
 
 
-def with_reverse_edges(graph: Graph, name: str) -> Graph:
+def with_reverse_edges(graph: Graph, table: Table, name: str) -> Graph:
     _node_set(graph, name, "reverse edges in the same set (see as_set)")
-    growth, schema, edges = _Growth(graph, None), schema_of(graph), graph.sets[name]
+    growth, schema, edges = _Growth(graph, table, None), schema_of(graph), graph.sets[name]
     owned = [i for field in schema.fields if field.owner == name for i in field.columns]
     copies = {i: growth.table.columns[i] for i in owned}
     for i in owned:
@@ -39,7 +39,6 @@ def with_reverse_edges(graph: Graph, name: str) -> Graph:
 
 
 def with_reverse_set(graph: Graph, name: str, new_name: str) -> Graph:
-    checked_table(graph)
     check_name(name, schema_of(graph).edge_sets)
     if new_name in graph.sets:
         raise ValueError(f'there is already a set "{new_name}"')
@@ -48,8 +47,8 @@ def with_reverse_set(graph: Graph, name: str, new_name: str) -> Graph:
     return graph.replace(sets={**graph.sets, new_name: reverse})
 
 
-def with_virtual_node(graph: Graph, name: str, fill: Fill) -> Graph:
-    nodes, growth = _node_set(graph, name, "a virtual node"), _Growth(graph, fill)
+def with_virtual_node(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
+    nodes, growth = _node_set(graph, name, "a virtual node"), _Growth(graph, table, fill)
     sizes, count = growth.table.sizes[nodes], growth.rows[nodes]
     every, hubs = growth.xp.arange(count, dtype=np.int32), owners_of(sizes, count) + count
     growth.append(nodes, growth.table.sizes[GLOBALS], graph.num_graphs, {})
@@ -80,9 +79,8 @@ class _Growth:
     Until `finish`, indices count rows in the order in which they were appended.
     """
 
-    def __init__(self, graph: Graph, fill: Fill) -> None:
+    def __init__(self, graph: Graph, table: Table, fill: Fill) -> None:
         self.graph, self.xp, self.rows = graph, graph_namespace(graph), axis_lengths(graph)
-        table = checked_table(graph)
         self.table = on_device(table) if self.xp is jnp else table
         self._fills = resolve_fill(self.table, fill)
         self._blocks = {axis: [(self.table.sizes[axis], self.rows[axis])] for axis in self.rows}
