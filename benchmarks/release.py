@@ -1,8 +1,6 @@
 """This checkout beside the last release, in one process. It needs the project's git history."""
 
-import collections
 import functools
-import gc
 import importlib
 import io
 import subprocess
@@ -19,7 +17,7 @@ import numpy as np
 import graphpad
 
 from .data import load
-from .timing import Record, clock, drain, figure, record, spread
+from .timing import Record, drain, figure, record, spread, take_turns
 
 RELEASE = "ceeed03"
 
@@ -108,15 +106,8 @@ def store(gp: ModuleType, parent: Path) -> Works:
 
 def compare(work: str, now: Work, release: Work, rounds: int) -> Record:
     """Small differences drown in the machine's drift, so each round gives a ratio of its own."""
-    contenders, seconds = {"now": now, "release": release}, collections.defaultdict(list)
-    for warm_up in contenders.values():
-        warm_up(0)
-    gc.collect()
-    gc.freeze()
-    for number in range(1, rounds + 1):
-        for name in sorted(contenders, reverse=number % 2 == 0):  # Each goes first in turn.
-            seconds[name].append(clock(contenders[name], number))
-    gc.unfreeze()
+    turns = take_turns({"now": now, "release": release}, rounds, alternate=True)
+    seconds = {name: values[1:] for name, values in turns.items()}
     low, median, high = np.percentile(np.divide(seconds["now"], seconds["release"]), [25, 50, 75])
     return record(
         work,

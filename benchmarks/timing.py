@@ -17,19 +17,27 @@ def run_suite(name: str, rounds: int) -> list[Record]:
 
 
 def race(contenders: Mapping[str, Callable[[int], object]], rounds: int) -> Times:
-    """Seconds for each contender, which is called with the round's number.
+    """The spread of each contender's seconds. The first round is kept apart."""
+    seconds = take_turns(contenders, rounds)
+    return {name: {**spread(rest), "first": first} for name, (first, *rest) in seconds.items()}
 
-    Contenders take turns, so that a slow spell of the machine falls on all. The first round, which
-    compiles and warms caches, is kept apart.
+
+def take_turns(
+    contenders: Mapping[str, Callable[[int], object]], rounds: int, *, alternate: bool = False
+) -> dict[str, list[float]]:
+    """Seconds for each contender in each round. It is called with the round's number.
+
+    Contenders take turns, so that a slow spell of the machine falls on all. An extra first round
+    compiles and warms caches. With `alternate`, every other round runs in reverse order.
     """
     gc.collect()
     gc.freeze()  # or whoever triggers a collection pays for walking the peers' lists of graphs
     seconds = collections.defaultdict(list)
     for number in range(rounds + 1):
-        for name, contender in contenders.items():
-            seconds[name].append(clock(contender, number))
+        for name in reversed(list(contenders)) if alternate and number % 2 else contenders:
+            seconds[name].append(clock(contenders[name], number))
     gc.unfreeze()
-    return {name: {**spread(rest), "first": first} for name, (first, *rest) in seconds.items()}
+    return seconds
 
 
 def clock(function: Callable[..., object], *arguments: object) -> float:

@@ -39,7 +39,7 @@ def test_a_missed_target_is_marked():
 
 
 def test_the_comparison_with_a_release_pairs_the_rounds(monkeypatch):
-    monkeypatch.setattr(release, "clock", lambda work, number: work(number))
+    monkeypatch.setattr(timing, "clock", lambda work, number: work(number))
     found = release.compare("work", lambda i: 3.0 * i, lambda i: 2.0 * i, rounds=5)
     assert [figure["value"] for figure in found["figures"]] == [1.5, 1.5, 1.5]
     assert found["seconds"]["release"] == {"median": 6, "min": 2, "max": 10}

@@ -16,6 +16,7 @@ from .frozen import Frozen, unchecked
 from .index import Index
 from .schema import GLOBALS, Field, Schema, fields_with_schema, schema_for, state_with_skeleton
 from .sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set, replace_in_set
+from .transfer import check_transfer
 
 
 class Padding(NamedTuple):
@@ -298,6 +299,12 @@ def graph_namespace(graph: Graph) -> ModuleType:
 def labelled_leaves(graph: Graph) -> Iterable[tuple[str, Array]]:
     """Every array of the graph, with its name in messages and key paths."""
     return zip([*graph._schema.leaf_labels, *Padding._fields], graph._leaves, strict=False)
+
+
+def check_leaf_transfers(graph: Graph) -> None:
+    """Refuse a graph that has a value which would not survive the move to a device."""
+    for label, leaf in labelled_leaves(graph):
+        check_transfer(leaf, f'"{label}"')
 
 
 def map_leaves(function: Callable[[Array], Array], graph: Graph) -> Graph:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array, is_traced, namespace
 from .convert import to_table
-from .graph import Graph, check_graph, labelled_leaves, leaves_across, map_leaves, schema_of
+from .graph import Graph, check_graph, check_leaf_transfers, leaves_across, map_leaves, schema_of
 from .schema import GLOBALS
 from .spec import Spec, binding_spec, empty_table, is_default_float, merge_specs
 from .table import Table, first_graphs, rebase
@@ -82,8 +82,7 @@ def _narrow_as_if_traced(graph: Graph) -> Graph:
     """Narrow 64-bit NumPy leaves as tracing has narrowed those of the graphs beside this one."""
     if not isinstance(graph, Graph):
         return graph  # for the caller to refuse
-    for label, leaf in labelled_leaves(graph):
-        check_transfer(leaf, f'"{label}"')
+    check_leaf_transfers(graph)
 
     def narrow(leaf: Array) -> Array:
         if isinstance(leaf, np.ndarray) and leaf.shape != (0,):

@@ -36,12 +36,12 @@ def stack(graphs: Iterable[Graph]) -> Graph:
     leaves = []
     for labelled in zip(*map(labelled_leaves, graphs), strict=True):
         label, arrays = labelled[0][0], [array for _, array in labelled]
-        xp = namespace(arrays)
+        xp, first = namespace(arrays), describe(arrays[0])
         for position, array in enumerate(arrays):
-            if describe(array) != describe(arrays[0]):
+            if describe(array) != first:
                 raise ValueError(
                     f'"{label}" is {describe(array)} in graph {position}, but '
-                    f"{describe(arrays[0])} in graph 0; pad all graphs to one budget first"
+                    f"{first} in graph 0; pad all graphs to one budget first"
                 )
             if xp is not np:
                 check_transfer(array, f'"{label}"')

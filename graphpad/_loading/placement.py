@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.graph import Graph, labelled_leaves, map_leaves
-from .._core.transfer import check_transfer, device_put
+from .._core.graph import Graph, check_leaf_transfers, map_leaves
+from .._core.transfer import device_put
 
 
 def count_parts(sharding: jax.NamedSharding) -> int:
@@ -54,8 +54,7 @@ def place(graph: Graph, target: Any, shards: int | None = None) -> Graph:
 
     If the sharding spans processes, `graph` holds only the local ones of `shards` shards.
     """
-    for label, leaf in labelled_leaves(graph):
-        check_transfer(leaf, f'"{label}"')
+    check_leaf_transfers(graph)
     if shards is None or getattr(target, "is_fully_addressable", True):
         return device_put(graph, target)
 

@@ -20,14 +20,16 @@ def assert_same_structure(
     TypeError: first and second differ at ['a']: first has float64[2], and second has float64[3]
     """
     if difference := _difference(first, second, ""):
-        path, *sides = difference
-        a, b = names
-        message = f"{a} and {b} differ at {path or 'the root'}: "
-        message += f"{a} has {sides[0]}, and {b} has {sides[1]}"
+        message = _message(names, difference)
         counts = [len(jax.tree.leaves(tree)) for tree in (first, second)]
         if counts[0] != counts[1]:
             message += f" ({counts[0]} leaves against {counts[1]} in all)"
         raise TypeError(message)
+
+
+def _message(names: tuple[str, str], difference: tuple[str, str, str]) -> str:
+    (a, b), (path, text_a, text_b) = names, difference
+    return f"{a} and {b} differ at {path or 'the root'}: {a} has {text_a}, and {b} has {text_b}"
 
 
 def _difference(a: PyTree, b: PyTree, path: str) -> tuple[str, str, str] | None:
@@ -63,11 +65,7 @@ def assert_same_dtypes(results: dict[str, PyTree]) -> None:
     """Raise a `TypeError` if two results of one structure, given by name, differ in a dtype."""
     (first, a), (second, b) = results.items()
     if difference := dtype_difference(a, b):
-        path, text_a, text_b = difference
-        raise TypeError(
-            f"{first} and {second} differ at {path or 'the root'}: "
-            f"{first} has {text_a}, and {second} has {text_b}"
-        )
+        raise TypeError(_message((first, second), difference))
 
 
 def dtype_difference(a: PyTree, b: PyTree) -> tuple[str, str, str] | None:
