@@ -85,7 +85,8 @@ class GrowingFile:
 def _write_and_start_flushing(file: BufferedWriter, data: memoryview) -> int:
     """The disk then works while the next piece is prepared, so the last `fsync` has less to do.
 
-    On Linux this advice starts writing the pages out, and leaves them cached while they are busy.
+    On Linux this advice starts writing the pages out. It drops from the cache only those that
+    reach the disk during the call, which are few.
     """
     written = file.write(data)
     if hasattr(os, "posix_fadvise"):
