@@ -25,16 +25,17 @@ from ._loading.stream import pack
 from ._loading.take import take
 from ._ops.branches import cond, run_in_bucket, switch
 from ._ops.comparison import assert_same_structure
-from ._ops.dense import from_dense, to_dense
+from ._ops.dense import from_dense, to_dense, to_dense_pairs
 from ._ops.masks import graph_ids, mask
 from ._ops.segments import aggregate, broadcast, masked_mean, pool, softmax
 from ._ops.select import select
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
-from ._padding.buckets import smallest_bucket
+from ._padding.buckets import bucket_of, smallest_bucket
 from ._padding.budget import Budget
 from ._padding.conditions import BudgetError, assert_fits, check, fits
-from ._planning.find_budget import find_buckets, find_budget
+from ._planning.find_buckets import find_buckets
+from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan
 
 __version__ = "0.1.0"
@@ -65,6 +66,7 @@ __all__ = [
     "assert_same_structure",
     "batch",
     "broadcast",
+    "bucket_of",
     "check",
     "collect",
     "cond",
@@ -96,6 +98,7 @@ __all__ = [
     "switch",
     "take",
     "to_dense",
+    "to_dense_pairs",
     "unbatch",
     "unpad",
     "unstack",

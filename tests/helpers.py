@@ -93,6 +93,11 @@ def compilations():
         jax.monitoring.unregister_event_duration_listener(listener)
 
 
+def loops(compiled):
+    """Those of the `compilations` that are not the cutting of a scan's outputs."""
+    return [details for details in compiled if "_first_steps" not in details["fun_name"]]
+
+
 def mesh_of(kind):
     axis_type = getattr(jax.sharding.AxisType, kind)
     return jax.make_mesh((4,), ("data",), (axis_type,), devices=jax.devices("cpu"))

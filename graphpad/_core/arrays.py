@@ -1,5 +1,6 @@
 """The choice between NumPy and JAX, and the few array primitives that differ between them."""
 
+import math
 import operator
 from collections.abc import Iterable
 from types import ModuleType
@@ -92,6 +93,13 @@ def outside(array: Array, dtype: np.dtype) -> int | None:
             if not limits.min <= value <= limits.max:
                 return value
     return None
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`np.empty` at a multiple of 64 bytes, which JAX on a CPU can use without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, offset=-raw.ctypes.data % 64)
 
 
 def read_only(array: Array) -> Array:

@@ -54,7 +54,7 @@ class GraphColumns:
                 "plans are made and checked on the host, so the dataset cannot be an argument of "
                 "jit here; call this outside jit, or use gp.take with rows of plan.ids inside it"
             )
-        return {axis: np.asarray(sizes) for axis, sizes in self.table.sizes.items()}
+        return {axis: np.asarray(jax.device_get(x)) for axis, x in self.table.sizes.items()}
 
     def subset(self, ids: np.ndarray | slice) -> "GraphColumns":
         """The graphs `ids`, in the same columns."""
@@ -96,7 +96,7 @@ class GraphColumns:
         return to_graph(Table(table.schema, sizes, columns, table.widths, local=False), lengths)
 
     def on_host(self) -> "GraphColumns":
-        return self if self.is_on_host else jax.tree.map(np.asarray, self)
+        return self if self.is_on_host else jax.device_get(self)
 
     def to_device(self, target: Any) -> "GraphColumns":
         """A copy of these graphs alone, on a device or replicated by a sharding."""

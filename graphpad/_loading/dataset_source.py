@@ -4,24 +4,28 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._core.arrays import Array
+from .._core.arrays import INT32_MAX, Array
 from .._core.columns import GraphColumns
 from .._core.graph import Graph
 from .._core.schema import GLOBALS
+from .._core.table import total_rows_by_axis
+from .._core.transfer import device_put
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.assemble import assemble_on_device
 from .._padding.budget import Budget
 from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import Limits, limits_of
 from .._planning.capacity import BinCapacity
-from .._planning.plan import Plan, PlanOptions, check_plan, plan_epoch
-from .take import take_steps
+from .._planning.options import PlanOptions
+from .._planning.plan import Plan, check_plan, plan_epoch
+from .take import take_stacked, take_steps
 
 
 @jax.tree_util.register_dataclass
@@ -41,24 +45,43 @@ class DatasetOnDevice:
 class DatasetSource:
     """A `BatchSource`."""
 
-    def __init__(self, data: Dataset, budget: Budget, fill: Fill, function: str) -> None:
+    def __init__(self, data: Dataset, budgets: Sequence[Budget], fill: Fill, function: str) -> None:
         self._columns = dataset_columns(data, function)
-        self._limits = limits_of(self._columns.table.schema, budget)
+        self._schema = self._columns.table.schema
+        self._buckets = [limits_of(self._schema, budget) for budget in budgets]
         self._fill, self._host_fills = fill, resolve_fill(self._columns.table, fill)
 
     def plan(self, epoch: int, options: PlanOptions) -> Plan:
-        return plan_epoch(self._columns, self._limits, epoch, options)
+        return plan_epoch(self._columns, self._buckets, epoch, options)
 
     def check_plan(self, plan: Plan) -> None:
         check_plan(plan, self._columns)
 
-    def batches_per_epoch(self) -> float:
-        capacity = BinCapacity.of(self._limits)
-        needed = capacity.needed(capacity.weights(self._columns.host_sizes()))
-        return min(needed.max(), len(self._columns))
+    def batches_per_epoch(self, options: PlanOptions) -> float:
+        capacity, graphs = BinCapacity.of(self._buckets[0]), len(self._columns)
+        weights = capacity.weights(self._columns.host_sizes())
+        if not options.draws_graphs:
+            return min(capacity.needed(weights).max(), graphs)
+        chances = None if options.weights is None else options.weights / options.weights.max()
+        per_graph = np.average(weights, axis=1, weights=chances) / np.maximum(capacity.safe, 1)
+        return min(per_graph.max(), 1) * (options.epoch_size or graphs)
 
-    def host_batches(self, rows: np.ndarray) -> Generator[Graph, None, None]:
-        return take_steps(self._host_columns, rows, self._limits, self._host_fills)
+    def host_batches(self, rows: np.ndarray, budget: Budget) -> Generator[Graph, None, None]:
+        limits = limits_of(self._schema, budget)
+        return take_steps(self._host_columns, rows, limits, self._host_fills)
+
+    def stacked_batches(self, rows: np.ndarray, budget: Budget) -> Graph:
+        limits = limits_of(self._schema, budget)
+        return take_stacked(self._host_columns, rows, limits, self._host_fills)
+
+    def bytes_to_move(self) -> float:
+        if not self._columns.is_on_host:
+            return 0
+        rows = total_rows_by_axis(self._columns.table)
+        if max(rows.values()) > INT32_MAX:
+            return math.inf
+        pairs = zip(self._schema.columns, self._columns.table.columns, strict=True)
+        return sum(rows[column.axis] * array[:1].nbytes for column, array in pairs)
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DatasetOnDevice:
         columns = self._columns
@@ -68,10 +91,12 @@ class DatasetSource:
         elif target is not None or columns.is_on_host:
             columns = columns.to_device(target)
         # The device may hold narrower dtypes than the host, and the fills must fit those.
-        return DatasetOnDevice(columns, resolve_fill(columns.table, self._fill), self._limits)
+        fills = device_put(resolve_fill(columns.table, self._fill), target)
+        return DatasetOnDevice(columns, fills, self._buckets[0])
 
     def fingerprint(self) -> dict[str, Any]:
-        return {"sizes": self._digest, "budget": json.loads(self._limits.budget.to_json())}
+        budgets = [json.loads(limits.budget.to_json()) for limits in self._buckets]
+        return {"sizes": self._digest, "budget": budgets[0] if len(budgets) == 1 else budgets}
 
     @functools.cached_property
     def _host_columns(self) -> GraphColumns:
@@ -79,7 +104,7 @@ class DatasetSource:
 
     @functools.cached_property
     def _digest(self) -> str:
-        schema, sizes = self._limits.schema, self._columns.host_sizes()
+        schema, sizes = self._schema, self._columns.host_sizes()
         digest = hashlib.sha256(json.dumps(schema.links).encode())
         for axis in schema.axes[1:]:
             digest.update(sizes[axis].astype("<i4").tobytes())

@@ -2,12 +2,11 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 from .._core.graph import Graph
+from .._planning.plan import Plan
 from .delivery import Delivery
 from .position import Cursor
 
@@ -23,26 +22,26 @@ class Epoch:
         number: int,
         start: int,
         *,
-        plan_rows: np.ndarray,
+        plan: Plan,
         delivery: Delivery,
         cursor: Cursor,
         remake: Callable[[int, int], "Epoch"],
     ) -> None:
-        self._number, self._start, self._rows = number, start, plan_rows[start:]
+        self._number, self._start, self._plan = number, start, plan
         self._delivery, self._cursor, self._remake = delivery, cursor, remake
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._plan) - self._start
 
     def __getitem__(self, step: SupportsIndex) -> Graph:
         step = operator.index(step)
         if not -len(self) <= step < len(self):
             raise IndexError(f"there is no step {step}: {len(self)} steps remain in this epoch")
-        return next(self._delivery.batches(self._rows[step][None]))
+        return self._delivery.batch(self._plan, self._start + step % len(self))
 
-    def __iter__(self) -> Iterator[Graph]:
-        steps_in_epoch = self._start + len(self)
-        with contextlib.closing(self._delivery.batches_ahead(self._rows)) as batches:
+    def __iter__(self) -> Generator[Graph, None, None]:
+        steps_in_epoch = len(self._plan)
+        with contextlib.closing(self._delivery.batches(self._plan, self._start)) as batches:
             for next_step, batch in enumerate(batches, self._start + 1):
                 self._cursor.move_to(self._number, next_step, steps_in_epoch)
                 yield batch

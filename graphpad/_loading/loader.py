@@ -1,23 +1,29 @@
 """Epochs of batches, with a position that can be saved."""
 
+import contextlib
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 
-from .._core.arrays import PyTree, as_count
+from .._core.arrays import ArrayLike, PyTree, as_count
 from .._core.graph import Graph
 from .._data.dataset import Dataset
+from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
 from .._padding.fill import Fill
+from .._planning.options import PlanOptions
 from .._planning.order import Packing
-from .._planning.plan import Plan, PlanOptions
+from .._planning.plan import Plan
+from .collect import collect
 from .delivery import Delivery
 from .epoch import Epoch
+from .feeds import feeds_for
+from .passes import Passes
 from .placement import check_shards, count_parts, on_leading_axis
 from .position import Cursor
-from .scan import Step, check_step, loop_length, scan_rows
+from .scan import Step, run_loops
 from .source import source_for
 
 
@@ -28,14 +34,16 @@ class Loader:
 
     Args:
         data: The dataset.
-        budget: The shapes of a batch, or of a shard.
-        seed: As in `gp.plan`; so are `shards`, `packing`, `skip_oversize` and `drop_remainder`.
+        budget: The shapes of a batch, or of a shard. Several give an epoch of several shapes, as
+            in `gp.plan`.
+        seed: As in `gp.plan`; so are `shards`, `packing`, `skip_oversize`, `drop_remainder`,
+            `weights` and `epoch_size`.
         fill: As in `gp.pad`.
-        device: Put each batch on this device, one step ahead of use.
+        device: Put the batches on this device, ahead of use. Small ones move many at a time.
         sharding: Likewise, with the leading axis split over a mesh. `shards` defaults to the
             number of parts. If the mesh spans processes, each gathers only its own shards.
-        prefetch: Batches that a thread prepares ahead. With 0 there is no thread, which is
-            faster unless reading waits on a disk.
+        prefetch: Batches that a thread prepares ahead. With 0, none runs while a batch is in
+            use, which is faster unless reading waits on a disk.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
     >>> [batch.n_node.tolist() for batch in gp.Loader(data, gp.Budget(3, nodes=5, edges=0))]
@@ -45,7 +53,7 @@ class Loader:
     def __init__(
         self,
         data: Dataset,
-        budget: Budget,
+        budget: Budget | Sequence[Budget],
         *,
         seed: int | None = None,
         shards: int | None = None,
@@ -56,6 +64,8 @@ class Loader:
         device: Any = None,
         sharding: jax.NamedSharding | None = None,
         prefetch: int = 0,
+        weights: ArrayLike | None = None,
+        epoch_size: int | None = None,
     ) -> None:
         if device is not None and (sharding is not None or not isinstance(device, jax.Device)):
             raise TypeError("pass either device=, a jax.Device, or sharding=, a jax.NamedSharding")
@@ -64,8 +74,9 @@ class Loader:
             parts = count_parts(sharding)
             shards = parts if shards is None and any(sharding.spec) else shards
             check_shards(shards, sharding)
-        self._data, self._budget, self._fill = data, budget, fill
-        self._device, self._sharding = device, sharding
+        budgets = as_budgets(budget)
+        self._budget = budgets[0] if len(budgets) == 1 else budgets
+        self._data, self._fill, self._device, self._sharding = data, fill, device, sharding
         self._prefetch = as_count(prefetch, "prefetch")
         self._options = PlanOptions.checked(
             seed=seed,
@@ -73,6 +84,8 @@ class Loader:
             packing=packing,
             skip_oversize=skip_oversize,
             drop_remainder=drop_remainder,
+            weights=weights,
+            epoch_size=epoch_size,
         )
         self._connect()
         self._planned = 0, self._source.plan(0, self._options)  # the latest epoch, and its plan
@@ -82,24 +95,32 @@ class Loader:
 
     def _connect(self) -> None:
         """Make the helpers. They follow from the arguments, so they are not pickled."""
-        self._source = source_for(self._data, self._budget, self._fill, "Loader")
-        self._delivery = Delivery(self._source, self._device, self._sharding, self._prefetch)
-        self._cursor = Cursor(self._source, self._options)
+        self._source = source_for(self._data, as_budgets(self._budget), self._fill, "Loader")
+        target = self._device if self._sharding is None else self._sharding
+        self._delivery = Delivery(self._source, target, self._prefetch)
+        self._cursor, self._passes = Cursor(self._source, self._options), Passes()
 
     def plan(self, epoch: int) -> Plan:
         """The plan of an epoch."""
         epoch = as_count(epoch, "epoch")
         planned = self._planned
-        if self._options.seed is not None and planned[0] != epoch:
+        if self._options.seed is None:
+            return planned[1]
+        if planned[0] != epoch:
             self._planned = planned = epoch, self._source.plan(epoch, self._options)
-        return planned[1]
+        return self._passes.planned(planned[1], epoch)
 
     def epoch(self, epoch: int, start: int = 0) -> Epoch:
         """The batches of an epoch from step `start` on. Earlier batches are never built."""
+        batches = self._epoch(epoch, start)
+        self._passes.asked_for(operator.index(epoch))
+        return batches
+
+    def _epoch(self, epoch: int, start: int) -> Epoch:
         return Epoch(
             as_count(epoch, "epoch"),
             self._checked_start(epoch, start),
-            plan_rows=self.plan(epoch).ids,
+            plan=self.plan(epoch),
             delivery=self._delivery,
             cursor=self._cursor,
             remake=self.epoch,
@@ -114,20 +135,79 @@ class Loader:
     def __iter__(self) -> Iterator[Graph]:
         epoch, start = self._next
         self._next = epoch + 1, 0
-        return iter(self.epoch(epoch, start))
+        batches = iter(self._epoch(epoch, start))
+        return self._passes.start_loop(batches, epoch, start, len(self.plan(epoch)))
 
     def __len__(self) -> int:
         """The steps that the next `for` loop will take."""
         return len(self.plan(self._next[0])) - self._next[1]
 
-    def scan(self, step: Step, state: PyTree, epoch: int, start: int = 0) -> tuple[PyTree, PyTree]:
-        """`gp.scan_epoch` over `self.epoch(epoch, start)`. The data moves to the device once."""
-        check_step(step)
-        rows = self.plan(epoch).ids[self._checked_start(epoch, start) :]
-        length = loop_length(self._source, self._options.shards)
-        source = self._delivery.device_source()
-        result = scan_rows(step, state, source, rows, length=length, sharding=self._sharding)
-        self._cursor.position = operator.index(epoch) + 1, 0
+    def example(self) -> Graph:
+        """The first batch of epoch 0, for initialising a model. It moves no position.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
+        >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).example().n_node.tolist()
+        [3, 2, 0]
+        """
+        plan = self.plan(0)
+        if not len(plan):
+            raise ValueError(
+                f"there is no batch to show, because epoch 0 is empty: {plan}; "
+                "gp.empty_batch makes one that is all padding"
+            )
+        return self._delivery.batch(plan, 0)
+
+    def predict(
+        self, fn: Callable[[Graph], PyTree], names: PyTree = None, *, missing: Any = None
+    ) -> PyTree:
+        """`fn(batch)` for every graph once, as NumPy arrays in dataset order, without padding.
+
+        It ignores `seed`, `weights`, `epoch_size` and `drop_remainder`, and moves no position.
+
+        Args:
+            fn: It is called as it is, so compile it with `jax.jit` first.
+            names: The set that the outputs have one row for, as `name` in `gp.collect`.
+            missing: The value for graphs that `skip_oversize` leaves out.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 1, 2, 4]))
+        >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=0).predict(lambda g: g.n_node)
+        array([3, 1, 2, 4], dtype=int32)
+        """
+        plan = self._source.plan(0, self._options.for_one_pass())
+        if not len(plan):
+            raise ValueError(f"there is no graph to predict for: {plan}")
+        with contextlib.closing(self._delivery.batches(plan)) as batches:
+            outputs = (fn(batch) for batch in batches)
+            return collect(outputs, plan, self._data, names, missing=missing)
+
+    def scan(
+        self,
+        step: Step,
+        state: PyTree,
+        epoch: int,
+        start: int = 0,
+        *,
+        stop: int | None = None,
+        donate: bool = False,
+        resident: bool | None = None,
+    ) -> tuple[PyTree, PyTree]:
+        """Run `step` over the steps `start` to `stop` of an epoch, in a compiled loop.
+
+        The other arguments and the result are as in `gp.scan_epoch`. As in a slice, `stop` is not
+        included, and may lie past the end. Afterwards, `position()` is the next step.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
+        >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0))
+        >>> count, _ = loader.scan(lambda n, batch: (n + batch.num_real, None), 0, 0, stop=1)
+        >>> int(count), loader.position()["step"]
+        (2, 1)
+        """
+        plan, start = self.plan(epoch), self._checked_start(epoch, start)
+        stop = len(plan) if stop is None else min(as_count(stop, "stop", start), len(plan))
+        feeds = feeds_for(self._delivery, plan, slice(start, stop), resident, self._options)
+        result = run_loops(step, state, feeds, self._sharding, donate=donate)
+        self._passes.asked_for(operator.index(epoch))
+        self._cursor.move_to(operator.index(epoch), stop, len(plan))
         return result
 
     def position(self) -> dict[str, Any]:
@@ -149,13 +229,14 @@ class Loader:
         """
         epoch, step = self._cursor.read(position)
         self._cursor.position = self._next = epoch, self._checked_start(epoch, step)
+        self._passes.restored()
         return epoch, step
 
     def __getstate__(self) -> dict[str, Any]:
         """These keys are in users' pickles. Worker processes need nothing that is on a device."""
-        helpers = ("_source", "_delivery", "_cursor")
+        helpers = ("_source", "_delivery", "_cursor", "_passes")
         state = {key: value for key, value in vars(self).items() if key not in helpers}
-        return state | {"_options": self._options._asdict(), "_position": self._cursor.position}
+        return state | {"_options": self._options.in_use(), "_position": self._cursor.position}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         # The first release also pickled what it had derived from the arguments.
@@ -168,7 +249,7 @@ class Loader:
     def __repr__(self) -> str:
         options = ", ".join(
             f"{key}={value!r}"
-            for key, value in self._options._asdict().items()
+            for key, value in self._options.as_json().items()
             if value is not None and value is not False
         )
         return f"Loader({self._data}, {self._budget}, {options})"

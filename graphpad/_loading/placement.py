@@ -1,14 +1,17 @@
 """Putting batches on a device, or on the devices of a mesh."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
-from .._core.arrays import Array
+from .._core.arrays import Array, is_traced
 from .._core.graph import Graph, check_leaf_transfers, map_leaves
 from .._core.transfer import device_put
+
+# Where batches go. `None` stands for JAX's default device.
+Target: TypeAlias = "jax.Device | jax.NamedSharding | None"
 
 
 def count_parts(sharding: jax.NamedSharding) -> int:
@@ -34,6 +37,30 @@ def replicated(sharding: jax.NamedSharding) -> jax.NamedSharding:
     return jax.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
 
 
+def behind_steps(target: Target) -> Target:
+    """The target for batches that have an axis of steps in front."""
+    if not isinstance(target, jax.NamedSharding):
+        return target
+    return target.update(spec=jax.sharding.PartitionSpec(None, *target.spec))
+
+
+def whole_on(target: Target) -> Target:
+    """The target for a value that each of the batches' devices needs whole."""
+    return replicated(target) if isinstance(target, jax.NamedSharding) else target
+
+
+def local_device(target: Target) -> jax.Device:
+    """One of this process's devices that `target` puts arrays on."""
+    if isinstance(target, jax.NamedSharding):
+        return target.mesh.local_devices[0]
+    return target or next(iter(jax.device_put(0).devices()))
+
+
+def is_tracing() -> bool:
+    """Whether this call is being traced, as under `jit`."""
+    return is_traced(jax.device_put(0))
+
+
 def check_shards(shards: int | None, sharding: jax.NamedSharding) -> None:
     parts = count_parts(sharding)
     if (shards or 1) % parts or (shards is None and any(sharding.spec)):
@@ -49,7 +76,7 @@ def local_shards(shards: int, sharding: jax.NamedSharding) -> np.ndarray:
     return np.unique(np.concatenate([np.arange(shards)[index] for index in slices]))
 
 
-def place(graph: Graph, target: Any, shards: int | None = None) -> Graph:
+def place(graph: Graph, target: Any, shards: int | None = None, *, shard_axis: int = 0) -> Graph:
     """Move a host batch to a device or a sharding.
 
     If the sharding spans processes, `graph` holds only the local ones of `shards` shards.
@@ -59,6 +86,7 @@ def place(graph: Graph, target: Any, shards: int | None = None) -> Graph:
         return device_put(graph, target)
 
     def from_local_shards(leaf: Array) -> jax.Array:
-        return jax.make_array_from_process_local_data(target, leaf, (shards, *leaf.shape[1:]))
+        shape = (*leaf.shape[:shard_axis], shards, *leaf.shape[shard_axis + 1 :])
+        return jax.make_array_from_process_local_data(target, leaf, shape)
 
     return map_leaves(from_local_shards, graph)

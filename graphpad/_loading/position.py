@@ -1,11 +1,12 @@
 """Where a loader is in its epochs, and the JSON value that saves it."""
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from .._core.arrays import as_count
-from .._planning.plan import PlanOptions
+from .._planning.options import OPTIONAL_OPTIONS, PlanOptions
 from .source import BatchSource
 
 # Raise this, and keep the old planner for old positions, if a plan for given arguments changes.
@@ -34,7 +35,11 @@ class Cursor:
             raise ValueError(
                 f"a source's fingerprint may not use a position's keys {sorted(taken)}"
             )
-        return {**own, **self._options._asdict()}
+        return {**own, **self._options_json}
+
+    @functools.cached_property
+    def _options_json(self) -> dict[str, Any]:
+        return self._options.as_json()
 
     def saved(self) -> dict[str, Any]:
         epoch, step = self.position
@@ -47,12 +52,15 @@ class Cursor:
                 f"this position has version {saved['version']}, and this graphpad reads "
                 f"version {_VERSION}; upgrade graphpad"
             )
-        if not isinstance(saved, Mapping) or saved.keys() != self.saved().keys():
+        optional = dict.fromkeys(OPTIONAL_OPTIONS)
+        now = optional | self.fingerprint()
+        was = optional | dict(saved) if isinstance(saved, Mapping) else {}
+        if was.keys() != {"version", "epoch", "step", *now}:
             raise ValueError(f"expected a dict from loader.position(), got {saved!r}")
         changes = [
-            f"{key} was {saved[key]!r} and is now {value!r}"
-            for key, value in self.fingerprint().items()
-            if saved[key] != value
+            f"{key} was {was[key]!r} and is now {value!r}"
+            for key, value in now.items()
+            if was[key] != value
         ]
         if changes:
             raise ValueError(

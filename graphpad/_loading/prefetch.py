@@ -8,9 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """Make each item before handing out the one before it. An error waits for its turn."""
-    held: list[T] = []
+def ahead(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+    """Make `depth` more items before handing one out. An error waits for its turn."""
+    held = collections.deque[T]()
     while True:
         try:
             held.append(next(items))
@@ -20,8 +20,8 @@ def one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
         except Exception:
             yield from held
             raise
-        if len(held) == 2:
-            yield held.pop(0)
+        if len(held) > depth:
+            yield held.popleft()
 
 
 def in_thread(items: Iterator[T], depth: int) -> Generator[T, None, None]:

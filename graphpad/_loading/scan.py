@@ -1,28 +1,33 @@
-"""A whole epoch inside one compiled program."""
+"""An epoch inside a compiled loop."""
 
+import collections
 import contextlib
 import functools
-import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.sharding import Mesh
 
-from .._core.arrays import Array, PyTree, is_traced, resize
+from .._core.arrays import PyTree
 from .._core.graph import Graph
-from .._core.stacking import over_mesh
 from .._data.dataset import Dataset
 from .._ops.comparison import assert_same_structure
 from .._padding.fill import Fill
+from .._planning.options import PlanOptions
 from .._planning.plan import Plan
-from .placement import check_shards, replicated
+from .delivery import Delivery
+from .feeds import Feed, feeds_for
+from .passes import note_run
+from .placement import check_shards, on_leading_axis
 from .scan_state import as_loop_state
-from .source import BatchSource, DeviceSource, source_for
+from .source import source_for
 
 Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
+
+# The host runs at most this many calls ahead of the devices, which bounds the memory of a stream.
+_CALLS_AHEAD = 8
 
 
 def scan_epoch(
@@ -33,8 +38,10 @@ def scan_epoch(
     *,
     fill: Fill = None,
     sharding: jax.NamedSharding | None = None,
+    donate: bool = False,
+    resident: bool | None = None,
 ) -> tuple[PyTree, PyTree]:
-    """Run `step` over a plan's batches, which are cut on the device inside the compiled loop.
+    """Run `step` over a plan's batches in a compiled loop, with no Python between the steps.
 
     The plan is checked against the data on the host first. `step` runs exactly `len(plan)` times,
     and is compiled once for all epochs, so pass the same function object each time. As with
@@ -43,14 +50,21 @@ def scan_epoch(
     Args:
         step: `step(state, batch) -> (state, out)`. It gets the batches that a `Loader` yields.
         state: Any pytree of arrays.
-        data: The dataset. Pass `data.to_device()`, or it is transferred on every call.
-        plan: From `gp.plan`.
+        data: The dataset. If it is to be resident, pass `data.to_device()`, or it is
+            transferred on every call.
+        plan: From `gp.plan`, with one budget.
         fill: As in `pad`.
-        sharding: Shards each batch's leading axis over a mesh; every device cuts its own shards
-            from its own copy of the dataset. State that is not yet on the mesh is replicated.
+        sharding: Shards each batch's leading axis over a mesh. State that is not yet on the mesh
+            is replicated.
+        donate: Let the loop reuse the memory of `state`, which you may then no longer use.
+        resident: `True` keeps the whole dataset on each device, which cuts its own batches.
+            `False` streams: the host cuts many steps and moves them at once, so the dataset may be
+            of any size. `None` streams on a CPU, and elsewhere if the dataset would take more
+            than a quarter of a device's memory. All give the same batches.
 
     Returns:
-        The last state, and the outputs with a leading axis of `len(plan)`.
+        The last state, and the outputs with a leading axis of `len(plan)`. As from `jit`, they
+        are returned while the devices may still be working on them.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
     >>> plan = gp.plan(data, gp.Budget(3, nodes=5, edges=0))
@@ -60,71 +74,54 @@ def scan_epoch(
     """
     if not isinstance(plan, Plan):
         raise TypeError(f"scan_epoch needs a Plan, got {type(plan).__name__}")
-    source = source_for(data, plan.budget, fill, "scan_epoch")
-    check_step(step)
+    source = source_for(data, plan.budgets, fill, "scan_epoch")
     source.check_plan(plan)
     if sharding is not None:
+        sharding = on_leading_axis(sharding)
         check_shards(plan.shards, sharding)
-    length = loop_length(source, plan.shards)
-    on_device = source.on_device(None if sharding is None else replicated(sharding))
-    return scan_rows(step, state, on_device, plan.ids, length=length, sharding=sharding)
+    note_run(plan)
+    delivery = Delivery(source, sharding)
+    feeds = feeds_for(delivery, plan, slice(None), resident, PlanOptions())
+    return run_loops(step, state, feeds, sharding, donate=donate)
 
 
-def check_step(step: Step) -> None:
+def run_loops(
+    step: Step,
+    state: PyTree,
+    feeds: Iterator[tuple[Feed, int]],
+    sharding: jax.NamedSharding | None,
+    *,
+    donate: bool,
+) -> tuple[PyTree, PyTree]:
+    """Run `step` over the feeds, with one call of one compiled loop for each."""
     if not isinstance(step, Hashable):
         raise TypeError(
             f"step must be hashable, and a {type(step).__name__} is not; wrap it in a def"
         )
-
-
-def loop_length(source: BatchSource, shards: int | None) -> int:
-    """Steps in one call of the compiled loop.
-
-    It depends on the data and the budget, never on the epoch. It is a little over what tight
-    packing needs; a longer plan takes a second call of the same program.
-    """
-    return math.ceil(1.05 * source.batches_per_epoch() / (shards or 1)) + 2
-
-
-def scan_rows(
-    step: Step,
-    state: PyTree,
-    source: DeviceSource,
-    rows: np.ndarray,
-    *,
-    length: int,
-    sharding: jax.NamedSharding | None,
-) -> tuple[PyTree, PyTree]:
-    """Run `step` over the rows of a plan, in calls of one compiled loop of `length` steps."""
-    steps = len(rows)
-    calls = max(math.ceil(steps / length), 1)
-    padded = resize(np.asarray(rows, np.int32), calls * length, -1)
-
-    def types_after_step(state: PyTree) -> PyTree:
-        return _one_step.eval_shape(step, sharding, state, source, padded[0])[0]
-
+    loop = _donating_loop if donate else _loop
+    parts, steps, running = list[PyTree](), 0, collections.deque[jax.Array]()
     with contextlib.nullcontext() if sharding is None else jax.set_mesh(cast(Mesh, sharding.mesh)):
-        state = as_loop_state(state, jax.tree.leaves(source)[0], types_after_step)
-        parts = []
-        for first in range(0, len(padded), length):
-            count = np.int32(min(length, steps - first))
-            state, out = _loop(step, sharding, state, source, padded[first : first + length], count)
+        for feed, count in feeds:
+            if not parts:
+                types_after_step = functools.partial(_types_after_step, step, feed)
+                state = as_loop_state(state, feed.count, types_after_step, donate=donate)
+            state, out, steps_run = loop(step, state, feed)
             parts.append(out)
-        return state, jax.tree.map(functools.partial(_first_steps, steps), *parts)
+            steps += count
+            running.append(steps_run)
+            if len(running) > _CALLS_AHEAD:
+                jax.block_until_ready(running.popleft())
+        return state, _first_steps(steps, parts) if jax.tree.leaves(parts) else parts[0]
 
 
-def _cut(source: DeviceSource, rows: Array) -> Graph:
-    """The batch for one row, or a stacked one for a row of each shard."""
-    return source.batch(rows) if rows.ndim == 1 else jax.vmap(source.batch)(rows)
+def _types_after_step(step: Step, feed: Feed, state: PyTree) -> PyTree:
+    return _one_step.eval_shape(step, state, feed, feed.count)[0]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _one_step(
-    step: Step, sharding: jax.NamedSharding | None, state: PyTree, source: DeviceSource, rows: Array
-) -> tuple[PyTree, PyTree]:
+@functools.partial(jax.jit, static_argnums=0)
+def _one_step(step: Step, state: PyTree, feed: Feed, index: jax.Array) -> tuple[PyTree, PyTree]:
     """One step. Being jitted, it is traced once however often its types are asked for."""
-    batch = _cut(source, rows) if sharding is None else over_mesh(_cut, sharding, source, rows)
-    result = step(state, batch)
+    result = step(state, feed.batch(index))
     if not (isinstance(result, tuple) and len(result) == 2):
         raise TypeError(f"step must return (state, out), got {jax.tree.structure(result)}")
     if len({jax.tree.structure(state), jax.tree.structure(result[0])}) > 1:
@@ -132,35 +129,31 @@ def _one_step(
     return result
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _loop(
-    step: Step,
-    sharding: jax.NamedSharding | None,
-    state: PyTree,
-    source: DeviceSource,
-    rows: jax.Array,
-    count: jax.Array,
-) -> tuple[PyTree, PyTree]:
-    """The first `count` steps of `rows`. The outputs of the others are zeros."""
+def _run_feed(step: Step, state: PyTree, feed: Feed) -> tuple[PyTree, PyTree, jax.Array]:
+    """The state, the outputs with zeros for the steps that do not run, and the steps run."""
 
-    def body(index: jax.Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
-        state, outs = carry
-        state, out = _one_step(step, sharding, state, source, rows[index])
+    def body(carry: tuple[PyTree, PyTree, jax.Array]) -> tuple[PyTree, PyTree, jax.Array]:
+        state, outs, index = carry
+        state, out = _one_step(step, state, feed, index)
         update = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
-        return state, jax.tree.map(update, outs, out)
+        return state, jax.tree.map(update, outs, out), index + 1
 
     def buffer(out: Any) -> jax.Array:
-        return jax.lax.broadcast(jnp.zeros_like(out), (len(rows),))
+        return jax.lax.broadcast(jnp.zeros_like(out), (len(feed),))
 
-    _, out = _one_step.eval_shape(step, sharding, state, source, rows[0])
-    return jax.lax.fori_loop(np.int32(0), count, body, (state, jax.tree.map(buffer, out)))
+    _, out = _one_step.eval_shape(step, state, feed, feed.count)
+    start = state, jax.tree.map(buffer, out), jnp.zeros_like(feed.count)
+    return jax.lax.while_loop(lambda carry: carry[2] < feed.count, body, start)
 
 
-def _first_steps(count: int, *parts: jax.Array) -> jax.Array:
-    """Join the calls' outputs and cut the filler. Slicing on the device would compile."""
-    first = parts[0]
-    special = jax.dtypes.issubdtype(first.dtype, jax.dtypes.extended)
-    if is_traced(*parts) or special or not first.is_fully_addressable:
-        return (first if len(parts) == 1 else jnp.concatenate(parts))[:count]
-    joined = np.concatenate([np.asarray(part) for part in parts])[:count]
-    return jax.device_put(joined, first.sharding if first.committed else None)
+_loop = jax.jit(_run_feed, static_argnums=0)
+_donating_loop = jax.jit(_run_feed, static_argnums=0, donate_argnums=1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _first_steps(count: int, parts: list[PyTree]) -> PyTree:
+    """Join the calls' outputs, and cut off the filler.
+
+    This tiny program is compiled for each `count`. The host could do without, but only by waiting.
+    """
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[:count], *parts)

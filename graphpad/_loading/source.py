@@ -2,10 +2,11 @@
 
 A source turns a *row of a plan*, a vector of int32, into one padded batch. For a dataset the row
 lists graphs. The loader and the scan never look inside a row, so it may mean something else.
+A row that is all -1 stands for a batch that is all padding.
 """
 
 import functools
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -15,7 +16,8 @@ from .._core.arrays import Array
 from .._core.graph import Graph
 from .._padding.budget import Budget
 from .._padding.fill import Fill
-from .._planning.plan import Plan, PlanOptions
+from .._planning.options import PlanOptions
+from .._planning.plan import Plan
 from .dataset_source import DatasetSource
 
 
@@ -27,7 +29,7 @@ class DeviceSource(Protocol):
 
 
 class BatchSource(Protocol):
-    """Some data, together with the budget and the fill of its batches."""
+    """Some data, together with the budgets and the fill of its batches."""
 
     def plan(self, epoch: int, options: PlanOptions) -> Plan:
         """The rows of an epoch, the same on every host. Without a seed, all epochs are alike."""
@@ -35,14 +37,21 @@ class BatchSource(Protocol):
     def check_plan(self, plan: Plan) -> None:
         """Raise unless a plan that the user brings suits this data."""
 
-    def batches_per_epoch(self) -> float:
+    def batches_per_epoch(self, options: PlanOptions) -> float:
         """About how many rows a plan has. It sizes the compiled loop, so it may never vary."""
 
-    def host_batches(self, rows: np.ndarray) -> Generator[Graph, None, None]:
+    def host_batches(self, rows: np.ndarray, budget: Budget) -> Generator[Graph, None, None]:
         """A NumPy batch for each step of `[steps, width]` or `[steps, shards, width]` rows.
 
-        It must be a generator, because the loader closes it when a loop ends early.
+        `budget` is the one that the plan gives these steps. This must be a generator, because
+        the loader closes it when a loop ends early.
         """
+
+    def stacked_batches(self, rows: np.ndarray, budget: Budget) -> Graph:
+        """`gp.stack` of those batches, for one step or more. Devices are fed with these."""
+
+    def bytes_to_move(self) -> float:
+        """What `on_device` would copy: 0 if the data is on a device, `inf` if it cannot be."""
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DeviceSource:
         """The data on a device, or whole on each device of a mesh. `None` takes any device.
@@ -58,6 +67,6 @@ class BatchSource(Protocol):
 
 
 @functools.singledispatch
-def source_for(data: Any, budget: Budget, fill: Fill, function: str) -> BatchSource:
+def source_for(data: Any, budgets: Sequence[Budget], fill: Fill, function: str) -> BatchSource:
     """The source for the `data` that was passed to `function`. Other kinds register here."""
-    return DatasetSource(data, budget, fill, function)
+    return DatasetSource(data, budgets, fill, function)

@@ -21,7 +21,7 @@ from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
-from .._planning.oversize import find_oversize, oversize_error
+from .._planning.oversize import oversize_error
 from .take import take_steps
 
 
@@ -109,7 +109,7 @@ class _StreamPacker:
 
         capacity = BinCapacity.of(limits)
         weights = capacity.weights(sizes)
-        oversize = find_oversize(sizes, weights, capacity)
+        oversize = (~capacity.admits(sizes, weights)).nonzero()[0]
         order = np.delete(np.arange(len(columns), dtype=np.int32), oversize)
         error = None
         if self.on_oversize is not None:
@@ -119,7 +119,7 @@ class _StreamPacker:
             graph = int(oversize[0])
             subject = f"graph {offset + graph} does not fit alone"
             remedy = "Use a larger budget, or pass on_oversize= to skip such graphs."
-            error = oversize_error(sizes, graph, limits, subject=subject, remedy=remedy)
+            error = oversize_error(sizes, oversize[:1], limits, subject=subject, remedy=remedy)
             order, is_last = order[:graph], True
 
         ids = pack_order(order, weights, capacity, self.ordering, waiting=num_waiting)

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_int32, is_traced, namespace
 from .._core.columns import GraphColumns, check_batch_ids, misplaced_ids
-from .._core.convert import to_graphs_by_step
+from .._core.convert import to_graph, to_graphs_by_step
 from .._core.graph import Graph, Padding
 from .._core.report import all_of, to_python_bool
 from .._core.stacking import map_shards
@@ -91,8 +91,19 @@ def take_steps(
     steps_per_chunk = max(1, _CHUNK_BYTES // max(step_bytes, 1))
     _keep_freed_memory()
     for first in range(0, len(ids), steps_per_chunk):
-        chunk = _without_unused_slots(ids[first : first + steps_per_chunk])
-        yield from _cut_chunk(columns, chunk, limits, fills, wide)
+        chunk = ids[first : first + steps_per_chunk]
+        table, padding = _cut_chunk(columns, chunk, limits, fills, by_step=wide)
+        yield from to_graphs_by_step(table, limits.capacity, padding)
+        del table  # Its memory can then serve the next chunk.
+
+
+def take_stacked(
+    columns: GraphColumns, ids: np.ndarray, limits: Limits, fills: Sequence[Array | None]
+) -> Graph:
+    """The batches for some of a plan's steps, as one host graph with a leading axis of steps."""
+    _keep_freed_memory()
+    table, padding = _cut_chunk(columns, ids, limits, fills, by_step=())
+    return to_graph(table, limits.capacity, padding)
 
 
 def _cut_chunk(
@@ -100,15 +111,16 @@ def _cut_chunk(
     ids: np.ndarray,
     limits: Limits,
     fills: Sequence[Array | None],
-    wide: Sequence[int],
-) -> Iterator[Graph]:
-    """Narrow columns are cut for all steps now. The `wide` ones are cut as each step is due."""
-    table = columns.table
+    *,
+    by_step: Sequence[int],
+) -> tuple[Table, Padding]:
+    """Columns are cut for all steps now, but those in `by_step` only as each step is due."""
+    table, ids = columns.table, _without_unused_slots(ids)
     held = held_rows(table.sizes, ids, limits)
     layout = lay_out(held, limits)
     movers = run_movers(columns.starts, ids, layout)
     jobs = column_jobs(table, layout, movers, fills)
-    for i in wide:
+    for i in by_step:
         mover = movers[table.schema.columns[i].axis]
         jobs[i] = functools.partial(mover.features_by_step, table.columns[i], fills[i])
     if held.sum(dtype=np.int64) >= _ROWS_FOR_TWO_THREADS:
@@ -116,7 +128,7 @@ def _cut_chunk(
     else:
         arrays = [job() for job in jobs]
     padding = Padding(layout.num_real, np.zeros(layout.num_real.shape, bool))
-    return to_graphs_by_step(padded_table(table, layout, arrays), limits.capacity, padding)
+    return padded_table(table, layout, arrays), padding
 
 
 def _wide_columns(table: Table) -> list[int]:

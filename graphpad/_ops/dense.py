@@ -1,5 +1,6 @@
-"""Rows as a `[graph, slot, ...]` array, and back."""
+"""Rows as a `[graph, slot, ...]` array and back, and edges as `[graph, slot, slot, ...]`."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,29 +8,31 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import (
+    INT32_MAX,
     Array,
     PyTree,
     as_count,
+    count_ids,
     describe,
     gather,
     is_traced,
     namespace,
     starts_of,
 )
-from .._core.graph import Graph, check_graph
+from .._core.graph import Graph, check_graph, check_name, schema_of
 from .._core.schema import GLOBALS
 from .._core.transfer import to_jax
 from .._padding.conditions import BudgetError
 from .masks import axis_of, graph_ids, mask
-from .segments import per_leaf, zero_unless
+from .segments import Reduce, per_leaf, reduce_groups, zero_unless
 
 
 class DenseView(NamedTuple):
-    """What `to_dense` returns.
+    """What `to_dense` returns. From `to_dense_pairs`, both arrays have two axes of slots.
 
     Attributes:
         values: `[graphs, slots, ...]`, with zeros where there is no real row.
-        mask: `[graphs, slots]`, true for real rows.
+        mask: `[graphs, slots]`, true where there is a real row.
         overflow: True if the graph had overflowed, or a traced graph has more rows than slots.
             The mask is then all false.
     """
@@ -49,20 +52,10 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
            [6, 0]])
     """
     check_graph(graph, "to_dense")
-    sizes = axis_of(graph, name)[0]
-    if not is_traced(sizes, graph.num_real):
-        real = np.asarray(sizes)[: int(graph.num_real)]
-        slots = int(real.max(initial=0)) if slots is None else slots
-        if real.max(initial=0) > as_count(slots, "slots"):
-            raise BudgetError(
-                f'graph {real.argmax()} has {real.max()} rows in "{name}", and there are '
-                f"{slots} slots; slots={real.max()} would fit"
-            )
-    elif slots is None:
-        raise TypeError("the sizes are traced, so to_dense needs a static number of slots")
+    slots = _checked_slots(graph, name, slots, "to_dense")
     xp = namespace(jax.tree.leaves((graph, values)))
-    slot = xp.arange(as_count(slots, "slots"), dtype=np.int32)[None]
-    held = xp.where(mask(graph), sizes, 0)
+    slot = xp.arange(slots, dtype=np.int32)[None]
+    held = xp.where(mask(graph), axis_of(graph, name)[0], 0)
     overflow = xp.asarray((held > slots).any() | graph.overflow)
     filled, rows = (slot < held[:, None]) & ~overflow, starts_of(held)[:, None] + slot
 
@@ -72,6 +65,89 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
         return zero_unless(filled, gather(leaf, rows))
 
     return DenseView(per_leaf(one, graph, name, values, "to_dense"), filled, overflow)
+
+
+def to_dense_pairs(
+    graph: Graph,
+    name: str,
+    values: PyTree,
+    slots: int | tuple[int, int] | None = None,
+    *,
+    reduce: Reduce = "sum",
+) -> DenseView:
+    """Put the edges of the set `name` at `[graph, sender's slot, receiver's slot]`.
+
+    The slots are those that `to_dense` gives the nodes, so the result can bias their attention.
+    Its `mask` is true where there is a real edge.
+
+    Args:
+        graph: Any unstacked graph.
+        name: An edge set.
+        values: An array or a pytree of arrays, `[edges, ...]`.
+        slots: As in `to_dense`. For edges between two sets, it may be one number for each end.
+        reduce: How parallel edges are combined, with the dtypes of `pool`. `"max"` keeps bools.
+
+    >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3)
+    >>> gp.to_dense_pairs(path, "edges", np.array([4, 5])).values.tolist()
+    [[[0, 4, 0], [0, 0, 5], [0, 0, 0]]]
+    """
+    check_graph(graph, "to_dense_pairs")
+    check_name(name, schema_of(graph).sets)
+    if name not in schema_of(graph).edge_sets:
+        raise ValueError(f'"{name}" is no edge set; for the rows of any set, use gp.to_dense')
+    xp, edges = namespace(jax.tree.leaves((graph, values))), graph.sets[name]
+    wanted = slots if isinstance(slots, (tuple, list)) else (slots, slots)
+    if len(wanted) != 2:
+        raise ValueError(f"slots is one number, or one for each of the two ends; got {slots}")
+    ends = edges.senders, edges.receivers
+    height, width = (
+        _checked_slots(graph, end.into, count, "to_dense_pairs")
+        for end, count in zip(ends, wanted, strict=True)
+    )
+    shape = graph.num_graphs, max(height, 1), max(width, 1)  # Padding edges need a cell too.
+    if math.prod(shape) > INT32_MAX:
+        raise ValueError(
+            f"{shape[0]} graphs of {height} by {width} slots are more than {INT32_MAX} cells; "
+            "use smaller batches"
+        )
+
+    owners = cells = xp.asarray(graph_ids(graph, name))
+    overflow = xp.asarray(graph.overflow)
+    for end, count in zip(ends, (height, width), strict=True):
+        sizes = axis_of(graph, end.into)[0]
+        overflow = xp.asarray(overflow | (mask(graph) & (sizes > count)).any())
+        slot = end.values - gather(starts_of(sizes), owners)
+        cells = cells * max(count, 1) + xp.clip(slot, 0, max(count - 1, 0))
+    real = mask(graph, name) & ~overflow
+
+    def as_matrices(flat: Array) -> Array:
+        return flat.reshape(*shape, *flat.shape[1:])[:, :height, :width]
+
+    def one(graph: Graph, leaf: Array) -> Array:
+        leaf = to_jax(leaf, "values") if xp is jnp else leaf
+        return as_matrices(reduce_groups(leaf, cells, real, math.prod(shape), reduce))
+
+    has_edge = as_matrices(count_ids(cells, math.prod(shape)) > 0)
+    filled = zero_unless(mask(graph) & ~overflow, has_edge)
+    return DenseView(per_leaf(one, graph, name, values, "to_dense_pairs"), filled, overflow)
+
+
+def _checked_slots(graph: Graph, name: str, slots: int | None, function: str) -> int:
+    """`slots`, or its default. Raises if concrete sizes show that a graph has more rows."""
+    sizes = axis_of(graph, name)[0]
+    if is_traced(sizes, graph.num_real):
+        if slots is None:
+            raise TypeError(f"the sizes are traced, so {function} needs a static number of slots")
+        return as_count(slots, "slots")
+    real = np.asarray(sizes)[: int(graph.num_real)]
+    largest = int(real.max(initial=0))
+    slots = largest if slots is None else as_count(slots, "slots")
+    if largest > slots:
+        raise BudgetError(
+            f'graph {real.argmax()} has {largest} rows in "{name}", and there are '
+            f"{slots} slots; slots={largest} would fit"
+        )
+    return slots
 
 
 def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:

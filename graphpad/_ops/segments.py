@@ -55,7 +55,7 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
     array([9., 0.])
     """
     return per_leaf(
-        lambda g, x: _reduce(x, *_groups(g, name, None), reduce), graph, name, values, "pool"
+        lambda g, x: reduce_groups(x, *_groups(g, name, None), reduce), graph, name, values, "pool"
     )
 
 
@@ -70,7 +70,11 @@ def aggregate(
     array([0., 9., 0.])
     """
     return per_leaf(
-        lambda g, x: _reduce(x, *_groups(g, name, at), reduce), graph, name, values, "aggregate"
+        lambda g, x: reduce_groups(x, *_groups(g, name, at), reduce),
+        graph,
+        name,
+        values,
+        "aggregate",
     )
 
 
@@ -103,10 +107,10 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
         ids, real, _ = groups
         dtype = _mean_dtype(logits.dtype)
         wide = zero_unless(real, logits).astype(_sum_dtype(dtype))
-        top = _reduce(wide if xp is np else jax.lax.stop_gradient(wide), *groups, "max")
+        top = reduce_groups(wide if xp is np else jax.lax.stop_gradient(wide), *groups, "max")
         top = gather(xp.where(top == -np.inf, 0, top), ids)
         weights = zero_unless(real, xp.exp(zero_unless(real, wide - top)))
-        total = gather(_reduce(weights, *groups, "sum"), ids)
+        total = gather(reduce_groups(weights, *groups, "sum"), ids)
         return (weights / xp.where(total == 0, 1, total)).astype(dtype)
 
     return per_leaf(one, graph, name, logits, "softmax")
@@ -194,7 +198,7 @@ def _groups(graph: Graph, name: str, at: str | None) -> tuple[Array, Array, int]
     return ids, mask(graph, name), num_rows_of(graph, str(into))
 
 
-def _reduce(values: Array, ids: Array, real: Array, length: int, reduce: Reduce) -> Array:
+def reduce_groups(values: Array, ids: Array, real: Array, length: int, reduce: Reduce) -> Array:
     if reduce not in get_args(Reduce):
         raise ValueError(f"reduce must be one of {get_args(Reduce)}, got {reduce!r}")
     xp, dtype = namespace([values, ids]), values.dtype

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from .._core.graph import Graph
+from .._core.convert import axis_lengths
+from .._core.graph import Graph, check_graph
+from .._core.schema import GLOBALS
 from .budget import Budget
-from .conditions import BudgetError, assert_fits, fits
+from .conditions import BudgetError, assert_fits, budget_error, fits
+from .limits import check_budget
 
 
 def smallest_bucket(graph: Graph, buckets: Sequence[Budget]) -> Budget:
@@ -24,10 +27,46 @@ def smallest_bucket(graph: Graph, buckets: Sequence[Budget]) -> Budget:
     try:
         assert_fits(graph, ladder[-1])
     except BudgetError as error:
-        raise BudgetError(
-            f"none of the {len(ladder)} buckets fits. For the largest, {error}"
-        ) from None
+        message = f"none of the {len(ladder)} buckets fits. For the largest, {error}"
+        raise budget_error(message, error.needed) from None
     raise AssertionError("fits and assert_fits share their conditions")
+
+
+def bucket_of(batch: Graph, buckets: Budget | Sequence[Budget]) -> Budget:
+    """The bucket that `batch` was padded to. Its shapes tell, so this works under `jit` too.
+
+    >>> buckets = [gp.Budget(2, nodes=n, edges=0, max_per_graph={"nodes": n}) for n in (4, 8)]
+    >>> batch = gp.pad(gp.Graph.from_edges([], [], 3), buckets[1])
+    >>> gp.bucket_of(batch, buckets).max_per_graph["nodes"]
+    8
+    """
+    check_graph(batch, "bucket_of", stacked=True)
+    rows = axis_lengths(batch)
+    shape = Budget(rows.pop(GLOBALS), rows)
+    budgets = as_budgets(buckets)
+    found = [b for b in dict.fromkeys(budgets) if (b.graphs, b.sets) == (shape.graphs, shape.sets)]
+    if not found:
+        raise ValueError(
+            f"this batch has the shapes of {shape}, which is none of {list(budgets)}; "
+            "pass the buckets that it was made with"
+        )
+    if len(found) > 1:
+        raise ValueError(
+            f"{found[0]} and {found[1]} have the same shapes, so a batch does not show which "
+            "is its own; give one of them another row"
+        )
+    return found[0]
+
+
+def as_budgets(budgets: Budget | Sequence[Budget]) -> tuple[Budget, ...]:
+    """One budget or several, as a tuple."""
+    if not isinstance(budgets, (list, tuple)):
+        budgets = [budgets]  # type: ignore[list-item]
+    if not budgets:
+        raise ValueError("expected a gp.Budget or several, got none")
+    for budget in budgets:
+        check_budget(budget)
+    return tuple(budgets)
 
 
 def by_size(buckets: Sequence[Budget]) -> list[Budget]:

@@ -26,15 +26,21 @@ class Budget(Frozen):
         nodes: Short for `sets={"nodes": ...}`.
         edges: Short for `sets={"edges": ...}`.
         min_per_graph: Rows that every graph must have in a set, padding graphs included.
+        max_per_graph: The most rows that a real graph may have in a set. It gives `to_dense` a
+            static number of slots.
+        max_graphs: The most real graphs. Without it, graphs that fill every set exactly need no
+            padding graph, so all `graphs` may be real.
 
     >>> gp.Budget(graphs=9, nodes=128, edges=256)["nodes"]
     128
     """
 
-    # These three names are in users' pickles.
+    # These names are in users' pickles. The last two are set only on budgets that use them.
     graphs: int
     _rows: dict[str, int]
     _least: dict[str, int]
+    _most: Mapping[str, int] = MappingProxyType({})
+    max_graphs: int | None = None
 
     def __init__(
         self,
@@ -44,6 +50,8 @@ class Budget(Frozen):
         nodes: int | None = None,
         edges: int | None = None,
         min_per_graph: Mapping[str, int] | None = None,
+        max_per_graph: Mapping[str, int] | None = None,
+        max_graphs: int | None = None,
     ) -> None:
         if not isinstance(sets, Mapping | None):
             raise TypeError(f"sets must map names to rows, got {sets!r}; try nodes= and edges=")
@@ -56,16 +64,23 @@ class Budget(Frozen):
         for name in rows:
             if not isinstance(name, str) or name == GLOBALS:
                 raise ValueError(f'a set\'s name is a string other than "globals", got {name!r}')
-        least = {}
-        for name, count in (min_per_graph or {}).items():
-            if name not in rows:
-                raise ValueError(f'min_per_graph names "{name}", but the sets are {list(rows)}')
-            least[name] = _size(count, f'min_per_graph for "{name}"')
+        least = _per_graph(min_per_graph, "min_per_graph", rows)
+        most = _per_graph(max_per_graph, "max_per_graph", rows)
+        for name, count in most.items():
+            if count < least.get(name, 0):
+                raise ValueError(
+                    f'max_per_graph for "{name}" is {count}, which is less than its '
+                    f"min_per_graph of {least[name]}"
+                )
         self._set(
             graphs=_size(graphs, "graphs"),
             _rows={name: _size(rows[name], f'the budget for "{name}"') for name in sorted(rows)},
-            _least={name: least[name] for name in sorted(least) if least[name]},
+            _least={name: count for name, count in least.items() if count},
         )
+        if most:
+            self._set(_most=most)
+        if max_graphs is not None:
+            self._set(max_graphs=_size(max_graphs, "max_graphs"))
 
     @property
     def sets(self) -> Mapping[str, int]:
@@ -77,6 +92,11 @@ class Budget(Frozen):
         """The sets in which every graph must have rows, and how many."""
         return MappingProxyType(self._least)
 
+    @property
+    def max_per_graph(self) -> Mapping[str, int]:
+        """The sets in which a real graph's rows are limited, and to how many."""
+        return MappingProxyType(self._most)
+
     def __getitem__(self, name: str) -> int:
         if name not in self._rows:
             raise KeyError(f"{self} has no set {name!r}")
@@ -86,13 +106,14 @@ class Budget(Frozen):
         """A copy with some of the constructor's arguments changed; `sets` updates by name."""
         rows = {**self._rows, **changes.pop("sets", {})}
         rows |= {name: changes.pop(name) for name in ("nodes", "edges") if name in changes}
-        return Budget(**{"graphs": self.graphs, "min_per_graph": self._least, **changes}, sets=rows)
+        return Budget(**{**self._arguments(), "sets": rows, **changes})
 
     def union(self, *others: "Budget") -> "Budget":
         """A budget that holds whatever any of these holds. Also spelled `a | b`.
 
         That is the largest size on each axis, plus the rows that `min_per_graph` sets aside for
         added graphs. A graph that fitted only by filling an axis exactly may need one more row.
+        `max_per_graph` and `max_graphs` remain only where all the budgets have them.
 
         >>> gp.Budget(4, nodes=8) | gp.Budget(2, nodes=16)
         Budget(graphs=4, nodes=16)
@@ -102,13 +123,17 @@ class Budget(Frozen):
             if (other._rows.keys(), other._least) != (self._rows.keys(), self._least):
                 raise ValueError(f"{self} and {other} differ in their sets or min_per_graph")
         free = {name: max(b._free(name) for b in budgets) for name in self._rows}
-        return self._from_free(max(b.graphs for b in budgets), free)
+        capped = [name for name in self._most if all(name in b._most for b in budgets)]
+        most = {name: max(b._most[name] for b in budgets) for name in capped}
+        caps = [b.max_graphs for b in budgets if b.max_graphs is not None]
+        union = self._from_free(max(b.graphs for b in budgets), free, most)
+        return union.replace(max_graphs=max(caps) if len(caps) == len(budgets) else None)
 
     def __or__(self, other: "Budget") -> "Budget":
         return self.union(other)
 
     def with_headroom(self, fraction: float) -> "Budget":
-        """Every axis larger by `fraction`, rounded up.
+        """Every axis, and every `max_per_graph`, larger by `fraction` and rounded up.
 
         >>> gp.Budget(10, nodes=100).with_headroom(0.1)
         Budget(graphs=11, nodes=110)
@@ -119,7 +144,7 @@ class Budget(Frozen):
         return self._map(lambda size: math.ceil(size * factor))
 
     def round_up(self, multiple_of: int) -> "Budget":
-        """Every axis rounded up to a multiple."""
+        """Every axis, and every `max_per_graph`, rounded up to a multiple."""
         step = as_count(multiple_of, "multiple_of", 1)
         return self._map(lambda size: size + -size % step)
 
@@ -136,24 +161,37 @@ class Budget(Frozen):
         rungs = []
         for rung in reversed(range(as_count(count, "count", 1))):
             free = {name: math.ceil(self._free(name) / factor**rung) for name in self._rows}
-            rungs.append(self._from_free(self.graphs, free))
+            most = {
+                name: max(math.ceil(rows / factor**rung), self._minimum(name))
+                for name, rows in self._most.items()
+            }
+            rungs.append(self._from_free(self.graphs, free, most))
         return tuple(dict.fromkeys(rungs))
 
     def to_json(self) -> str:
         """The budget as JSON text, for `Budget.from_json`."""
-        return json.dumps({"graphs": self.graphs, "sets": self._rows, "min_per_graph": self._least})
+        return json.dumps(self._arguments())
 
     @classmethod
     def from_json(cls, text: str) -> "Budget":
         """Read what `to_json` wrote."""
         fields = json.loads(text)
-        known = {"graphs", "sets", "min_per_graph"}
+        known = {"graphs", "sets", "min_per_graph", "max_per_graph", "max_graphs"}
         if not isinstance(fields, dict) or not {"graphs", "sets"} <= fields.keys() <= known:
             raise ValueError(
                 'a budget is an object with "graphs", "sets" and optionally "min_per_graph", '
-                f"got {text}"
+                f'"max_per_graph" and "max_graphs", got {text}'
             )
         return cls(**fields)
+
+    def _arguments(self) -> dict[str, Any]:
+        required = {"graphs": self.graphs, "sets": self._rows, "min_per_graph": self._least}
+        return required | self._caps()
+
+    def _caps(self) -> dict[str, Any]:
+        """The two upper limits, where they are used."""
+        caps = {"max_per_graph": self._most or None, "max_graphs": self.max_graphs}
+        return {name: value for name, value in caps.items() if value is not None}
 
     def _minimum(self, name: str) -> int:
         return self._least.get(name, 0)
@@ -162,9 +200,9 @@ class Budget(Frozen):
         """The rows that are left once every graph has its minimum."""
         return self._rows[name] - self._minimum(name) * self.graphs
 
-    def _from_free(self, graphs: int, free: Mapping[str, int]) -> "Budget":
+    def _from_free(self, graphs: int, free: Mapping[str, int], most: Mapping[str, int]) -> "Budget":
         rows = {name: count + self._minimum(name) * graphs for name, count in free.items()}
-        return Budget(graphs, rows, min_per_graph=self._least)
+        return self.replace(graphs=graphs, sets=rows, max_per_graph=most)
 
     def _map(self, grow: Callable[[int], int]) -> "Budget":
         """Grow every axis, without letting added graphs' minimum eat into the free rows."""
@@ -173,7 +211,8 @@ class Budget(Frozen):
             name: grow(count + self._minimum(name) * (graphs - self.graphs))
             for name, count in self._rows.items()
         }
-        return Budget(graphs, rows, min_per_graph=self._least)
+        most = {name: grow(count) for name, count in self._most.items()}
+        return self.replace(graphs=graphs, sets=rows, max_per_graph=most)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Budget) and self.__dict__ == other.__dict__
@@ -188,7 +227,20 @@ class Budget(Frozen):
             parts = [f"sets={self._rows}"]
         if self._least:
             parts.append(f"min_per_graph={self._least}")
+        parts += [f"{name}={value}" for name, value in self._caps().items()]
         return f"Budget({', '.join([f'graphs={self.graphs}', *parts])})"
+
+
+def _per_graph(
+    given: Mapping[str, int] | None, what: str, rows: Mapping[str, int]
+) -> dict[str, int]:
+    given = given or {}
+    if not isinstance(given, Mapping):
+        raise TypeError(f'{what} is keyed by set, as in {{"nodes": 8}}; got {given!r}')
+    for name in given:
+        if name not in rows:
+            raise ValueError(f'{what} names "{name}", but the sets are {list(rows)}')
+    return {name: _size(given[name], f'{what} for "{name}"') for name in sorted(given)}
 
 
 def _size(value: int, what: str) -> int:

@@ -25,7 +25,26 @@ from .limits import Limits, limits_of, spare_rows
 
 
 class BudgetError(ValueError):
-    """Graphs do not fit a budget."""
+    """Graphs do not fit a budget.
+
+    Attributes:
+        needed: The budget that would fit, which the message also gives. It is `None` if the
+            error knows of none.
+
+    >>> try:
+    ...     gp.pad(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
+    ... except gp.BudgetError as error:
+    ...     print(error.needed)
+    Budget(graphs=2, nodes=10, edges=4)
+    """
+
+    needed: Budget | None = None
+
+
+def budget_error(message: str, needed: Budget | None) -> BudgetError:
+    error = BudgetError(message)
+    error.needed = needed
+    return error
 
 
 # Whether a condition holds, and its message, which is only put into words if someone reads it.
@@ -37,10 +56,10 @@ def _rules(counts: RowCounts, limits: Limits) -> Iterator[_Rule]:
 
     Only the rules on capacity fail when there are too many rows, so each problem is reported once.
     """
-    graphs, slots = counts.rows[GLOBALS], limits.budget.graphs
+    graphs = counts.rows[GLOBALS]
     yield (
-        graphs.at_most(slots),
-        lambda: f"there are {graphs} real graphs, and the budget holds {slots}",
+        graphs.at_most(limits.max_graphs),
+        lambda: f"there are {graphs} real graphs, and the budget holds {limits.max_graphs}",
     )
     for axis in limits.schema.axes[1:]:
         yield from _set_rules(axis, counts, limits)
@@ -68,8 +87,10 @@ def _set_rules(axis: str, counts: RowCounts, limits: Limits) -> Iterator[_Rule]:
             rows.at_most(capacity),
             lambda: f'"{axis}" has {rows} real rows, and the budget holds {capacity}',
         )
+    if axis in limits.maximum:
+        yield _maximum_rule(axis, counts.largest[axis], limits.maximum[axis])
     yield (
-        any_of([graphs.differs_from(slots), rows.at_least(capacity)]),
+        slots > limits.max_graphs or any_of([graphs.differs_from(slots), rows.at_least(capacity)]),
         lambda: (
             f'"{axis}" has {rows} real rows of {capacity}, and padding rows need a padding graph '
             f"to own them, with {graphs} of {slots} graphs real"
@@ -83,6 +104,14 @@ def _minimum_rule(axis: str, smallest: Count, minimum: int) -> _Rule:
         return f"{need}, and the smallest has {smallest}" if smallest.high < minimum else need
 
     return smallest.at_least(minimum), message
+
+
+def _maximum_rule(axis: str, largest: Count, maximum: int) -> _Rule:
+    def message() -> str:
+        rule = f'a real graph may have {maximum} rows in "{axis}" (max_per_graph)'
+        return f"{rule}, and the largest has {largest}" if largest.low > maximum else rule
+
+    return largest.at_most(maximum), message
 
 
 def _index_rule(axis: str, into: str, counts: RowCounts, limits: Limits) -> _Rule:
@@ -104,8 +133,10 @@ def holds(counts: RowCounts, limits: Limits) -> MaybeTracedBool:
 
 
 def _leaves_padding_everywhere(counts: RowCounts, limits: Limits) -> bool:
-    """The usual case, which is quick to see. With no `min_per_graph`, every rule then holds."""
-    if limits.guarded or limits.flaw:
+    """The usual case, which is quick to see. With no other limits, every rule then holds."""
+    if limits.guarded or limits.maximum or limits.flaw:
+        return False
+    if counts.rows[GLOBALS].high > limits.max_graphs:
         return False
     return all(counts.rows[axis].high < rows for axis, rows in limits.capacity.items())
 
@@ -126,12 +157,12 @@ def _raise_failures(report: Report, counts: RowCounts, limits: Limits, subject: 
     if failures := report.failures:
         count = "1 condition fails" if len(failures) == 1 else f"{len(failures)} conditions fail"
         lines = [f"{subject}{count} for {limits.budget}:", *(f"  {c.message}" for c in failures)]
-        if (larger := _budget_that_fits(counts, limits)) is not None:
+        if (larger := budget_that_fits(counts, limits)) is not None:
             lines.append(f"{larger} would fit.")
-        raise BudgetError("\n".join(lines))
+        raise budget_error("\n".join(lines), larger)
 
 
-def _budget_that_fits(counts: RowCounts, limits: Limits) -> Budget | None:
+def budget_that_fits(counts: RowCounts, limits: Limits) -> Budget | None:
     """The budget, grown until it fits whatever the counts turn out to be."""
     if holds(counts, limits) is not False:
         return None
@@ -147,7 +178,13 @@ def _budget_that_fits(counts: RowCounts, limits: Limits) -> Budget | None:
         rows[axis] = max(limits.capacity[axis], counts.rows[axis].high + padding)
     if max(graphs, *rows.values()) >= INT32_MAX:
         return None
-    return Budget(graphs, rows, min_per_graph=minimum)
+    maximum = {
+        axis: max(most, min(counts.largest[axis].high, rows[axis]))
+        for axis, most in limits.maximum.items()
+    }
+    cap = limits.budget.max_graphs
+    cap = None if cap is None else max(cap, real_graphs.high)
+    return Budget(graphs, rows, min_per_graph=minimum, max_per_graph=maximum, max_graphs=cap)
 
 
 def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, RowCounts, Limits]:

@@ -1,7 +1,7 @@
 """How many real graphs and rows there are, and how much of that is known before running."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +65,12 @@ class RowCounts(NamedTuple):
     Attributes:
         rows: The real rows on each axis; on `"globals"`, that is the real graphs.
         smallest: The rows of the smallest real graph, on the axes that have a minimum.
+        largest: The rows of the largest real graph, on the axes that have a maximum.
     """
 
     rows: dict[str, Count]
     smallest: dict[str, Count]
+    largest: dict[str, Count]
 
 
 def count_real_graphs(graph: Graph, sizes: Mapping[str, Array], limits: Limits) -> RowCounts:
@@ -83,7 +85,7 @@ def count_all_graphs(
 ) -> RowCounts:
     """Count graphs that are all real, so that the `lengths` of the axes are their rows."""
     rows = {axis: Count.of(length) for axis, length in lengths.items()}
-    return RowCounts(rows, _smallest(sizes, np.True_, rows, limits))
+    return _with_extremes(rows, sizes, np.True_, limits)
 
 
 def count_first_graphs(
@@ -97,19 +99,23 @@ def count_first_graphs(
     for axis in limits.schema.axes[1:]:
         total = _masked(sizes[axis], real, 0).sum(dtype=_sum_dtype(sizes[axis], real))
         rows[axis] = Count.of(total, 0, lengths[axis] if graphs.high else 0)
-    return RowCounts(rows, _smallest(sizes, real, rows, limits))
+    return _with_extremes(rows, sizes, real, limits)
 
 
-def _smallest(
-    sizes: Mapping[str, Array], real: Any, rows: Mapping[str, Count], limits: Limits
-) -> dict[str, Count]:
-    smallest, graphs = {}, rows[GLOBALS]
+def _with_extremes(
+    rows: dict[str, Count], sizes: Mapping[str, Array], real: Any, limits: Limits
+) -> RowCounts:
+    smallest, largest, graphs = {}, {}, rows[GLOBALS]
     for axis in limits.guarded:
         least = _masked(sizes[axis], real, INT32_MAX).min(initial=INT32_MAX)
         high = rows[axis].high // graphs.low if graphs.low else INT32_MAX  # never above the mean
         low = {0: INT32_MAX, 1: rows[axis].low}.get(graphs.high, 0)
         smallest[axis] = Count.of(least, min(low, high), high)
-    return smallest
+    for axis in limits.maximum:
+        most = _masked(sizes[axis], real, 0).max(initial=0)
+        low = -(-rows[axis].low // max(graphs.high, 1))  # never below the mean
+        largest[axis] = Count.of(most, low, rows[axis].high)
+    return RowCounts(rows, smallest, largest)
 
 
 def count_chosen_graphs(sizes: Mapping[str, Array], ids: Array, limits: Limits) -> RowCounts:
@@ -122,24 +128,30 @@ def count_chosen_graphs(sizes: Mapping[str, Array], ids: Array, limits: Limits) 
     if is_traced(held):  # If an int32 sum wraps, it is negative or a rough sum is far above it.
         wrapped = (totals < 0) | (held.astype(np.float32).sum(axis=-1) > 1.5 * 2**31)
         totals = namespace([held]).where(wrapped, INT32_MAX, totals)
-    rows, smallest = {}, {}
+    rows, smallest, largest = {}, {}, {}
     for i, axis in enumerate(axes):
         rows[axis] = Count.of(totals[i], 0, ids.shape[-1] if axis == GLOBALS else INT32_MAX)
         if axis in limits.guarded:
             least = _masked(chosen[i], real[0], INT32_MAX).min(-1, initial=INT32_MAX)
             smallest[axis] = Count.of(least)
-    return RowCounts(rows, smallest)
+        if axis in limits.maximum:
+            largest[axis] = Count.of(held[i].max(-1, initial=0))
+    return RowCounts(rows, smallest, largest)
 
 
 def add_counts(parts: Sequence[RowCounts]) -> RowCounts:
     rows = {axis: sum((part.rows[axis] for part in parts), Count.of(0)) for axis in parts[0].rows}
-    smallest = {}
-    for axis in parts[0].smallest:
-        counts = [part.smallest[axis] for part in parts]
-        values = [count.value for count in counts]
-        least = namespace(values).asarray(values, np.int32).min()
-        smallest[axis] = Count.of(least, min(c.low for c in counts), min(c.high for c in counts))
-    return RowCounts(rows, smallest)
+    smallest = {a: _extreme(min, [part.smallest[a] for part in parts]) for a in parts[0].smallest}
+    largest = {a: _extreme(max, [part.largest[a] for part in parts]) for a in parts[0].largest}
+    return RowCounts(rows, smallest, largest)
+
+
+def _extreme(pick: Callable[[list[int]], int], counts: Sequence[Count]) -> Count:
+    """The `min` or the `max` of some counts."""
+    values = [count.value for count in counts]
+    array = namespace(values).asarray(values, np.int32)
+    low, high = pick([count.low for count in counts]), pick([count.high for count in counts])
+    return Count.of(array.min() if pick is min else array.max(), low, high)
 
 
 def _masked(sizes: Array, real: Any, other: int) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array, expand, gather, rows_of_runs
+from .._core.arrays import Array, aligned_empty, expand, gather, rows_of_runs
 from .layout import AxisLayout, Layout
 
 # With fewer rows than this, working out the blocks costs more than it saves.
@@ -114,16 +114,22 @@ class RunRows:
         if column.size == 0:
             return np.zeros(shape, dtype)
         column = np.ascontiguousarray(column)
-        if shape[0] < _FEW_ROWS or is_wide(column) or not self._blocks:
+        if shape[0] < _FEW_ROWS:
             return self._gather_by_row(column, shift)
-        out = np.empty(shape, dtype)
+        out = aligned_empty(shape, dtype)
+        if is_wide(column) or not self._blocks:
+            return self._gather_by_row(column, shift, out)
         for blocks in self._blocks:
             _copy_blocks(blocks, column, shift, out)
         return out
 
-    def _gather_by_row(self, column: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
-        out = column.take(self._source_rows, axis=0, mode="clip")
-        return out if shift is None else out + expand(self._for_rows(shift), out.ndim)
+    def _gather_by_row(
+        self, column: np.ndarray, shift: np.ndarray | None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        if shift is None:
+            return column.take(self._source_rows, axis=0, out=out, mode="clip")
+        local = column.take(self._source_rows, axis=0, mode="clip")
+        return np.add(local, expand(self._for_rows(shift), local.ndim), out=out)
 
     def _for_rows(self, per_run: np.ndarray) -> np.ndarray:
         """Each real row's copy of its run's value, and 0 for padding."""

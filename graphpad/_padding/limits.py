@@ -14,6 +14,8 @@ class Limits:
         capacity: The rows of a batch on each axis. On `"globals"`, that is its graphs.
         minimum: The rows that every graph has on each axis, padding graphs included.
         guarded: The sets with a `min_per_graph`.
+        maximum: The `max_per_graph` of the sets that have one.
+        max_graphs: The most graphs that may be real.
         free: For each set, the rows that are left once every graph has its minimum.
         spare: For each set, the free rows that must stay padding. See `spare_rows`.
         flaw: Why a batch that is all padding cannot have this shape. It is empty if one can.
@@ -25,6 +27,10 @@ class Limits:
         self.capacity = {GLOBALS: budget.graphs} | {axis: budget[axis] for axis in sets}
         self.minimum = {GLOBALS: 1} | {axis: budget.min_per_graph.get(axis, 0) for axis in sets}
         self.guarded = tuple(budget.min_per_graph)
+        self.maximum = dict(budget.max_per_graph)
+        self.max_graphs = budget.graphs
+        if budget.max_graphs is not None:
+            self.max_graphs = min(budget.graphs, budget.max_graphs)
         self.free = {axis: budget[axis] - self.minimum[axis] * budget.graphs for axis in sets}
         self.spare = spare_rows(schema, self.capacity, self.minimum)
         self.flaw = self._find_flaw()

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.schema import GLOBALS
-from .._padding.conditions import holds
-from .._padding.counts import Count, RowCounts
+from .._padding.conditions import enforce, holds
+from .._padding.counts import Count, RowCounts, count_chosen_graphs
 from .._padding.limits import Limits
 
 
@@ -28,8 +28,9 @@ class BinCapacity(NamedTuple):
 
     @classmethod
     def of(cls, limits: Limits) -> "BinCapacity":
-        full = np.array([limits.budget.graphs, *limits.free.values()])
-        return cls(limits, full - [1, *limits.spare.values()], full)
+        full = np.array([limits.max_graphs, *limits.free.values()])
+        spare_graph = int(limits.max_graphs == limits.budget.graphs)
+        return cls(limits, full - [spare_graph, *limits.spare.values()], full)
 
     def weights(self, sizes: Mapping[str, Array]) -> np.ndarray:
         """`[axes, graphs]`. A negative weight is a graph with less than `min_per_graph`."""
@@ -47,14 +48,30 @@ class BinCapacity(NamedTuple):
         within = (weights >= 0) & (weights <= self.safe.astype(np.int32)[:, None])
         return np.logical_and.reduce(within)
 
+    def admits(self, sizes: Mapping[str, Array], weights: np.ndarray) -> np.ndarray:
+        """Whether each graph fits alone. Raises if the budget can hold no batch at all."""
+        no_graphs = np.zeros(0, np.int32)
+        enforce(count_chosen_graphs(sizes, no_graphs, self.limits), self.limits)
+        admitted = self.is_safe(weights)
+        doubtful = (~admitted).nonzero()[0]
+        if doubtful.size:
+            admitted[doubtful] = self.fits(weights[:, doubtful])
+        for axis, most in self.limits.maximum.items():
+            admitted &= np.asarray(sizes[axis]) <= most
+        return admitted
+
     def fits(self, loads: np.ndarray) -> np.ndarray:
-        """Whether each column of summed weights fits, exact fits included."""
+        """Whether each column of summed weights fits, exact fits included.
+
+        Sums do not show the sizes of single graphs, which `admits` checks.
+        """
         limits, graphs = self.limits, loads[0].astype(np.int64)
         rows = {GLOBALS: Count.of(graphs)}
         for axis, load in zip(limits.schema.axes[1:], loads[1:], strict=True):
             rows[axis] = Count.of(load + limits.minimum[axis] * graphs)
         smallest = {axis: Count.of(limits.minimum[axis]) for axis in limits.guarded}
-        ok = holds(RowCounts(rows, smallest), limits)
+        largest = {axis: Count.of(most) for axis, most in limits.maximum.items()}
+        ok = holds(RowCounts(rows, smallest, largest), limits)
         return np.logical_and((loads >= 0).all(axis=0), ok)
 
     def cut(self, weights: np.ndarray) -> np.ndarray:

@@ -3,15 +3,16 @@
 Saved positions resume into these batches, so the result for given arguments may never change.
 """
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
 from .._core.arrays import as_count
 from .capacity import BinCapacity
+from .first_fit import pack_decreasing
 from .packer import pack_tightly, stack_rows
 
-Packing = Literal["tight", "arrival"]
+Packing = Literal["tight", "arrival", "thorough"]
 
 # Graphs are packed in windows of the shuffled order, which keeps the work linear and in the cache.
 # A window loses half a batch to rounding, so it also spans at least this many batches.
@@ -25,18 +26,21 @@ class Ordering(NamedTuple):
         rng: The source of every random draw.
         tight: Whether to pack tightly, which always shuffles.
         seeded: Whether to shuffle for packing in arrival order too.
+        thorough: Whether to try first-fit-decreasing after tight packing.
     """
 
     rng: np.random.RandomState
     tight: bool
     seeded: bool
+    thorough: bool
 
     @classmethod
     def of(cls, seed: int | None, epoch: int, packing: Packing | None) -> "Ordering":
-        tight = resolve_packing(seed, packing) == "tight"
+        packing = resolve_packing(seed, packing)
         entropy, key = (0, 0) if seed is None else (as_count(seed, "seed"), epoch)
         bits = np.random.PCG64(np.random.SeedSequence(entropy, spawn_key=[key]))
-        return cls(np.random.RandomState(bits), tight, seed is not None)
+        rng = np.random.RandomState(bits)
+        return cls(rng, packing != "arrival", seed is not None, packing == "thorough")
 
 
 def resolve_packing(seed: int | None, packing: Packing | None) -> Packing:
@@ -44,7 +48,7 @@ def resolve_packing(seed: int | None, packing: Packing | None) -> Packing:
         return "arrival" if seed is None else "tight"
     if packing not in get_args(Packing):
         raise ValueError(f"packing must be one of {get_args(Packing)}, got {packing!r}")
-    return "tight" if packing == "tight" else "arrival"
+    return cast(Packing, str(packing))
 
 
 def pack_order(
@@ -69,9 +73,37 @@ def pack_order(
     elif ordering.seeded:
         ordering.rng.shuffle(order[waiting:])
     if ordering.tight and order.size:
-        return _pack_by_window(order, weights, capacity, ordering.rng)
+        batches = _pack_by_window(order, weights, capacity, ordering.rng)
+        if ordering.thorough:
+            return _improve_on(batches, order, weights, capacity, ordering.rng)
+        return batches
     batches = _graphs_at(capacity.cut(weights[:, order]), order)
     return stack_rows([batches], capacity.limits.budget.graphs)
+
+
+def pack_some(
+    graphs: np.ndarray, weights: np.ndarray, capacity: BinCapacity, ordering: Ordering
+) -> np.ndarray:
+    """`pack_order` for a sample, which may repeat graphs and be of any size."""
+    positions = np.arange(len(graphs), dtype=np.int32)
+    return _graphs_at(pack_order(positions, weights[:, graphs], capacity, ordering), graphs)
+
+
+def _improve_on(
+    batches: np.ndarray,
+    order: np.ndarray,
+    weights: np.ndarray,
+    capacity: BinCapacity,
+    rng: np.random.RandomState,
+) -> np.ndarray:
+    """The batches of first-fit-decreasing if they are fewer. The given ones are better mixed."""
+    safe = capacity.is_safe(weights[:, order])
+    alone, rest = order[~safe, None], order[safe]
+    found = pack_decreasing(weights[:, rest], capacity.safe, len(batches) - len(alone), rng)
+    if found is None:
+        return batches
+    places = rng.permutation(len(alone) + len(found))
+    return stack_rows([alone, _graphs_at(found, rest)], batches.shape[1], places)
 
 
 def _pack_by_window(

@@ -1,32 +1,33 @@
-"""Graphs that do not fit a budget even alone."""
+"""The error for graphs that do not fit a budget even alone."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._padding.conditions import BudgetError, enforce
-from .._padding.counts import count_chosen_graphs
+from .._padding.conditions import BudgetError, budget_error, budget_that_fits, enforce
+from .._padding.counts import Count, RowCounts, count_chosen_graphs
 from .._padding.limits import Limits
-from .capacity import BinCapacity
-
-
-def find_oversize(
-    sizes: Mapping[str, Array], weights: np.ndarray, capacity: BinCapacity
-) -> np.ndarray:
-    """The graphs that do not fit alone. Raises if the budget can hold no batch at all."""
-    no_graphs = np.zeros(0, np.int32)
-    enforce(count_chosen_graphs(sizes, no_graphs, capacity.limits), capacity.limits)
-    doubtful = (~capacity.is_safe(weights)).nonzero()[0].astype(np.int32)
-    return doubtful[~capacity.fits(weights[:, doubtful])] if doubtful.size else doubtful
 
 
 def oversize_error(
-    sizes: Mapping[str, Array], graph: int, limits: Limits, *, subject: str, remedy: str
+    sizes: Mapping[str, Array], graphs: np.ndarray, limits: Limits, *, subject: str, remedy: str
 ) -> BudgetError:
-    """The conditions that one of those graphs fails, between a `subject` and a `remedy`."""
+    """The conditions that the first of `graphs` fails, between a `subject` and a `remedy`.
+
+    Its `needed` is a budget that every one of them fits.
+    """
     try:
-        enforce(count_chosen_graphs(sizes, np.array([graph]), limits), limits, f"{subject}: ")
+        enforce(count_chosen_graphs(sizes, graphs[:1], limits), limits, f"{subject}: ")
     except BudgetError as error:
-        return BudgetError(f"{error}\n{remedy}")
+        needed = budget_that_fits(_worst_counts(sizes, graphs, limits), limits) or error.needed
+        for_all = "" if needed == error.needed else f"\n{needed} would fit all {len(graphs)}."
+        return budget_error(f"{error}{for_all}\n{remedy}", needed)
     raise AssertionError("the planner and enforce share their conditions")
+
+
+def _worst_counts(sizes: Mapping[str, Array], graphs: np.ndarray, limits: Limits) -> RowCounts:
+    """The counts of one graph that is as hard to fit, in every respect, as any of `graphs`."""
+    rows = {axis: Count.of(sizes[axis][graphs].max()) for axis in limits.schema.axes}
+    smallest = {axis: Count.of(sizes[axis][graphs].min()) for axis in limits.guarded}
+    return RowCounts(rows, smallest, {axis: rows[axis] for axis in limits.maximum})

@@ -1,22 +1,25 @@
 """An epoch as a small integer array."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._core.arrays import as_count
+from .._core.arrays import ArrayLike, as_count
 from .._core.columns import GraphColumns, check_batch_ids
 from .._data.dataset import Dataset, dataset_columns
+from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
-from .._padding.conditions import enforce, holds
+from .._padding.conditions import BudgetError, enforce, holds
 from .._padding.counts import count_chosen_graphs
 from .._padding.limits import Limits, limits_of
 from .capacity import BinCapacity
-from .order import Ordering, Packing, as_steps, pack_order, resolve_packing
-from .oversize import find_oversize, oversize_error
+from .options import PlanOptions, draw_graphs
+from .order import Ordering, Packing, as_steps, pack_order, pack_some
+from .oversize import oversize_error
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,10 +28,12 @@ class Plan:
 
     Attributes:
         ids: int32 `[steps, budget.graphs]` or `[steps, shards, budget.graphs]`; -1 fills the tails.
-        budget: The shapes of each batch, or of each shard.
+        budget: The shapes of each batch, or of each shard. With several budgets, their union.
         occupancy: For each set, real rows over capacity across the epoch.
         skipped: The graphs left out because they do not fit alone (see `skip_oversize`).
         dropped: The graphs left out with an incomplete last step (see `drop_remainder`).
+        budgets: All the budgets, in the order in which they were given.
+        bucket: For each step, the number of its budget in `budgets`.
     """
 
     ids: np.ndarray
@@ -36,6 +41,22 @@ class Plan:
     occupancy: Mapping[str, float]
     skipped: np.ndarray
     dropped: np.ndarray
+    _: dataclasses.KW_ONLY
+    budgets: tuple[Budget, ...] = ()
+    bucket: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def __post_init__(self) -> None:
+        if len(self.budgets) <= 1:  # These two then follow from `budget` and `ids`.
+            vars(self).update(budgets=(self.budget,), bucket=np.zeros(len(self.ids), np.int32))
+        elif len(self.bucket) != len(self.ids):
+            raise ValueError(
+                f"the plan has {len(self.ids)} steps, and buckets for {len(self.bucket)}"
+            )
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """The first release pickled no `budgets` and no `bucket`."""
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def shards(self) -> int | None:
@@ -49,44 +70,13 @@ class Plan:
         occupancy = ", ".join(f"{name!r}: {share:.3f}" for name, share in self.occupancy.items())
         extras = {"shards": self.shards, "skipped": len(self.skipped), "dropped": len(self.dropped)}
         shown = "".join(f", {name}={value}" for name, value in extras.items() if value)
-        return f"Plan(steps={len(self)}, {self.budget}, occupancy={{{occupancy}}}{shown})"
-
-
-class PlanOptions(NamedTuple):
-    """The arguments of `plan` that hold for every epoch. Positions store them by these names."""
-
-    seed: int | None
-    shards: int | None
-    packing: Packing
-    skip_oversize: bool
-    drop_remainder: bool
-
-    @classmethod
-    def checked(
-        cls,
-        *,
-        seed: int | None,
-        shards: int | None,
-        packing: Packing | None,
-        skip_oversize: bool,
-        drop_remainder: bool,
-    ) -> "PlanOptions":
-        if shards is None and drop_remainder:
-            raise ValueError(
-                "drop_remainder drops an incomplete group of shards, so it needs shards"
-            )
-        return cls(
-            seed=None if seed is None else as_count(seed, "seed"),
-            shards=None if shards is None else as_count(shards, "shards", 1),
-            packing=resolve_packing(seed, packing),
-            skip_oversize=bool(skip_oversize),
-            drop_remainder=bool(drop_remainder),
-        )
+        budget = self.budget if len(self.budgets) == 1 else f"budgets={len(self.budgets)}"
+        return f"Plan(steps={len(self)}, {budget}, occupancy={{{occupancy}}}{shown})"
 
 
 def plan(
     data: Dataset,
-    budget: Budget,
+    budget: Budget | Sequence[Budget],
     *,
     seed: int | None = None,
     epoch: int = 0,
@@ -94,12 +84,15 @@ def plan(
     packing: Packing | None = None,
     skip_oversize: bool = False,
     drop_remainder: bool = False,
+    weights: ArrayLike | None = None,
+    epoch_size: int | None = None,
 ) -> Plan:
     """Put every graph into exactly one batch. The result depends on sizes and arguments alone.
 
     Args:
         data: The dataset.
-        budget: The shapes of a batch, or of a shard.
+        budget: The shapes of a batch, or of a shard. Given several, each graph goes to the first
+            that it fits, and their steps are mixed. All shards of a step share a budget.
         seed: Shuffles the graphs. `None` keeps dataset order.
         epoch: Each epoch has its own shuffle.
         shards: Batches in a step, for as many devices. The last step's graphs are spread over
@@ -107,73 +100,141 @@ def plan(
         packing: `"tight"` (the default with a seed) fills batches on all axes; `"arrival"` (the
             default without) fills each until the next graph does not fit. Tight packing without
             a seed gives the same mixed order in every epoch, which suits evaluation.
+            `"thorough"` takes no more steps than either `"tight"` or first-fit-decreasing. It
+            is for hard cases: a few graphs a batch, or many sets that are mostly empty.
         skip_oversize: List graphs that do not fit alone in `plan.skipped`, and do not raise.
-        drop_remainder: Leave out a last step that has fewer batches than shards.
+        drop_remainder: Leave out a last step that has fewer batches than shards. Each budget
+            has a last step of its own.
+        weights: One number, 0 or more, for each graph. The epoch then draws its graphs with
+            replacement, in proportion to these. It needs a seed.
+        epoch_size: How many graphs the epoch has; by default `len(data)`. Without weights they
+            are distinct: a new sample in each epoch or, without a seed, the first ones.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3, 2]))
     >>> gp.plan(data, gp.Budget(3, nodes=5, edges=0)).ids.tolist()
     [[0, 1, -1], [2, 3, -1]]
     """
     columns = dataset_columns(data, "plan")
-    limits = limits_of(columns.table.schema, budget)
+    buckets = [limits_of(columns.table.schema, each) for each in as_budgets(budget)]
     options = PlanOptions.checked(
         seed=seed,
         shards=shards,
         packing=packing,
         skip_oversize=skip_oversize,
         drop_remainder=drop_remainder,
+        weights=weights,
+        epoch_size=epoch_size,
     )
-    return plan_epoch(columns, limits, as_count(epoch, "epoch"), options)
+    return plan_epoch(columns, buckets, as_count(epoch, "epoch"), options)
 
 
-def plan_epoch(columns: GraphColumns, limits: Limits, epoch: int, options: PlanOptions) -> Plan:
-    sizes, capacity = columns.host_sizes(), BinCapacity.of(limits)
-    weights = capacity.weights(sizes)
-    skipped = find_oversize(sizes, weights, capacity)
+def plan_epoch(
+    columns: GraphColumns, buckets: Sequence[Limits], epoch: int, options: PlanOptions
+) -> Plan:
+    sizes, budgets = columns.host_sizes(), tuple(limits.budget for limits in buckets)
+    capacities = [BinCapacity.of(limits) for limits in buckets]
+    union = functools.reduce(Budget.union, budgets)
+    weights = capacities[0].weights(sizes)  # `union` has checked that the minimums are the same.
+    home = np.full(len(columns), -1, np.int32)
+    for bucket, capacity in reversed(list(enumerate(capacities))):
+        home[capacity.admits(sizes, weights)] = bucket
+    skipped = (home < 0).nonzero()[0].astype(np.int32)
     if skipped.size and not options.skip_oversize:
-        others = f" (nor do {len(skipped) - 1} more)" if len(skipped) > 1 else ""
-        subject = f"graph {skipped[0]} does not fit alone{others}"
-        remedy = "Use a larger budget, or pass skip_oversize=True."
-        raise oversize_error(sizes, int(skipped[0]), limits, subject=subject, remedy=remedy)
+        raise _oversize_error(sizes, skipped, buckets)
 
-    order = np.delete(np.arange(len(columns), dtype=np.int32), skipped)
-    ids = pack_order(order, weights, capacity, Ordering.of(options.seed, epoch, options.packing))
-    dropped = skipped[:0]
-    if options.shards is not None:
-        if options.drop_remainder:
-            ids, rest = np.split(ids, [len(ids) - len(ids) % options.shards])
-            dropped = np.sort(rest[rest >= 0])
-        ids = as_steps(ids, options.shards)
+    ordering = Ordering.of(options.seed, epoch, options.packing)
+    graphs = draw_graphs(home >= 0, options, ordering.rng)
+    if len(buckets) == 1 and not options.draws_graphs:
+        packed = [pack_order(graphs, weights, capacities[0], ordering)]
+    else:
+        homes = home[graphs]
+        packed = [
+            pack_some(graphs[homes == bucket], weights, capacity, ordering)
+            for bucket, capacity in enumerate(capacities)
+        ]
+    steps, left_out = zip(*(_as_steps(ids, options) for ids in packed), strict=True)
+    ids, bucket_of_step = _mix_buckets(steps, ordering)
+    dropped = np.sort(np.concatenate(left_out))
 
     absent = np.concatenate([skipped, dropped])
-    occupancy = _occupancy(sizes, absent, limits.budget, math.prod(ids.shape[:-1]))
-    for array in (ids, skipped, dropped):
+    rows = {name: _total(sizes[name]) - _total(sizes[name][absent]) for name in union.sets}
+    if options.draws_graphs:
+        rows = {name: _total(sizes[name][ids[ids >= 0]]) for name in union.sets}
+    for array in (ids, skipped, dropped, bucket_of_step):
         array.flags.writeable = False
-    return Plan(ids, limits.budget, occupancy, skipped, dropped)
+    occupancy = _occupancy(rows, budgets, steps)
+    return Plan(ids, union, occupancy, skipped, dropped, budgets=budgets, bucket=bucket_of_step)
+
+
+def _oversize_error(
+    sizes: Mapping[str, np.ndarray], graphs: np.ndarray, buckets: Sequence[Limits]
+) -> BudgetError:
+    subject = f"graph {graphs[0]} does not fit alone"
+    if len(graphs) > 1:
+        subject += f" (nor do {len(graphs) - 1} more)"
+    if len(buckets) > 1:
+        subject += f" in any of the {len(buckets)} budgets. For the last"
+    remedy = "Use a larger budget, or pass skip_oversize=True."
+    return oversize_error(sizes, graphs, buckets[-1], subject=subject, remedy=remedy)
+
+
+def _as_steps(batches: np.ndarray, options: PlanOptions) -> tuple[np.ndarray, np.ndarray]:
+    """The steps that these batches make, and the graphs that `drop_remainder` leaves out."""
+    dropped = np.zeros(0, np.int32)
+    if options.shards is None:
+        return batches, dropped
+    if options.drop_remainder:
+        batches, rest = np.split(batches, [len(batches) - len(batches) % options.shards])
+        dropped = rest[rest >= 0]
+    return as_steps(batches, options.shards), dropped
+
+
+def _mix_buckets(steps: Sequence[np.ndarray], ordering: Ordering) -> tuple[np.ndarray, np.ndarray]:
+    """All buckets' steps in one order, and the bucket of each."""
+    bucket = np.arange(len(steps), dtype=np.int32).repeat([len(ids) for ids in steps])
+    if len(steps) == 1:
+        return steps[0], bucket
+    width = max(ids.shape[-1] for ids in steps)
+    joined = np.full((len(bucket), *steps[0].shape[1:-1], width), -1, np.int32)
+    for number, ids in enumerate(steps):
+        joined[bucket == number, ..., : ids.shape[-1]] = ids
+    if ordering.tight or ordering.seeded:
+        order = ordering.rng.permutation(len(joined))
+    else:  # A step comes when its last graph has arrived.
+        order = joined.max(axis=tuple(range(1, joined.ndim)), initial=-1).argsort(stable=True)
+    return joined[order], bucket[order]
+
+
+def _total(sizes: np.ndarray) -> int:
+    return int(sizes.sum(dtype=np.int64))
 
 
 def _occupancy(
-    sizes: Mapping[str, np.ndarray], absent: np.ndarray, budget: Budget, batches: int
+    rows: Mapping[str, int], budgets: Sequence[Budget], steps: Sequence[np.ndarray]
 ) -> dict[str, float]:
+    batches = [math.prod(ids.shape[:-1]) for ids in steps]
     occupancy = {}
-    for name, capacity in budget.sets.items():
-        real = sizes[name].sum(dtype=np.int64) - sizes[name][absent].sum(dtype=np.int64)
-        occupancy[name] = float(real / (capacity * batches)) if capacity * batches else 1.0
+    for name, real in rows.items():
+        room = sum(budget[name] * count for budget, count in zip(budgets, batches, strict=True))
+        occupancy[name] = real / room if room else 1.0
     return occupancy
 
 
 def check_plan(plan: Plan, columns: GraphColumns) -> None:
     """Raise unless every step of `plan` takes graphs of `columns` that fit."""
-    sizes, limits = columns.host_sizes(), limits_of(columns.table.schema, plan.budget)
+    buckets = [limits_of(columns.table.schema, budget) for budget in plan.budgets]
     if plan.ids.ndim not in (2, 3) or plan.ids.shape[-1] != plan.budget.graphs:
         raise ValueError(
             f"plan.ids has shape {plan.ids.shape}, and needs [steps, {plan.budget.graphs}] "
             f"or [steps, shards, {plan.budget.graphs}]"
         )
     check_batch_ids(plan.ids, len(columns))
-    batches = plan.ids.reshape(math.prod(plan.ids.shape[:-1]), plan.ids.shape[-1])
-    ok = holds(count_chosen_graphs(sizes, batches, limits), limits)
-    bad = np.flatnonzero(~np.broadcast_to(ok, len(batches)))
-    if bad.size:
-        subject = f"step {bad[0] // (plan.shards or 1)} of the plan does not fit this dataset: "
-        enforce(count_chosen_graphs(sizes, batches[bad[0]], limits), limits, subject)
+    sizes, shards = columns.host_sizes(), plan.shards or 1
+    for bucket, limits in enumerate(buckets):
+        steps = np.flatnonzero(plan.bucket == bucket)
+        batches = plan.ids[steps].reshape(len(steps) * shards, plan.ids.shape[-1])
+        ok = holds(count_chosen_graphs(sizes, batches, limits), limits)
+        bad = np.flatnonzero(~np.broadcast_to(ok, len(batches)))
+        if bad.size:
+            subject = f"step {steps[bad[0] // shards]} of the plan does not fit this dataset: "
+            enforce(count_chosen_graphs(sizes, batches[bad[0]], limits), limits, subject)

@@ -9,7 +9,7 @@ from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
 
-from helpers import assert_same, compilations, mesh_of, molecules, numbered
+from helpers import assert_same, compilations, loops, mesh_of, molecules, numbered
 from strategies import graph_lists
 
 DATA = molecules(80)
@@ -62,7 +62,8 @@ def test_one_compilation_for_epochs_of_different_lengths(device):
             assert np.asarray(counts).sum() == 80
     assert len(set(lengths)) > 1
     assert int(state["steps"]) == sum(lengths)
-    assert (len(traces), len(seen)) == (1, 1)
+    assert (len(traces), len(loops(seen))) == (1, 1)
+    assert len(seen) <= 1 + len(set(lengths))  # Each new length cuts its outputs to size.
 
 
 def test_the_plan_is_checked_against_the_data():
@@ -133,7 +134,7 @@ def test_data_parallel_training_equals_one_device(kind, style):
     w, (losses, ids) = loader.scan(step, jnp.float32(0), 0)
     with compilations() as seen:
         loader.scan(step, w, 1)
-    assert (len(traces), len(seen), len(w.devices())) == (1, 0, 4)
+    assert (len(traces), len(loops(seen)), len(w.devices())) == (1, 0, 4)
     assert gp.collect(ids, loader.plan(0), DATA).tolist() == list(range(80))
     single = gp.Loader(DATA, BUDGET, seed=0, shards=4).scan(lambda w, g: step(w, g, "vmap"), 0.0, 0)
     np.testing.assert_allclose(w, single[0], rtol=1e-5)

@@ -44,7 +44,7 @@ class WindowsOnDevice:
 
 
 class WindowSource:
-    def __init__(self, data, budget, fill, function):
+    def __init__(self, data, budgets, fill, function):
         self.values, self.count = data.values, len(data.values) - 2
 
     def plan(self, epoch, options):
@@ -58,15 +58,21 @@ class WindowSource:
         if plan.ids.max() >= self.count:
             raise ValueError("the plan is for a longer series")
 
-    def batches_per_epoch(self):
+    def batches_per_epoch(self, options):
         return self.count
 
-    def host_batches(self, rows):
+    def host_batches(self, rows, budget):
         for step in rows:
             if step.ndim == 1:
                 yield window(self.values, step)
             else:
                 yield gp.stack([window(self.values, row) for row in step])
+
+    def stacked_batches(self, rows, budget):
+        return gp.stack(self.host_batches(rows, budget))
+
+    def bytes_to_move(self):
+        return self.values.nbytes
 
     def on_device(self, target):
         return device_put(WindowsOnDevice(transferable(self.values, "values")), target)
