@@ -36,10 +36,9 @@ test-install:
 bench: $(PEERS)/.has-peers
 	$(PEERS)/bin/python -m benchmarks $(ARGS)
 
+# This one installs nothing. PYTHON must already have a JAX that sees the GPU.
 bench-gpu:
-	$(MAKE) VENV=.venv-gpu .venv-gpu/.has-demo
-	.venv-gpu/bin/python -m pip install --quiet "jax[cuda12]" jraph matplotlib
-	.venv-gpu/bin/python -m benchmarks gpu $(ARGS)
+	$(PYTHON) -m benchmarks gpu $(ARGS)
 
 clean:
 	rm -rf .venv .venv-* benchmarks/out dist

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from . import report
-from .timing import run_suite
+from .timing import merge_runs, run_suite
 
 SUITES = (
     "epochs",
+    "delivery",
+    "buckets",
     "lists",
     "planning",
     "take",
@@ -43,7 +46,8 @@ def machine() -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)} (the default), and gpu")
-    parser.add_argument("--rounds", type=int, default=7, help="timed runs of each contender")
+    parser.add_argument("--rounds", type=int, default=7, help="timed calls of each contender")
+    parser.add_argument("--runs", type=int, default=1, help="processes that run each suite in turn")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "out")
     args = parser.parse_args()
     if unknown := set(args.suites) - {*SUITES, "gpu"}:
@@ -52,12 +56,15 @@ def main() -> None:
     results: dict[str, Any] = {"machine": machine(), "suites": {}}
     args.out.mkdir(parents=True, exist_ok=True)
     for name in args.suites or SUITES:
-        # Each suite gets a new process, so that no other suite's threads or memory affect it.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            results["suites"][name] = pool.submit(run_suite, name, args.rounds).result()
+        # Each run gets a new process, so that no other suite's threads or memory affect it.
+        runs = []
+        for _ in range(args.runs):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                runs.append(pool.submit(run_suite, name, args.rounds).result())
+        results["suites"][name] = [merge_runs(same) for same in zip(*runs, strict=True)]
         print(f"\n## {name}\n\n{report.table(results['suites'][name])}", flush=True)
         (args.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    if "epochs" in results["suites"]:
+    if "epochs" in results["suites"] and importlib.util.find_spec("matplotlib"):
         report.chart(results["suites"]["epochs"], args.out / "epochs.svg")
     print(f"\nWritten to {args.out}")
 

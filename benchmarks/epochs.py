@@ -1,4 +1,4 @@
-"""A shuffled epoch on the host, planning included."""
+"""A shuffled epoch on the host, with planning included and every field of every batch read."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,15 +8,16 @@ import numpy as np
 import graphpad as gp
 
 from . import peers
+from .by_hand import columnar_gather
 from .data import load
-from .timing import Record, drain, figure, race, ratio, record
+from .timing import Record, drain, fastest, figure, race, ratios, read_fields, record
 
 
 def run(rounds: int) -> Iterator[Record]:
     for name, sizes, target in (
-        ("hiv", (32, 256), 20),
-        ("dd", (32,), 6),
-        ("reddit-binary", (32,), 6),
+        ("hiv", (32, 256), 18),
+        ("dd", (32,), 5),
+        ("reddit-binary", (32,), 5),
     ):
         title, data = load(name)
         for batch_size in sizes:
@@ -29,14 +30,14 @@ def run(rounds: int) -> Iterator[Record]:
     peers.check_same_graphs(data, {"graphpad": peers.Pipeline(loader.epoch, lambda batch: batch)})
     times = race(
         {
-            "graphpad": lambda i: drain(loader.epoch(i + 1)),
+            "graphpad": lambda i: read_fields(loader.epoch(i + 1)),
             "plain copy": plain_copy(data, len(loader)),
         },
         rounds,
     )
     work = f"{title} with 128 float32 a node, 32 a batch"
     yield record(
-        work, times, figure("over a plain copy", ratio(times, "graphpad", "plain copy"), most=2)
+        work, times, figure("over a plain copy", ratios(times, "graphpad", "plain copy"), most=2)
     )
 
 
@@ -48,6 +49,7 @@ def beside_peers(work: str, data: gp.Dataset, batch_size: int, target: int, roun
         "graphpad": peers.Pipeline(lambda i: loader.epoch(i + 1), lambda batch: batch),
         "jraph": jraph,
         "jraph + thread": jraph._replace(epoch=lambda i: peers.threaded(jraph.epoch(i))),
+        "NumPy gather": columnar_gather(data, budget),
     }
     if peers.installed("torch_geometric"):
         pipelines["PyG"] = peers.with_pyg(data, batch_size)
@@ -55,12 +57,12 @@ def beside_peers(work: str, data: gp.Dataset, batch_size: int, target: int, roun
         pipelines |= peers.with_tfgnn(data, budget, batch_size)
     peers.check_same_graphs(data, pipelines)
 
-    contenders = {name: lambda i, p=p: drain(p.epoch(i)) for name, p in pipelines.items()}
+    contenders = {name: lambda i, p=p: p.read(p.epoch(i)) for name, p in pipelines.items()}
     times = race({**contenders, "plain copy": plain_copy(data, len(loader))}, rounds)
-    best = min(("jraph", "jraph + thread"), key=lambda name: times[name]["median"])
-    figures = [figure("times jraph", ratio(times, best, "graphpad"), least=target)]
+    best = fastest(times, ("jraph", "jraph + thread"))
+    figures = [figure("times jraph", ratios(times, best, "graphpad"), least=target)]
     figures += [
-        figure(f"times {name}", ratio(times, name, "graphpad")) for name in list(pipelines)[3:]
+        figure(f"times {name}", ratios(times, name, "graphpad")) for name in list(pipelines)[3:]
     ]
     steps = figure("steps", len(loader)), figure("jraph's steps", sum(1 for _ in jraph.epoch(0)))
     return record(work, times, *figures, *steps)

@@ -1,7 +1,11 @@
-"""The training epoch on a GPU, and the two choices in the layout that were made for GPUs."""
+"""The training epoch on a GPU, and the choices that only a GPU can judge.
+
+It needs no network and no library but graphpad's own. jraph takes part if it is installed.
+"""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,27 +14,40 @@ import numpy as np
 import graphpad as gp
 from graphpad._core.arrays import owners_of
 
+from . import delivery
 from .data import load
-from .timing import Record, figure, race, ratio, record
+from .timing import Record, figure, race, ratios, record
 from .training import WIDTH, epoch_record
+
+# The seconds after which a race starts no new round. Over all races they add up to under five
+# minutes, which leaves three for loading data and for the rounds that are under way.
+TRAINING_SECONDS, DELIVERY_SECONDS, KERNEL_SECONDS = 60, 30, 5
 
 
 def run(rounds: int) -> Iterator[Record]:
     if jax.default_backend() != "gpu":
         raise SystemExit(f"this suite needs a GPU, and JAX runs on {jax.default_backend()}")
-    title, data = load("hiv")
-    for batch_size in (32, 256, 1024):
+    yield from records(*load("hiv"), (32, 256, 1024), rounds)
+
+
+def records(
+    title: str, data: gp.Dataset, batch_sizes: Sequence[int], rounds: int
+) -> Iterator[Record]:
+    yield delivery.loops(title, data, rounds, DELIVERY_SECONDS)
+    yield delivery.scans(title, data, rounds, DELIVERY_SECONDS)
+    for batch_size in batch_sizes:
         work = f"{title}, {batch_size} a batch, on {jax.devices()[0].device_kind}"
-        yield epoch_record(work, data, batch_size, rounds, 5)
+        yield epoch_record(work, data, batch_size, rounds, target=5, limit=TRAINING_SECONDS)
         yield spreading(data, batch_size, rounds)
         yield row_ids(data, batch_size, rounds)
+    for dtype in ("float32", "bfloat16"):
+        for graphs in (2, 32):
+            yield pooling(graphs, 32 * max(batch_sizes), dtype, rounds)
 
 
-def repeated(
-    function: Callable[[jax.Array], jax.Array], inputs: np.ndarray
-) -> Callable[[int], object]:
+def repeated(function: Callable[[Any], jax.Array], inputs: Any) -> Callable[[int], object]:
     """`function` for each input in one program, so that dispatch is not what is timed."""
-    program, placed = jax.jit(functools.partial(jax.lax.map, function)), jnp.asarray(inputs)
+    program, placed = jax.jit(functools.partial(jax.lax.map, function)), jax.device_put(inputs)
     return lambda _: program(placed).block_until_ready()
 
 
@@ -46,8 +63,9 @@ def spreading(data: gp.Dataset, batch_size: int, rounds: int) -> Record:
     times = race(
         {"spread": repeated(scatter, batches.receivers), "one node": repeated(scatter, on_one)},
         rounds,
+        limit=KERNEL_SECONDS,
     )
-    saving = figure("one node over spread", ratio(times, "one node", "spread"))
+    saving = figure("one node over spread", ratios(times, "one node", "spread"))
     return record(f"20 scatters with padding edges, {batch_size} a batch", times, saving)
 
 
@@ -66,5 +84,31 @@ def row_ids(data: gp.Dataset, batch_size: int, rounds: int) -> Record:
     ways |= {
         method: functools.partial(search, method) for method in ("scan_unrolled", "compare_all")
     }
-    times = race({name: repeated(way, sizes) for name, way in ways.items()}, rounds)
+    times = race(
+        {name: repeated(way, sizes) for name, way in ways.items()}, rounds, limit=KERNEL_SECONDS
+    )
     return record(f"Row ids for 20 batches, {batch_size} a batch", times)
+
+
+def pooling(graphs: int, rows: int, dtype: str, rounds: int) -> Record:
+    """`pool` adds many rows into few segments, which some GPU scatters are very slow at."""
+    rng = np.random.default_rng(0)
+    sizes = rng.multinomial(rows, np.full(graphs, 1 / graphs), size=20)
+    values = rng.standard_normal((20, rows, WIDTH), np.float32).astype(jnp.dtype(dtype))
+    batches = gp.stack(
+        gp.Graph({"nodes": gp.NodeSet(n, x)}) for n, x in zip(sizes, values, strict=True)
+    )
+
+    def pool(batch: gp.Graph) -> jax.Array:
+        return gp.pool(batch, "nodes", batch.nodes)
+
+    def one_hot(batch: gp.Graph) -> jax.Array:
+        owners = jax.nn.one_hot(gp.graph_ids(batch, "nodes"), graphs, dtype=dtype, axis=0)
+        sums = jnp.dot(owners, batch.nodes, precision="highest", preferred_element_type=np.float32)
+        return sums.astype(dtype)
+
+    ways = {"`pool`": repeated(pool, batches), "one-hot product": repeated(one_hot, batches)}
+    np.testing.assert_allclose(*(np.float32(way(0)) for way in ways.values()), rtol=0.02, atol=0.05)
+    times = race(ways, rounds, limit=KERNEL_SECONDS)
+    over = figure("`pool` over the product", ratios(times, "`pool`", "one-hot product"))
+    return record(f"20 sums of {rows:,} {dtype} rows into {graphs} graphs", times, over)

@@ -1,15 +1,14 @@
-"""Batching Python lists and streams of graphs, checks included, and the prefetch thread."""
+"""Batching Python lists and streams of graphs, checks included."""
 
 from collections.abc import Iterator
 
-import jax
 import jraph
 
 import graphpad as gp
 
 from . import peers
 from .data import load
-from .timing import Record, drain, figure, race, ratio, record
+from .timing import Record, figure, race, ratios, record
 
 
 def run(rounds: int) -> Iterator[Record]:
@@ -45,17 +44,7 @@ def run(rounds: int) -> Iterator[Record]:
         }
         peers.check_same_graphs(data, pipelines)
         times = race(
-            {name: lambda i, p=p: drain(p.epoch(i)) for name, p in pipelines.items()}, 3 * rounds
+            {name: lambda i, p=p: p.read(p.epoch(i)) for name, p in pipelines.items()}, 3 * rounds
         )
-        speed = figure("times jraph", ratio(times, "jraph", "graphpad"), least=1.5)
+        speed = figure("times jraph", ratios(times, "jraph", "graphpad"), least=1.5)
         yield record(f"{work}, {title}, 32 a batch", times, speed)
-
-    step = jax.jit(lambda g: gp.pool(g, "nodes", gp.aggregate(g, "edges", g.nodes[g.senders])))
-
-    def epoch(prefetch: int, number: int) -> None:
-        loader = gp.Loader(data, budget, seed=number, device=jax.devices()[0], prefetch=prefetch)
-        jax.block_until_ready([step(batch) for batch in loader])
-
-    times = race({"no thread": lambda i: epoch(0, i), "prefetch=2": lambda i: epoch(2, i)}, rounds)
-    cost = figure("thread over no thread", ratio(times, "prefetch=2", "no thread"))
-    yield record(f"Placing batches for a light step, {title}, 32 a batch", times, cost)

@@ -9,15 +9,17 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import jraph
 import numpy as np
 
 import graphpad as gp
+
+from .timing import read_fields
 
 
 class Pipeline(NamedTuple):
     epoch: Callable[[int], Iterable[Any]]
     to_graph: Callable[[Any], gp.Graph]  # for checking only; never timed
+    read: Callable[[Iterable[Any]], None] = read_fields  # takes every array out of every batch
 
 
 def installed(module: str) -> bool:
@@ -44,6 +46,8 @@ def check_same_graphs(data: gp.Dataset, pipelines: dict[str, Pipeline]) -> None:
 
 
 def with_jraph(data: gp.Dataset, budget: gp.Budget) -> Pipeline:
+    import jraph
+
     graphs = [gp.interop.to_jraph(graph) for graph in data]
 
     def epoch(seed: int) -> Iterator[Any]:
@@ -89,7 +93,11 @@ def with_pyg(data: gp.Dataset, batch_size: int) -> Pipeline:
             globals=batch.y.numpy(),
         )
 
-    return Pipeline(lambda _: loader, to_graph)
+    def read(batches: Iterable[Any]) -> None:
+        for b in batches:
+            _ = b.x, b.edge_attr, b.edge_index, b.y, b.ptr
+
+    return Pipeline(lambda _: loader, to_graph, read)
 
 
 def with_tfgnn(data: gp.Dataset, budget: gp.Budget, batch_size: int) -> dict[str, Pipeline]:
@@ -152,7 +160,13 @@ def with_tfgnn(data: gp.Dataset, budget: gp.Budget, batch_size: int) -> dict[str
         )
         return gp.Dataset(everything).subset(real.numpy()).graph
 
+    def read(batches: Iterable[Any]) -> None:
+        for graph, _real in batches:
+            nodes, edges = graph.node_sets["nodes"], graph.edge_sets["edges"]
+            ends = edges.adjacency.source, edges.adjacency.target
+            _ = nodes["x"], edges.features, ends, graph.context["y"], nodes.sizes, edges.sizes
+
     return {
-        "TF-GNN": Pipeline(lambda _: fixed, to_graph),
-        "TF-GNN dynamic": Pipeline(lambda _: dynamic, to_graph),
+        "TF-GNN": Pipeline(lambda _: fixed, to_graph, read),
+        "TF-GNN dynamic": Pipeline(lambda _: dynamic, to_graph, read),
     }

@@ -9,7 +9,7 @@ import numpy as np
 import graphpad as gp
 
 from .peers import installed
-from .timing import Record, figure, race, ratio, record
+from .timing import Record, fastest, figure, race, ratios, record
 
 
 def contenders(count: int) -> dict[str, Callable[[int], object]]:
@@ -45,11 +45,11 @@ def run(rounds: int) -> Iterator[Record]:
         {f"{n} {size}": c for size, found in sizes.items() for n, c in found.items()}, 3 * rounds
     )
     figures = [
-        figure(f"{form} growth", ratio(times, f"{form} 10M", f"{form} 1M"), most=12)
+        figure(f"{form} growth", ratios(times, f"{form} 10M", f"{form} 1M"), most=12)
         for form in ("host", "compiled")
     ]
     if "TensorFlow 10M" in times:
-        speed = max(ratio(times, "TensorFlow 10M", f"{form} 10M") for form in ("host", "compiled"))
-        figures += [figure("TensorFlow's growth", ratio(times, "TensorFlow 10M", "TensorFlow 1M"))]
+        speed = ratios(times, "TensorFlow 10M", fastest(times, ("host 10M", "compiled 10M")))
+        figures += [figure("TensorFlow's growth", ratios(times, "TensorFlow 10M", "TensorFlow 1M"))]
         figures += [figure("faster form, times TensorFlow", speed, least=1)]
     yield record("1 and 10 million values, 10 a row", times, *figures)

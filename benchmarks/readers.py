@@ -11,7 +11,7 @@ import numpy as np
 
 import graphpad as gp
 
-from .timing import Record, figure, race, ratio, record
+from .timing import Record, figure, race, ratios, record
 
 
 def write_all(folder: Path, graphs: int) -> dict[str, Callable[[], object]]:
@@ -61,5 +61,5 @@ def run(rounds: int) -> Iterator[Record]:
             )
             memory = figure("memory growth", peak_memory(large[name]) / peak_memory(small[name]))
             yield record(
-                name, times, figure("time growth", ratio(times, "10 times", "1 times")), memory
+                name, times, figure("time growth", ratios(times, "10 times", "1 times")), memory
             )

@@ -17,7 +17,7 @@ import numpy as np
 import graphpad
 
 from .data import load
-from .timing import Record, drain, figure, record, spread, take_turns
+from .timing import Record, drain, figure, race, ratios, read_fields, record
 
 RELEASE = "ceeed03"
 
@@ -40,7 +40,9 @@ def epochs(gp: ModuleType) -> Works:
     for name, size in (("hiv", 32), ("hiv", 256), ("dd", 32), ("reddit-binary", 32)):
         title, data = load(name, gp)
         loader = gp.Loader(data, gp.find_budget(data, size), seed=0)
-        works[f"A host epoch, {title}, {size} a batch"] = lambda i, x=loader: drain(x.epoch(i + 1))
+        works[f"A host epoch, {title}, {size} a batch"] = lambda i, x=loader: read_fields(
+            x.epoch(i + 1)
+        )
     return works
 
 
@@ -105,17 +107,8 @@ def store(gp: ModuleType, parent: Path) -> Works:
 
 
 def compare(work: str, now: Work, release: Work, rounds: int) -> Record:
-    """Small differences drown in the machine's drift, so each round gives a ratio of its own."""
-    turns = take_turns({"now": now, "release": release}, rounds, alternate=True)
-    seconds = {name: values[1:] for name, values in turns.items()}
-    low, median, high = np.percentile(np.divide(seconds["now"], seconds["release"]), [25, 50, 75])
-    return record(
-        work,
-        {name: spread(values) for name, values in seconds.items()},
-        figure("over release", float(median)),
-        figure("lower quartile", float(low)),
-        figure("upper quartile", float(high)),
-    )
+    times = race({"now": now, "release": release}, rounds)
+    return record(work, times, figure("over release", ratios(times, "now", "release")))
 
 
 def run(rounds: int) -> Iterator[Record]:

@@ -1,27 +1,36 @@
 """Records as a Markdown table and as a chart."""
 
+import statistics
 from pathlib import Path
 
-from .timing import Record
+from .timing import Figure, Record
 
 
 def table(records: list[Record]) -> str:
-    lines = ["| Work | Median ms (range) | Result |", "|---|---|---|"]
+    """A row for each contender, with its median and range, and then one for each figure."""
+    lines = ["| Work | Measure | Value | Spread | Target |", "|---|---|---|---|---|"]
     for record in records:
-        times = [
-            f"{name}: {_ms(t['median'])} ({_ms(t['min'])} to {_ms(t['max'])})"
-            for name, t in record["seconds"].items()
+        rows = [
+            [name, f"{_ms(statistics.median(s))} ms", _span(1000 * min(s), 1000 * max(s)), ""]
+            for name, s in record["seconds"].items()
         ]
-        figures = []
-        for figure in record["figures"]:
-            text = f"{figure['name']}: {_number(figure['value'])}"
-            if "target" in figure:
-                text = (
-                    f"**{text}** (target {figure['target']}{'' if figure['met'] else ': missed'})"
-                )
-            figures.append(text)
-        lines.append(f"| {record['work']} | {'<br>'.join(times)} | {'<br>'.join(figures)} |")
+        rows += map(_figure_row, record["figures"])
+        for number, cells in enumerate(rows):
+            lines.append("| " + " | ".join(["" if number else record["work"], *cells]) + " |")
     return "\n".join(lines)
+
+
+def _figure_row(figure: Figure) -> list[str]:
+    cells = [figure["name"], _number(figure["value"]), _span(figure["low"], figure["high"])]
+    if "verdict" not in figure:
+        return [*cells, ""]
+    side = "most" if figure["least"] is None else "least"
+    target = f"at {side} {figure[side]:,g}: {figure['verdict']}"
+    return [f"**{cells[0]}**", f"**{cells[1]}**", cells[2], target]
+
+
+def _span(low: float, high: float) -> str:
+    return "" if low == high else f"{_number(low)} to {_number(high)}"
 
 
 def _ms(seconds: float) -> str:
@@ -35,17 +44,20 @@ def _number(value: float) -> str:
 def chart(records: list[Record], path: Path) -> None:
     """Milliseconds for an epoch, wherever more peers than jraph ran (or else everywhere)."""
     import matplotlib
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
     most = max(len(record["seconds"]) for record in records)
     records = [record for record in records if len(record["seconds"]) == most][:4]
     rows = (len(records) + 1) // 2
-    picture = Figure((10, 2.4 * rows), layout="tight")
+    picture = matplotlib.figure.Figure((10, 2.6 * rows), layout="tight")
     for position, record in enumerate(records, 1):
         axes = picture.add_subplot(rows, 2, position)
-        names = sorted(record["seconds"], key=lambda name: -record["seconds"][name]["median"])
+        names = sorted(
+            record["seconds"], key=lambda name: -statistics.median(record["seconds"][name])
+        )
         medians, lows, highs = (
-            [1000 * record["seconds"][n][k] for n in names] for k in ("median", "min", "max")
+            [1000 * pick(record["seconds"][n]) for n in names]
+            for pick in (statistics.median, min, max)
         )
         errors = [
             [abs(m - x) for m, x in zip(medians, ends, strict=True)] for ends in (lows, highs)

@@ -7,11 +7,12 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import graphpad as gp
 
-from .timing import Record, clock, figure, race, ratio, record, spread
+from .timing import Record, clock, figure, race, ratios, record
 
 GRAPHS, WIDTH = 340_000, 128
 
@@ -46,6 +47,24 @@ def anonymous_megabytes() -> Iterator[list[float]]:
         thread.join()
 
 
+def streamed_scan(data: gp.Dataset, rounds: int) -> Record:
+    loader = gp.Loader(data, gp.find_budget(data, 256), seed=0)
+
+    def step(seen: jax.Array, batch: gp.Graph) -> tuple[jax.Array, jax.Array]:
+        messages = gp.aggregate(batch, "edges", batch.nodes[batch.senders])
+        seen = seen.at[batch.globals].add(gp.mask(batch).astype(np.int32))
+        return seen, gp.pool(batch, "nodes", messages).sum()
+
+    def epoch(number: int) -> None:
+        result = loader.scan(step, np.zeros(GRAPHS, np.int32), number, resident=False)
+        if (jax.block_until_ready(result)[0] != 1).any():
+            raise RuntimeError("the scan did not see each graph exactly once")
+
+    with anonymous_megabytes() as samples:
+        times = race({"epoch": epoch}, rounds)
+    return record("A streamed scan", times, figure("peak anonymous MB", max(samples), most=600))
+
+
 def run(rounds: int) -> Iterator[Record]:
     with tempfile.TemporaryDirectory(dir=Path(__file__).parent) as name:
         folder = Path(name)
@@ -62,10 +81,7 @@ def run(rounds: int) -> Iterator[Record]:
                 raise RuntimeError("the epoch did not deliver each graph exactly once")
 
         with anonymous_megabytes() as samples:
-            times = {
-                "generate and write": spread([clock(write)]),
-                **race({"epoch": epoch}, min(rounds, 3)),
-            }
+            times = {"generate and write": [clock(write)], **race({"epoch": epoch}, min(rounds, 3))}
         size = figure("GB", sum(path.stat().st_size for path in folder.iterdir()) / 1e9, least=4)
         yield record(
             "Writing, then shuffled epochs",
@@ -73,6 +89,8 @@ def run(rounds: int) -> Iterator[Record]:
             size,
             figure("peak anonymous MB", max(samples), most=500),
         )
+
+        yield streamed_scan(gp.Dataset.open(folder), min(rounds, 3))
 
         sizes = sorted(folder.glob("*-sizes-*.npy"))
         times = race(
@@ -85,5 +103,5 @@ def run(rounds: int) -> Iterator[Record]:
         yield record(
             "Opening",
             times,
-            figure("over reading the sizes", ratio(times, "open", "np.load of the sizes")),
+            figure("over reading the sizes", ratios(times, "open", "np.load of the sizes")),
         )

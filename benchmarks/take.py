@@ -1,4 +1,4 @@
-"""The compiled `take`, from a dataset and from one ten times as large."""
+"""The compiled `take`, from a dataset ten times as large, and for five times as many sets."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,7 +8,7 @@ import numpy as np
 import graphpad as gp
 
 from .data import load
-from .timing import Record, figure, race, ratio, record
+from .timing import Record, figure, race, ratios, record
 
 STEPS = 1000
 
@@ -32,7 +32,7 @@ def run(rounds: int) -> Iterator[Record]:
         return run
 
     times = race({name: calls(name) for name in datasets}, rounds)
-    growth = figure("growth", ratio(times, "10 times", "1 times"), most=1.2)
+    growth = figure("growth", ratios(times, "10 times", "1 times"), most=1.2)
     yield record(f"{STEPS:,} calls, {title}, 32 a batch", times, growth)
 
     def compile_take(name: str) -> None:
@@ -40,10 +40,38 @@ def run(rounds: int) -> Iterator[Record]:
         take.lower(placed[name], np.zeros(budget.graphs, np.int32), budget).compile()
 
     times = race({name: lambda _, name=name: compile_take(name) for name in datasets}, rounds)
-    seconds = figure("seconds", max(t["median"] for t in times.values()), most=1)
     yield record(
         "Tracing and compiling",
         times,
-        seconds,
-        figure("growth", ratio(times, "10 times", "1 times")),
+        figure("seconds", times["10 times"], most=1),
+        figure("growth", ratios(times, "10 times", "1 times")),
     )
+    yield compiling_for_many_sets(rounds)
+
+
+def many_sets(count: int) -> gp.Dataset:
+    """Synthetic graphs with `count` sets and four leaves a set. Half of the sets are edges."""
+    rng, sets = np.random.default_rng(0), {}
+    for number in range(count // 2):
+        nodes, edges = rng.integers(1, 8 + number, size=(2, 200))
+        features = {key: rng.random((nodes.sum(), 4), np.float32) for key in "abc"}
+        ends = gp.Index((nodes.cumsum() - nodes).repeat(edges), f"nodes{number}")
+        sets[f"nodes{number}"] = gp.NodeSet(nodes, features)
+        sets[f"edges{number}"] = gp.EdgeSet(edges, ends, ends, rng.random(edges.sum(), np.float32))
+    return gp.Dataset(gp.Graph(sets))
+
+
+def compiling_for_many_sets(rounds: int) -> Record:
+    def compiler(data: gp.Dataset) -> Callable[[int], None]:
+        placed, budget = data.to_device(), gp.find_budget(data, 32)
+
+        def compile_take(_: int) -> None:
+            jax.clear_caches()
+            jax.jit(gp.take).lower(placed, np.zeros(budget.graphs, np.int32), budget).compile()
+
+        return compile_take
+
+    few, many = "10 sets, 40 leaves", "50 sets, 200 leaves"
+    times = race({few: compiler(many_sets(10)), many: compiler(many_sets(50))}, min(rounds, 5))
+    growth = figure("growth", ratios(times, many, few), most=5)
+    return record("Tracing and compiling, synthetic sets", times, growth)

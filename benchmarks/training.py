@@ -1,22 +1,21 @@
 """A training epoch: 4 message-passing layers of width 128, fed in different ways."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
-import optax
 
 import graphpad as gp
 
 from . import peers
 from .data import load
-from .timing import Record, figure, race, ratio, record
+from .timing import Record, fastest, figure, race, ratios, record
 
 WIDTH, LAYERS = 128, 4
-OPTIMISER = optax.adam(1e-3)
 
 
 def initial_state(graph: gp.Graph) -> Any:
@@ -24,7 +23,8 @@ def initial_state(graph: gp.Graph) -> Any:
     shapes += [(2 * WIDTH, WIDTH)] * LAYERS + [(WIDTH, 1)]
     rng = np.random.default_rng(0)
     params = jax.device_put([rng.normal(0, n**-0.5, (n, m)).astype(np.float32) for n, m in shapes])
-    return params, OPTIMISER.init(params)
+    zeros = jax.tree.map(jnp.zeros_like, params)
+    return params, zeros, zeros
 
 
 def loss_of(params: Any, graph: Any) -> jax.Array:
@@ -39,23 +39,35 @@ def loss_of(params: Any, graph: Any) -> jax.Array:
     slots = len(graph.n_node)
     owners = jnp.repeat(jnp.arange(slots), graph.n_node, total_repeat_length=len(h))
     logits = jax.ops.segment_sum(h @ w_out, owners, slots)[:, 0] / jnp.maximum(graph.n_node, 1)
-    real = gp.mask(graph) if isinstance(graph, gp.Graph) else jraph.get_graph_padding_mask(graph)
-    return gp.masked_mean(optax.sigmoid_binary_cross_entropy(logits, graph.globals), real)
+    return gp.masked_mean(jax.nn.softplus(logits) - logits * graph.globals, real_graphs(graph))
+
+
+def real_graphs(graph: Any) -> jax.Array:
+    if isinstance(graph, gp.Graph):
+        return gp.mask(graph)
+    import jraph
+
+    return jraph.get_graph_padding_mask(graph)
 
 
 @jax.jit
 def step(state: Any, graph: Any) -> tuple[Any, jax.Array]:
-    params, moments = state
+    """Adam's arithmetic is written out, so that the GPU suite needs no optimiser library."""
+    params, mean, square = state
     loss, grads = jax.value_and_grad(loss_of)(params, graph)
-    updates, moments = OPTIMISER.update(grads, moments)
-    return (optax.apply_updates(params, updates), moments), loss
+    mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, grads)
+    square = jax.tree.map(lambda s, g: 0.999 * s + 0.001 * g * g, square, grads)
+    params = jax.tree.map(lambda p, m, s: p - 1e-4 * m / (jnp.sqrt(s) + 1e-8), params, mean, square)
+    return (params, mean, square), loss
 
 
 def contenders(data: gp.Dataset, batch_size: int) -> dict[str, Callable[[int], object]]:
     budget, state = gp.find_budget(data, batch_size), initial_state(data[0])
-    loader, theirs = gp.Loader(data, budget, seed=0), peers.with_jraph(data, budget)
+    loader = gp.Loader(data, budget, seed=0)
+    placing = gp.Loader(data, budget, seed=1, device=jax.devices()[0])
     ready = jax.device_put(gp.stack(loader.epoch(0)))
-    scan = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches))
+    ready_scan = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches))
+    epochs = itertools.count(1)  # No contender finds its plan ready.
 
     def loop(batches: Iterable[Any]) -> None:
         current = state
@@ -63,30 +75,46 @@ def contenders(data: gp.Dataset, batch_size: int) -> dict[str, Callable[[int], o
             current, _ = step(current, batch)
         jax.block_until_ready(current)
 
-    return {
-        "loader.scan": lambda i: jax.block_until_ready(loader.scan(step, state, i + 1)),
-        "ready-made": lambda _: jax.block_until_ready(scan(state, ready)),
-        "host loader": lambda i: loop(loader.epoch(i + 1000)),
-        "jraph": lambda i: loop(theirs.epoch(i)),
-        "jraph + thread": lambda i: loop(peers.threaded(map(jax.device_put, theirs.epoch(i)))),
+    def scan(resident: bool) -> None:
+        jax.block_until_ready(loader.scan(step, state, next(epochs), resident=resident))
+
+    found = {
+        "streamed scan": lambda _: scan(resident=False),
+        "resident scan": lambda _: scan(resident=True),
+        "ready-made": lambda _: jax.block_until_ready(ready_scan(state, ready)),
+        "loop over NumPy batches": lambda _: loop(loader.epoch(next(epochs))),
     }
+    if jax.default_backend() != "cpu":
+        found["loop with `device=`"] = lambda _: loop(placing.epoch(next(epochs)))
+    if peers.installed("jraph"):
+        epoch = peers.with_jraph(data, budget).epoch
+        found["jraph"] = lambda i: loop(epoch(i))
+        found["jraph + thread"] = lambda i: loop(peers.threaded(map(jax.device_put, epoch(i))))
+    return found
 
 
 def epoch_record(
-    work: str, data: gp.Dataset, batch_size: int, rounds: int, target: int | None
+    work: str,
+    data: gp.Dataset,
+    batch_size: int,
+    rounds: int,
+    *,
+    target: int | None = None,
+    limit: float = math.inf,
 ) -> Record:
-    times = race(contenders(data, batch_size), rounds)
-    best = min(("jraph", "jraph + thread"), key=lambda name: times[name]["median"])
-    return record(
-        work,
-        times,
-        figure("scan over ready-made", ratio(times, "loader.scan", "ready-made"), most=1.1),
-        figure("scan, times jraph", ratio(times, best, "loader.scan"), least=target),
-        figure("scan's first epoch, with compiling, in seconds", times["loader.scan"]["first"]),
-    )
+    times = race(contenders(data, batch_size), rounds, limit=limit)
+    default = "streamed scan" if jax.default_backend() == "cpu" else "resident scan"
+    figures = [figure("scan over ready-made", ratios(times, default, "ready-made"), most=1.1)]
+    if "jraph" in times:
+        best = fastest(times, ("jraph", "jraph + thread"))
+        figures += [
+            figure("scan, times jraph", ratios(times, best, default), least=target),
+            figure("loop, times jraph", ratios(times, best, "loop over NumPy batches")),
+        ]
+    return record(work, times, *figures)
 
 
 def run(rounds: int) -> Iterator[Record]:
     title, data = load("hiv")
     work = f"{title}, 32 a batch, on {jax.devices()[0].device_kind}"
-    yield epoch_record(work, data, 32, min(rounds, 3), None)
+    yield epoch_record(work, data, 32, min(rounds, 3))

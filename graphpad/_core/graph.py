@@ -117,7 +117,7 @@ class Graph(Frozen):
     @property
     def sets(self) -> Mapping[str, Any]:
         """The node and edge sets, sorted by name. Read-only."""
-        return MappingProxyType(self._parts()[0])
+        return MappingProxyType(_Sets(self._schema, self._leaves))
 
     @property
     def globals(self) -> PyTree:
@@ -216,16 +216,15 @@ class Graph(Frozen):
         )
 
     def _attribute(self, name: str) -> Any:
-        found = self._schema.attribute_leaves.get(name)
-        if found is None:
+        read = self._schema.attribute_leaves.get(name)
+        if read is None:
             needed = "nodes" if name in ("nodes", "n_node") else "edges"
             kind = "edge set" if needed in self._schema.sets else "set"
             raise AttributeError(
                 f'this graph has no {kind} "{needed}"; use graph.sets[...] with '
                 f"{list(self._schema.sets)}"
             )
-        treedef, span = found
-        return treedef.unflatten(self._leaves[span])
+        return read(self._leaves)
 
     def __getstate__(self) -> dict[str, Any]:
         return state_with_skeleton({**vars(self), "_schema": self._schema, "_leaves": self._leaves})
@@ -249,6 +248,39 @@ class Graph(Frozen):
             parts.append("real=?")
         parts += [f"{name}={rows!r}" for name, rows in sets.items()]
         return f"Graph({', '.join(parts)}, globals={describe_features(globals)})"
+
+
+class _Sets(Mapping[str, Any]):
+    """A graph's sets, of which only the one that is asked for is assembled."""
+
+    def __init__(self, schema: Schema, leaves: tuple[Any, ...]) -> None:
+        self._readers, self._leaves = schema.set_leaves, leaves
+
+    def __getitem__(self, name: str) -> Any:
+        return self._readers[name](self._leaves)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    # A mapping proxy passes these on, and a dict has them.
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._readers)
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**other, **self}
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 def _can_be_read(padding: Padding) -> bool:

@@ -7,8 +7,9 @@ that owns each ragged or sparse value. Batching and padding know nothing else ab
 """
 
 import functools
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 
@@ -21,6 +22,7 @@ from .sets import EdgeSet, marker_of
 GLOBALS = "globals"
 
 Kind = Literal["dense", "index", "ragged", "sparse"]
+Reader: TypeAlias = Callable[[tuple[Any, ...]], Any]
 
 
 class Column(NamedTuple):
@@ -86,6 +88,7 @@ class Schema:
         self.links = sorted({(c.axis, c.into) for c in self.columns if c.into is not None})
         self.leaf_labels = self._leaf_labels()
         self.attribute_leaves = _attribute_leaves(sets, globals_)
+        self.set_leaves = {name: _reader(rows) for name, rows in sets.items()}
 
     def _add(self, label: str, owner: str, path: Path | None, leaf: Any) -> None:
         while any(label == field.label for field in self.fields):
@@ -167,12 +170,23 @@ def _span_of(part: Any) -> slice:
     return slice(numbers[0], numbers[-1] + 1) if numbers else slice(0)
 
 
-def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, tuple[Any, slice]]:
-    """For `graph.nodes` and its like, the tree structure and the leaves that fill it."""
+def _reader(part: Any) -> Reader:
+    """A function from a graph's leaves to the part of it that `part` of its skeleton stands for."""
+    if isinstance(part, int):
+        return operator.itemgetter(part)
+    if part is None:
+        return lambda _: None
+    treedef: Any = jax.tree.structure(part)
+    span = _span_of(part)
+    return lambda leaves: treedef.unflatten(leaves[span])
+
+
+def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, Reader]:
+    """Readers for `graph.nodes` and its like."""
     parts = {GLOBALS: globals_}
     for name, sizes in (("nodes", "n_node"), ("edges", "n_edge")):
         if name in sets:
             parts |= {name: sets[name].features, sizes: sets[name].sizes}
     if isinstance(edges := sets.get("edges"), EdgeSet):
         parts |= {"senders": edges.senders.values, "receivers": edges.receivers.values}
-    return {name: (jax.tree.structure(part), _span_of(part)) for name, part in parts.items()}
+    return {name: _reader(part) for name, part in parts.items()}

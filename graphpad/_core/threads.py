@@ -9,20 +9,23 @@ T = TypeVar("T")
 
 
 def in_two_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """The jobs' results. A helper works from the front, and the caller from the back.
+    """The jobs' results. The caller and a helper each take the next job whenever they are free.
 
     Gathering rows from all over a dataset mostly waits for memory with the GIL released, so a
     second thread pays. It has ended when this returns: none is alive while a batch is in use.
     """
+    waiting, results = iter(list(enumerate(jobs))), dict[int, T]()
+
+    def work() -> None:
+        for number, job in waiting:
+            results[number] = job()
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if cores == 1:
-        return [job() for job in jobs]
-    with ThreadPoolExecutor(1, "graphpad-copy") as pool:
-        futures = [pool.submit(job) for job in jobs]
-        results = []
-        for job, future in zip(reversed(jobs), reversed(futures), strict=True):
-            if future.cancel():  # The helper has not reached this one.
-                results.append(job())
-            else:
-                results.append(future.result())
-    return results[::-1]
+        work()
+    else:
+        with ThreadPoolExecutor(1, "graphpad-copy") as pool:
+            helper = pool.submit(work)
+            work()
+            helper.result()
+    return [results[number] for number in range(len(jobs))]

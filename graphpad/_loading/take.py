@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -29,7 +29,7 @@ from .placement import place
 
 # Batches are cut this many bytes at a time: enough to hide NumPy's cost per call, and few enough
 # for the allocator to reuse the memory.
-_CHUNK_BYTES = 24 << 20
+_CHUNK_BYTES = 16 << 20
 _ROWS_FOR_TWO_THREADS = 200_000
 
 
@@ -115,18 +115,21 @@ def _cut_chunk(
     by_step: Sequence[int],
 ) -> tuple[Table, Padding]:
     """Columns are cut for all steps now, but those in `by_step` only as each step is due."""
-    table, ids = columns.table, _without_unused_slots(ids)
+    table, ids = columns.table, _without_unused_slots(ids).astype(np.intp)
     held = held_rows(table.sizes, ids, limits)
     layout = lay_out(held, limits)
-    movers = run_movers(columns.starts, ids, layout)
+    copies = list[Callable[[], None]]()
+    movers = run_movers(columns.starts, ids, layout, copies.append)
     jobs = column_jobs(table, layout, movers, fills)
     for i in by_step:
         mover = movers[table.schema.columns[i].axis]
         jobs[i] = functools.partial(mover.features_by_step, table.columns[i], fills[i])
+    arrays = [job() for job in jobs]
     if held.sum(dtype=np.int64) >= _ROWS_FOR_TWO_THREADS:
-        arrays = in_two_threads(jobs)
+        in_two_threads(copies)
     else:
-        arrays = [job() for job in jobs]
+        for copy in copies:
+            copy()
     padding = Padding(layout.num_real, np.zeros(layout.num_real.shape, bool))
     return padded_table(table, layout, arrays), padding
 

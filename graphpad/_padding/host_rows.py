@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from .layout import AxisLayout, Layout
 
 # With fewer rows than this, working out the blocks costs more than it saves.
 _FEW_ROWS = 8192
-_LONGEST_BLOCK = 512
-_SCRATCH_BYTES = 1 << 19  # blocks pass through a temporary array, which should stay in the cache
+_LONGEST_BLOCK = 256
+_SCRATCH_BYTES = 1 << 20  # blocks pass through a temporary array, which should stay in the cache
+
+Schedule: TypeAlias = Callable[[Callable[[], None]], None]
 
 
 class _Blocks(NamedTuple):
@@ -58,9 +61,13 @@ class RunRows:
     """A `RowMover` for many batches at once, whose real rows are runs from anywhere.
 
     A *run* is the rows of one graph, and `first` is the source row at which each run starts.
+
+    The large copies are independent of one another, and each is handed to `schedule`. The arrays
+    that the methods return are complete once those have run.
     """
 
-    def __init__(self, first: np.ndarray, layout: AxisLayout) -> None:
+    def __init__(self, first: np.ndarray, layout: AxisLayout, schedule: Schedule) -> None:
+        self._schedule = schedule
         held, used, capacity = np.asarray(layout.held), np.asarray(layout.used), layout.capacity
         self._shape = (*held.shape[:-1], capacity)
         self._held = held.reshape(used.size, held.shape[-1])
@@ -78,13 +85,10 @@ class RunRows:
         return per_batch.reshape(-1).repeat(self._spare)
 
     def features(self, column: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
-        out = self._gather(column)
-        if out.size:
-            row = np.zeros((1, *column.shape[1:]), column.dtype)
-            if fill is not None:
-                row[0] = fill
-            _blocks_of(out, 1).put(self._padding, _blocks_of(row, 1))
-        return out.reshape(self._shape + column.shape[1:])
+        row = np.zeros((1, *column.shape[1:]), column.dtype)
+        if fill is not None:
+            row[0] = fill
+        return self._gather(column, None, row)
 
     def features_by_step(self, column: Array, fill: Array | None) -> Iterator[np.ndarray]:
         """`features` along its first axis, each copied when asked for and so left in the cache."""
@@ -100,36 +104,44 @@ class RunRows:
             yield out
 
     def indices(self, column: np.ndarray, shift: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        out = self._gather(column, shift.reshape(self._held.shape))
-        out[self._padding] = expand(targets, out.ndim)
+        padding = np.empty((len(targets), *column.shape[1:]), np.int32)
+        padding[...] = expand(targets, column.ndim)
+        return self._gather(column, shift.reshape(self._held.shape), padding)
+
+    def _gather(
+        self, column: np.ndarray, shift: np.ndarray | None, padding: np.ndarray
+    ) -> np.ndarray:
+        """The batches, with each run's `shift` added to its rows if there is one.
+
+        `padding` has a row for each padding row, or one for them all.
+        """
+        column, rows = np.ascontiguousarray(column), math.prod(self._shape)
+        allocate = np.empty if rows < _FEW_ROWS else aligned_empty
+        out = allocate((rows, *column.shape[1:]), padding.dtype)
+        if column.size == 0:
+            self._write_padding(padding, out)
+        elif rows < _FEW_ROWS or is_wide(column) or not self._blocks:
+            self._schedule(functools.partial(self._copy_by_row, column, shift, padding, out))
+        else:
+            self._write_padding(padding, out)
+            for blocks in self._blocks:
+                for copy in _block_copies(blocks, column, shift, out):
+                    self._schedule(copy)
         return out.reshape(self._shape + column.shape[1:])
 
-    def _gather(self, column: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
-        """All batches end to end, with the real rows in place and anything in the padding.
+    def _write_padding(self, padding: np.ndarray, out: np.ndarray) -> None:
+        if out.size and padding.size:
+            _blocks_of(out, 1).put(self._padding, _blocks_of(padding, 1))
 
-        If there is a `shift`, each run's own is added to its rows.
-        """
-        shape = (math.prod(self._shape), *column.shape[1:])
-        dtype = column.dtype if shift is None else shift.dtype
-        if column.size == 0:
-            return np.zeros(shape, dtype)
-        column = np.ascontiguousarray(column)
-        if shape[0] < _FEW_ROWS:
-            return self._gather_by_row(column, shift)
-        out = aligned_empty(shape, dtype)
-        if is_wide(column) or not self._blocks:
-            return self._gather_by_row(column, shift, out)
-        for blocks in self._blocks:
-            _copy_blocks(blocks, column, shift, out)
-        return out
-
-    def _gather_by_row(
-        self, column: np.ndarray, shift: np.ndarray | None, out: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _copy_by_row(
+        self, column: np.ndarray, shift: np.ndarray | None, padding: np.ndarray, out: np.ndarray
+    ) -> None:
         if shift is None:
-            return column.take(self._source_rows, axis=0, out=out, mode="clip")
-        local = column.take(self._source_rows, axis=0, mode="clip")
-        return np.add(local, expand(self._for_rows(shift), local.ndim), out=out)
+            column.take(self._source_rows, axis=0, out=out, mode="clip")
+        else:
+            local = column.take(self._source_rows, axis=0, mode="clip")
+            np.add(local, expand(self._for_rows(shift), out.ndim), out=out)
+        self._write_padding(padding, out)
 
     def _for_rows(self, per_run: np.ndarray) -> np.ndarray:
         """Each real row's copy of its run's value, and 0 for padding."""
@@ -167,40 +179,53 @@ class RunRows:
             return []
         blocks, length = [], min(mean // 2, _LONGEST_BLOCK)
         while len(runs):
-            held = self._held.take(runs).astype(np.intp)
-            counts = (held + (length - 1)) // length * (held >= length)
-            owners = runs.repeat(counts)
-            if len(owners):
-                offsets = np.minimum(_ranks(counts) * length, (held - length).repeat(counts))
-                sources = self._first.take(owners) + offsets
-                targets = self._targets.take(owners) + offsets
-                blocks.append(_Blocks(length, owners, sources, targets))
-            runs, length = runs[held < length], max(length // 6, 1)
+            is_long = self._held.take(runs) >= length
+            if is_long.any():
+                blocks.append(self._cover(runs[is_long], length))
+            runs, length = runs[~is_long], max(length // 6, 1)
         return blocks
 
+    def _cover(self, runs: np.ndarray, length: int) -> _Blocks:
+        """Blocks for some runs that have at least `length` rows."""
+        held, starts = self._held.take(runs), self._targets.take(runs)
+        counts = ((held + (length - 1)) // length).astype(np.intp)
+        ends = counts.cumsum()
+        targets = (starts - (ends - counts) * length).repeat(counts)
+        targets += np.arange(0, len(targets) * length, length)
+        targets[ends - 1] = starts + held - length
+        sources = (self._first.take(runs) - starts).repeat(counts)
+        sources += targets
+        return _Blocks(length, runs.repeat(counts), sources, targets)
 
-def run_movers(starts: Mapping[str, Array], ids: Array, layout: Layout) -> dict[str, RunRows]:
+
+def run_movers(
+    starts: Mapping[str, Array], ids: Array, layout: Layout, schedule: Schedule = operator.call
+) -> dict[str, RunRows]:
     """A mover for each axis, for the graphs `ids` of columns in which they have these `starts`."""
     return {
-        axis: RunRows(np.asarray(gather(starts[axis], ids)), rows)
+        axis: RunRows(np.asarray(gather(starts[axis], ids)), rows, schedule)
         for axis, rows in layout.axes.items()
     }
 
 
-def _copy_blocks(
+def _block_copies(
     blocks: _Blocks, column: np.ndarray, shift: np.ndarray | None, out: np.ndarray
-) -> None:
-    """Copy each block from `column` to `out` as one item, adding its run's `shift` on the way."""
+) -> list[Callable[[], None]]:
+    """Jobs that copy each block to `out` as one item, and add its run's `shift` on the way."""
     sources, targets = _blocks_of(column, blocks.length), _blocks_of(out, blocks.length)
+    shifts = None if shift is None else shift.take(blocks.runs)
     at_a_time = max(_SCRATCH_BYTES // targets.itemsize, 1)
-    for first in range(0, len(blocks.runs), at_a_time):
-        part = slice(first, first + at_a_time)
+
+    def copy(part: slice) -> None:
         items = sources[blocks.sources[part]]
-        if shift is not None:
-            shifted = shift.take(blocks.runs[part]).repeat(blocks.length * column[0].size)
+        if shifts is not None:
+            shifted = shifts[part].repeat(blocks.length * column[0].size)
             shifted += items.view(column.dtype)
             items = shifted.view(targets.dtype)
         targets[blocks.targets[part]] = items
+
+    firsts = range(0, len(blocks.runs), at_a_time)
+    return [functools.partial(copy, slice(first, first + at_a_time)) for first in firsts]
 
 
 def is_wide(column: Array) -> bool:
