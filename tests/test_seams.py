@@ -51,16 +51,24 @@ def test_no_module_reaches_into_the_private_names_of_another():
 
 def test_only_the_core_knows_where_a_graphs_leaves_lie():
     positions = {"graph_from_leaves", "leaves_across", "size_leaves", "marker_leaves"}
-    positions |= {"graphs_from_leaves", "row_leaves", "attribute_leaves", "num_leaves"}
+    positions |= {
+        "graphs_from_leaves",
+        "row_leaves",
+        "attribute_leaves",
+        "set_leaves",
+        "num_leaves",
+    }
     for name in positions:
         users = {path.split("/")[0] for path, tree in SOURCES.items() if name in names_used(tree)}
         assert users == {"_core"}, name
 
 
-@pytest.mark.parametrize("module", ["loader", "scan", "epoch", "delivery", "position"])
+@pytest.mark.parametrize(
+    "module", ["loader", "scan", "epoch", "delivery", "position", "chunks", "feeds"]
+)
 def test_the_loader_and_the_scan_never_see_a_datasets_columns(module):
     used = names_used(SOURCES[f"_loading/{module}.py"])
-    inside = {"dataset_columns", "DatasetSource", "GraphColumns", "Table", "take_steps", "sizes"}
+    inside = {"dataset_columns", "DatasetSource", "GraphColumns", "Table", "Cutter", "sizes"}
     assert used & inside == set()
 
 

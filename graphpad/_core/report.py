@@ -1,9 +1,12 @@
 """Conditions that are settled in Python when they can be, and traced when they must be."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterable
 from typing import NoReturn, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 
 from .arrays import Array, is_traced
@@ -24,13 +27,17 @@ def negate(value: MaybeTracedBool) -> MaybeTracedBool:
 
 def all_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:
     """`and`, folded in Python: `False & tracer` would be a tracer, and this is `False`."""
-    result: MaybeTracedBool = True
+    undecided = []
     for value in values:
         if value is False:
             return False
         if value is not True:
-            result = value if result is True else result & value
-    return result
+            undecided.append(value)
+    if len(undecided) > 2 and is_traced(*undecided):
+        # XLA copies a chain of `&` into every kernel that reads it, and it turns `all` of a stack
+        # into such a chain. This form it computes once.
+        return ~(~jnp.stack(undecided)).any(axis=0)
+    return functools.reduce(operator.and_, undecided) if undecided else True
 
 
 def any_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:

@@ -6,8 +6,10 @@ one stacked graph, and moves that. A scan loops over it, and a `for` loop has it
 
 import functools
 from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, aligned_empty
@@ -19,7 +21,7 @@ from .source import BatchSource
 
 _CHUNK_BYTES = 16 << 20
 _MOST_STEPS = 256
-GROUP = 8  # batches that one compiled call takes out of a chunk
+GROUP = 16  # batches that one compiled call takes out of a chunk
 
 
 class Chunks:
@@ -44,19 +46,23 @@ class Chunks:
         self._blank_row = np.full((1, *row_shape), -1, np.int32)
 
     @functools.cached_property
+    def _blank_leaves(self) -> list[np.ndarray]:
+        """The arrays of one batch, or of one shard, that is all padding."""
+        row = np.full((1, self._blank_row.shape[-1]), -1, np.int32)
+        return jax.tree.leaves(self._source.stacked_batches(row, self._budget, narrow=False))
+
+    @functools.cached_property
     def length(self) -> int:
-        one_batch = self._blank_row.reshape(-1, self._blank_row.shape[-1])[:1]
-        leaves = jax.tree.leaves(self._source.stacked_batches(one_batch, self._budget))
-        step_bytes = sum(leaf.nbytes for leaf in leaves) * (self._shards or 1)
+        step_bytes = sum(leaf.nbytes for leaf in self._blank_leaves) * (self._shards or 1)
         if isinstance(self._target, jax.NamedSharding) and self._shards:
             step_bytes //= len({device.process_index for device in self._target.mesh.devices.flat})
         steps = min(_CHUNK_BYTES // max(step_bytes, 1), _MOST_STEPS)
         return steps - steps % GROUP if steps >= GROUP else max(steps, 1)
 
-    def placed(self, rows: np.ndarray) -> Graph:
+    def placed(self, rows: np.ndarray, *, narrow: bool = False) -> Graph:
         """A chunk on the devices, for up to `length` steps. Steps beyond `rows` hold no batch."""
         rows = self._local(rows if len(rows) else self._blank_row)
-        chunk = self._source.stacked_batches(rows, self._budget)
+        chunk = self._source.stacked_batches(rows, self._budget, narrow=narrow)
         if len(rows) < self.length:
             chunk = map_leaves(self._lengthened, chunk)
         return place(chunk, behind_steps(self._target), self._shards, shard_axis=1)
@@ -68,24 +74,25 @@ class Chunks:
 
     def many_at_a_time(self, rows: np.ndarray) -> Generator[Graph, None, None]:
         """The same batches, moved by chunks. Large batches, and a few, gain nothing by that."""
-        if len(rows) < 2 * GROUP or self.length < 2 * GROUP:
+        if min(len(rows), self.length) < GROUP:
             yield from self.one_by_one(rows)
             return
         for first in range(0, len(rows), self.length):
             part = rows[first : first + self.length]
             try:
-                chunk = self.placed(part)
+                chunk = self.placed(part, narrow=True)
             except ValueError:  # Some value cannot move. The batches ahead of it come first.
                 yield from self.one_by_one(part)
                 raise
             yield from self._take_apart(chunk, len(part))
 
     def _take_apart(self, chunk: Graph, count: int) -> Iterator[Graph]:
-        take_group, steps = _group_taker(self._target), _step_numbers(self._target)
+        dtypes = tuple(jax.dtypes.canonicalize_dtype(leaf.dtype) for leaf in self._blank_leaves)
+        take_group, steps = _group_taker(self._target, dtypes), _step_numbers(self._target)
         mesh = self._target.mesh if isinstance(self._target, jax.NamedSharding) else None
         for first in range(0, count, GROUP):
             with jax.set_mesh(mesh):  # type: ignore[arg-type]  # The caller may have set another.
-                group = take_group(chunk, steps[first : first + GROUP])
+                group, _ = take_group(chunk, steps[first : first + GROUP])
             yield from group[: count - first]
 
     def _local(self, rows: np.ndarray) -> np.ndarray:
@@ -110,14 +117,22 @@ def batch_at(chunk: Graph, step: jax.Array) -> Graph:
 
 
 @functools.lru_cache(maxsize=64)
-def _group_taker(target: Target) -> Callable[[Graph, Sequence[jax.Array]], list[Graph]]:
-    # Each step is an argument of its own. So XLA sees one kernel for each leaf, where constant
-    # steps would have it compile one for each leaf of each batch.
-    def take_group(chunk: Graph, steps: Sequence[jax.Array]) -> list[Graph]:
-        return [batch_at(chunk, step) for step in steps]
+def _group_taker(target: Target, dtypes: tuple[np.dtype, ...]) -> Callable[..., Any]:
+    """A program that takes some batches out of a chunk, and gives their leaves these `dtypes`.
+
+    Each step is an argument of its own. So XLA sees one kernel for each leaf, where constant steps
+    would have it compile one for each leaf of each batch.
+    """
+
+    def take_group(chunk: Graph, steps: Sequence[jax.Array]) -> tuple[list[Graph], jax.Array]:
+        wanted = jax.tree.unflatten(jax.tree.structure(chunk), dtypes)
+        group = [jax.tree.map(jnp.astype, batch_at(chunk, step), wanted) for step in steps]
+        # On a CPU, JAX runs a program that does next to no arithmetic in the caller's thread.
+        # This sum sends the copies to its worker, so that the caller can go on.
+        return group, (jnp.arange(4096, dtype=np.int32) * steps[0]).sum()
 
     if isinstance(target, jax.NamedSharding):
-        return jax.jit(take_group, out_shardings=target)
+        return jax.jit(take_group, out_shardings=(target, whole_on(target)))
     return jax.jit(take_group)
 
 

@@ -25,7 +25,7 @@ from .._padding.limits import Limits, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan, check_plan, plan_epoch
-from .take import take_stacked, take_steps
+from .cutter import Cutter
 
 
 @jax.tree_util.register_dataclass
@@ -67,12 +67,10 @@ class DatasetSource:
         return min(per_graph.max(), 1) * (options.epoch_size or graphs)
 
     def host_batches(self, rows: np.ndarray, budget: Budget) -> Generator[Graph, None, None]:
-        limits = limits_of(self._schema, budget)
-        return take_steps(self._host_columns, rows, limits, self._host_fills)
+        return self._cutter.by_step(rows, limits_of(self._schema, budget))
 
-    def stacked_batches(self, rows: np.ndarray, budget: Budget) -> Graph:
-        limits = limits_of(self._schema, budget)
-        return take_stacked(self._host_columns, rows, limits, self._host_fills)
+    def stacked_batches(self, rows: np.ndarray, budget: Budget, *, narrow: bool) -> Graph:
+        return self._cutter.stacked(rows, limits_of(self._schema, budget), narrow=narrow)
 
     def bytes_to_move(self) -> float:
         if not self._columns.is_on_host:
@@ -99,8 +97,8 @@ class DatasetSource:
         return {"sizes": self._digest, "budget": budgets[0] if len(budgets) == 1 else budgets}
 
     @functools.cached_property
-    def _host_columns(self) -> GraphColumns:
-        return self._columns.on_host()
+    def _cutter(self) -> Cutter:
+        return Cutter(self._columns.on_host(), self._host_fills, reused=True)
 
     @functools.cached_property
     def _digest(self) -> str:

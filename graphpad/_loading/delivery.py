@@ -51,7 +51,7 @@ class Delivery:
             return in_thread(batches, self._prefetch)
         if self.target is None:
             return batches
-        chunked = all(self.chunks(plan, budget).length >= 2 * GROUP for budget in plan.budgets)
+        chunked = all(self.chunks(plan, budget).length >= GROUP for budget in plan.budgets)
         return ahead(batches, GROUP if chunked else 1)
 
     def _in_budget(self, plan: Plan, budget: Budget, rows: np.ndarray) -> Batches:

@@ -47,8 +47,11 @@ class BatchSource(Protocol):
         the loader closes it when a loop ends early.
         """
 
-    def stacked_batches(self, rows: np.ndarray, budget: Budget) -> Graph:
-        """`gp.stack` of those batches, for one step or more. Devices are fed with these."""
+    def stacked_batches(self, rows: np.ndarray, budget: Budget, *, narrow: bool) -> Graph:
+        """`gp.stack` of those batches, for one step or more. Devices are fed with these.
+
+        If `narrow` is set, integers may come in narrower dtypes. The device then widens them.
+        """
 
     def bytes_to_move(self) -> float:
         """What `on_device` would copy: 0 if the data is on a device, `inf` if it cannot be."""

@@ -22,7 +22,7 @@ from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
 from .._planning.oversize import oversize_error
-from .take import take_steps
+from .cutter import Cutter
 
 
 def pack(
@@ -144,7 +144,8 @@ class _StreamPacker:
     def _cut(self, columns: GraphColumns, ids: np.ndarray, limits: Limits) -> Iterator[Graph]:
         self.delivered = _same_shapes(self.delivered, table_spec(columns.table))
         steps = ids if self.shards is None else as_steps(ids, self.shards)
-        return take_steps(columns, steps, limits, resolve_fill(columns.table, self.fill))
+        fills = resolve_fill(columns.table, self.fill)
+        return Cutter(columns, fills, reused=False).by_step(steps, limits)
 
 
 def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception | None]:

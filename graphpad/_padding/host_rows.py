@@ -85,7 +85,8 @@ class RunRows:
         return per_batch.reshape(-1).repeat(self._spare)
 
     def features(self, column: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
-        row = np.zeros((1, *column.shape[1:]), column.dtype)
+        """The result has the dtype of `fill`, which may be wider than the column's."""
+        row = np.zeros((1, *column.shape[1:]), column.dtype if fill is None else fill.dtype)
         if fill is not None:
             row[0] = fill
         return self._gather(column, None, row)
@@ -104,7 +105,9 @@ class RunRows:
             yield out
 
     def indices(self, column: np.ndarray, shift: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        padding = np.empty((len(targets), *column.shape[1:]), np.int32)
+        """The result has the wider dtype of `column` and `shift`."""
+        shift = shift.astype(np.promote_types(column.dtype, shift.dtype), copy=False)
+        padding = np.empty((len(targets), *column.shape[1:]), shift.dtype)
         padding[...] = expand(targets, column.ndim)
         return self._gather(column, shift.reshape(self._held.shape), padding)
 
@@ -136,11 +139,12 @@ class RunRows:
     def _copy_by_row(
         self, column: np.ndarray, shift: np.ndarray | None, padding: np.ndarray, out: np.ndarray
     ) -> None:
-        if shift is None:
+        if column.dtype == out.dtype:
             column.take(self._source_rows, axis=0, out=out, mode="clip")
         else:
-            local = column.take(self._source_rows, axis=0, mode="clip")
-            np.add(local, expand(self._for_rows(shift), out.ndim), out=out)
+            out[...] = column.take(self._source_rows, axis=0, mode="clip")
+        if shift is not None:
+            out += expand(self._for_rows(shift), out.ndim)
         self._write_padding(padding, out)
 
     def _for_rows(self, per_run: np.ndarray) -> np.ndarray:
@@ -222,6 +226,8 @@ def _block_copies(
             shifted = shifts[part].repeat(blocks.length * column[0].size)
             shifted += items.view(column.dtype)
             items = shifted.view(targets.dtype)
+        elif column.dtype != out.dtype:
+            items = items.view(column.dtype).astype(out.dtype).view(targets.dtype)
         targets[blocks.targets[part]] = items
 
     firsts = range(0, len(blocks.runs), at_a_time)

@@ -22,14 +22,14 @@ if processes > 1:
     )
 
 import graphpad as gp
-from graphpad._loading import dataset_source as module
+from graphpad._loading import cutter
 from helpers import numbered
 
-gathered, take_steps = set(), module.take_steps
-def spy(columns, ids, *rest):
+gathered, held_rows = set(), cutter.held_rows
+def spy(sizes, ids, limits):
     gathered.update(ids[ids >= 0].tolist())
-    return take_steps(columns, ids, *rest)
-module.take_steps = spy
+    return held_rows(sizes, ids, limits)
+cutter.held_rows = spy
 
 def step(total, batch):
     pooled = gp.pool(batch, "nodes", batch.nodes)

@@ -47,7 +47,7 @@ def test_batches_equal_batching_graph_by_graph(graphs, batch_size):
 )
 @pytest.mark.parametrize("shards", [None, 2])
 def test_every_way_of_copying_rows_over_several_chunks(monkeypatch, largest, count, width, shards):
-    monkeypatch.setattr("graphpad._loading.take._CHUNK_BYTES", 3 << 20)
+    monkeypatch.setattr("graphpad._loading.cutter._CHUNK_BYTES", 2 << 20)
     rng = np.random.default_rng(0)
     n_node = rng.integers(0, largest, count)
     graph = numbered(n_node, rng.integers(0, 3, count) * n_node).graph

@@ -68,7 +68,7 @@ class WindowSource:
             else:
                 yield gp.stack([window(self.values, row) for row in step])
 
-    def stacked_batches(self, rows, budget):
+    def stacked_batches(self, rows, budget, *, narrow):
         return gp.stack(self.host_batches(rows, budget))
 
     def bytes_to_move(self):
