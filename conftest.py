@@ -10,6 +10,10 @@ import pytest
 
 import graphpad as gp
 
+# On a GPU, each worker and each subprocess would otherwise take three quarters of its memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default keeps 10 bits.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -52,8 +52,11 @@ def run(rounds: int) -> Iterator[Record]:
                 f"{title}, {batch_size} a batch", sizes_only(*sizes), batch_size, tolerance, rounds
             )
 
-    for title in list(sets)[1:]:
-        yield hard_case(f"{title}, 2 a batch", sizes_only(*sets[title]), 2, rounds)
+    rng = np.random.default_rng(0)
+    n_node = rng.integers(10, 300, 4000)
+    level = sizes_only(n_node, (n_node * rng.uniform(1.5, 5, 4000)).astype(int))
+    for batch_size in (2, 4):
+        yield hard_case(f"Synthetic graphs, {batch_size} a batch", level, batch_size, rounds)
     yield hard_case("50 synthetic sparse sets, 32 a batch", sparse_sets(4000), 32, rounds)
     few, many = sparse_sets(4000), sparse_sets(40_000)
     budget = gp.find_budget(many, 32)

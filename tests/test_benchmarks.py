@@ -1,9 +1,12 @@
 """That the benchmarks run and can fail. Nothing here depends on how long anything takes."""
 
+import numpy as np
 import pytest
 
 import graphpad as gp
-from benchmarks import data, gpu, peers, release, report, timing, training
+from benchmarks import by_hand, data, peers, report, timing
+
+from helpers import run_python
 
 
 @pytest.fixture
@@ -22,24 +25,58 @@ def test_a_pipeline_that_loses_or_changes_a_graph_is_caught(small):
             peers.check_same_graphs(small, {"peer": pipeline})
 
 
-def test_the_gpu_suites_parts_run_on_any_device(small, lenient):
-    records = [
-        training.epoch_record("epoch", small, 8, 1, 5),
-        gpu.spreading(small, 8, 1),
-        gpu.row_ids(small, 8, 1),
+def test_the_numpy_gather_delivers_every_graph(small):
+    peers.check_same_graphs(
+        small, {"by hand": by_hand.columnar_gather(small, gp.find_budget(small, 8))}
+    )
+
+
+def test_the_gpu_suite_runs_on_any_device_with_no_other_library():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["jraph", "optax", "matplotlib", "tqdm"]))
+from benchmarks import data, gpu, report
+small = data.load("hiv")[1].subset(range(40))
+print(report.table(list(gpu.records("few", small, [8], rounds=1))))
+"""
+    table = run_python("-c", script).stdout
+    assert "| resident scan |" in table
+    assert "| 20 sums of 256 bfloat16 rows into 2 graphs | `pool` |" in table
+    assert "jraph" not in table
+
+
+@pytest.mark.parametrize(
+    ("measured", "verdict"),
+    [
+        (4, "met"),
+        (3.9, "missed"),
+        ([9.0], "within noise"),
+        ([4.1, 4.2, 9, 9, 9], "met"),
+        ([3.9, 4.2, 9, 9, 9], "within noise"),
+        ([1, 1, 1, 3.9, 4.1], "within noise"),
+        ([1, 1, 1, 3.8, 3.9], "missed"),
+        ([1] + [5] * 14, "met"),
+    ],
+)
+def test_noise_never_counts_as_a_met_target(measured, verdict):
+    assert timing.figure("a", measured, least=4)["verdict"] == verdict
+    assert timing.figure("a", np.negative(measured).tolist(), most=-4)["verdict"] == verdict
+
+
+def test_the_table_has_one_contender_a_row_and_the_lowest_run():
+    runs = [
+        timing.record("work", {"x": [n], "y": [0.5]}, timing.figure("a", [n], least=2))
+        for n in (3, 1, 4)
     ]
-    assert [len(record["seconds"]) for record in records] == [5, 2, 3]
-    assert report.table(records).count("\n") == 4
+    assert report.table([timing.merge_runs(runs)]).splitlines()[2:] == [
+        "| work | x | 3,000 ms | 1,000 to 4,000 |  |",
+        "|  | y | 500 ms |  |  |",
+        "|  | **a** | **3** | 1 to 4 | at least 2: within noise |",
+    ]
 
 
-def test_a_missed_target_is_marked():
-    figures = timing.figure("a", 3, least=4), timing.figure("b", 3, most=4)
-    row = report.table([timing.record("work", {}, *figures)]).splitlines()[-1]
-    assert "**a: 3** (target at least 4: missed)<br>**b: 3** (target at most 4)" in row
-
-
-def test_the_comparison_with_a_release_pairs_the_rounds(monkeypatch):
+def test_a_race_pairs_its_rounds_and_keeps_to_its_limit(monkeypatch):
     monkeypatch.setattr(timing, "clock", lambda work, number: work(number))
-    found = release.compare("work", lambda i: 3.0 * i, lambda i: 2.0 * i, rounds=5)
-    assert [figure["value"] for figure in found["figures"]] == [1.5, 1.5, 1.5]
-    assert found["seconds"]["release"] == {"median": 6, "min": 2, "max": 10}
+    contenders = {"slow": lambda i: 3.0 * i, "quick": lambda i: 2.0 * i}
+    assert timing.ratios(timing.race(contenders, 3), "slow", "quick") == [1.5] * 3
+    assert timing.race(contenders, 3, limit=-1) == {"slow": [3], "quick": [2]}

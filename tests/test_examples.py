@@ -57,3 +57,9 @@ def test_particles_spread_out():
     before, after = map(float, re.search(r"energy: (\S+) -> (\S+)", output).groups())
     assert "overflowed" in output
     assert after < before / 4
+
+
+def test_the_transformer_learns_from_its_edges():
+    output = example("transformer.py", "--epochs", 4, "--buckets", 2)
+    accuracy, guess = map(float, re.search(r"accuracy: (\S+) \(.*: (\S+)\)", output).groups())
+    assert accuracy > guess + 0.25

@@ -26,6 +26,11 @@ def unchanged(state, batch):
     return state, None
 
 
+def scanned(values, resident):
+    loader = gp.Loader(gp.Dataset(graph_with(values)), BUDGET)
+    return loader.scan(lambda state, batch: (state, batch.nodes), None, 0, resident=resident)[1]
+
+
 TRANSFERS = {
     "to_bcoo": lambda x: gp.Coo(AT, x, [1, 1]).to_bcoo().data,
     "Coo.to_dense": lambda x: gp.Coo(jnp.asarray(AT), x, [1, 1]).to_dense()[0],
@@ -47,9 +52,9 @@ TRANSFERS = {
     "device=": lambda x: (
         next(iter(gp.Loader(gp.Dataset(graph_with(x)), BUDGET, device=jax.devices()[0]))).nodes
     ),
-    "scan": lambda x: gp.Loader(gp.Dataset(graph_with(x)), BUDGET).scan(
-        lambda state, batch: (state, batch.nodes), None, 0
-    )[1],
+    "streamed scan": lambda x: scanned(x, resident=False),
+    "resident scan": lambda x: scanned(x, resident=True),
+    "to_dense_pairs": lambda x: gp.to_dense_pairs(mixed(None), "edges", x, reduce="max").values,
     "state": lambda x: gp.Loader(gp.Dataset(graph_with(None)), BUDGET).scan(unchanged, x, 0)[0],
     "scalar state": lambda x: gp.Loader(gp.Dataset(graph_with(None)), BUDGET).scan(
         unchanged, x[0], 0

@@ -1,5 +1,6 @@
 """Moving host arrays to JAX, which would narrow their 64-bit values without a word."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -62,6 +63,11 @@ def transferable(tree: PyTree, prefix: str) -> PyTree:
     return jax.tree.map_with_path(check, tree)
 
 
+def explicit_transfers() -> AbstractContextManager[Any]:
+    """For JAX's `make_array_from_...`, which its transfer guard takes for accidental transfers."""
+    return jax.transfer_guard_host_to_device("allow")
+
+
 def device_put(tree: PyTree, target: Any) -> PyTree:
     """`jax.device_put` of checked leaves, which every process holds if `target` spans several.
 
@@ -81,4 +87,5 @@ def device_put(tree: PyTree, target: Any) -> PyTree:
         host = np.asarray(host, jax.dtypes.canonicalize_dtype(host.dtype))
         return jax.make_array_from_callback(host.shape, target, host.__getitem__)
 
-    return jax.tree.map(put, tree)
+    with explicit_transfers():
+        return jax.tree.map(put, tree)

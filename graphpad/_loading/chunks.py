@@ -19,8 +19,8 @@ from .._padding.budget import Budget
 from .placement import Target, behind_steps, local_shards, place, whole_on
 from .source import BatchSource
 
-_CHUNK_BYTES = 16 << 20
-_MOST_STEPS = 256
+_CHUNK_BYTES = 28 << 20  # A larger array would get new pages from the system every time.
+_MOST_STEPS = 512
 GROUP = 16  # batches that one compiled call takes out of a chunk
 
 
@@ -101,8 +101,11 @@ class Chunks:
         return rows[:, local_shards(self._shards, self._target)]
 
     def _lengthened(self, leaf: Array) -> np.ndarray:
+        """Only the steps that get read are zeroed: a last group's, and all that JAX converts."""
         longer = aligned_empty((self.length, *leaf.shape[1:]), leaf.dtype)
-        longer[: len(leaf)], longer[len(leaf) :] = leaf, 0
+        is_converted = jax.dtypes.canonicalize_dtype(leaf.dtype) != leaf.dtype
+        longer[: len(leaf)] = leaf
+        longer[len(leaf) : self.length if is_converted else len(leaf) + GROUP] = 0
         return longer
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.arrays import Array, is_traced
 from .._core.graph import Graph, check_leaf_transfers, map_leaves
-from .._core.transfer import device_put
+from .._core.transfer import device_put, explicit_transfers
 
 # Where batches go. `None` stands for JAX's default device.
 Target: TypeAlias = "jax.Device | jax.NamedSharding | None"
@@ -89,4 +89,5 @@ def place(graph: Graph, target: Any, shards: int | None = None, *, shard_axis: i
         shape = (*leaf.shape[:shard_axis], shards, *leaf.shape[shard_axis + 1 :])
         return jax.make_array_from_process_local_data(target, leaf, shape)
 
-    return map_leaves(from_local_shards, graph)
+    with explicit_transfers():
+        return map_leaves(from_local_shards, graph)

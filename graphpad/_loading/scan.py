@@ -27,7 +27,7 @@ from .source import source_for
 Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
 
 # The host runs at most this many calls ahead of the devices, which bounds the memory of a stream.
-_CALLS_AHEAD = 8
+_CALLS_AHEAD = 4
 
 
 def scan_epoch(

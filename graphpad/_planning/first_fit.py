@@ -1,9 +1,9 @@
 """First-fit-decreasing on all axes at once, for the cases in which swaps get stuck.
 
 Its bins are the same if they are filled one at a time, each with the largest remaining graphs that
-fit. That is done here, with two savings. Graphs of one size form a *kind*, so a bin's contents are
-repeated while its kinds last. And the kinds that fit a bin are the bits of a Python int, so one
-`&` tests thousands of them.
+fit. That is done here, with two savings. Consecutive graphs of one size form a *kind*, so a bin's
+contents are repeated while its kinds last. And the kinds that fit a bin are the bits of a Python
+int, so one `&` tests thousands of them.
 
 As in `packer.py`, the result for given arguments may never change.
 """
@@ -14,10 +14,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.arrays import rows_of_runs, starts_of
+from .._core.arrays import starts_of
 from .capacity import as_rows
 
 _KINDS_IN_A_BLOCK = 1 << 14
+_MOST_SCATTERED = 1 << 16
 _MIXING_ROUNDS = 8
 _NEIGHBOURS = 16  # how far apart two graphs that trade places may lie, in order of size
 
@@ -28,28 +29,26 @@ def pack_decreasing(
     """Fewer than `to_beat` batches as `[batches, width]`, or `None` if there are not fewer.
 
     Args:
-        weights: `[axes, graphs]`, shuffled, and each within `capacity`.
+        weights: `[axes, graphs]`, each within `capacity`.
         capacity: What a bin holds on each axis. The first axis counts graphs.
         to_beat: The batches of the best packing so far.
         rng: For mixing the result.
     """
     capacity = np.maximum(capacity, 1)
     needed = weights.sum(axis=1, dtype=np.int64) / capacity
-    if to_beat <= math.ceil(needed.max()) or not weights.size:
+    fewest, best = math.ceil(needed.max()), None
+    if to_beat <= fewest or not weights.size:
         return None
     by_kind = np.lexsort(weights)
-    is_first = np.append(True, np.diff(weights[:, by_kind], axis=1).any(axis=0))
-    firsts = is_first.nonzero()[0]
-    kinds, counts = weights[:, by_kind[firsts]], np.diff(firsts, append=len(by_kind))
-
-    best = None
-    for size in _measures_of_size(kinds / capacity[:, None], needed):
-        order = np.argsort(-size, kind="stable")
-        members, lengths = _fill_bins(kinds[:, order], counts[order], capacity)
+    for ranked in _decreasing_orders(weights[1:] / capacity[1:, None], needed[1:], by_kind):
+        ordered = weights[:, ranked]
+        firsts = np.append(True, np.diff(ordered, axis=1).any(axis=0)).nonzero()[0]
+        members, lengths = _fill_bins(
+            ordered[:, firsts], np.diff(firsts, append=len(ranked)), capacity
+        )
         if len(lengths) < to_beat:
-            ranked = by_kind[rows_of_runs(firsts[order], counts[order])]
             best, to_beat = (ranked, members, lengths), len(lengths)
-        if to_beat <= math.ceil(needed.max()):
+        if to_beat <= fewest:
             break
     if best is None:
         return None
@@ -57,14 +56,30 @@ def pack_decreasing(
     ranked, members, lengths = best
     bins = np.arange(len(lengths)).repeat(lengths)[np.argsort(members, kind="stable")]
     _mix(bins, weights[:, ranked], capacity, rng)
-    return as_rows(ranked[np.argsort(bins, kind="stable")], lengths)
+    # Any graph may stand in for another of the same size.
+    shuffled, stand_in = rng.permutation(len(ranked)), np.empty_like(by_kind)
+    stand_in[by_kind] = shuffled[np.lexsort(weights[:, shuffled])]
+    return as_rows(stand_in[ranked[np.argsort(bins, kind="stable")]], lengths)
 
 
-def _measures_of_size(shares: np.ndarray, needed: np.ndarray) -> Iterator[np.ndarray]:
-    """With several axes, "decreasing" has more than one meaning, and none is always best."""
-    yield shares[1:].max(axis=0)
-    yield shares[1:].cumsum(axis=0)[-1]  # A running sum adds in the same order on every machine.
-    yield shares[1 + needed[1:].argmax()]
+def _decreasing_orders(
+    shares: np.ndarray, needed: np.ndarray, by_kind: np.ndarray
+) -> Iterator[np.ndarray]:
+    """With several sets, "decreasing" has more than one meaning, and none is always best."""
+
+    def order(size: np.ndarray, ties: np.ndarray = by_kind) -> np.ndarray:
+        return ties[np.argsort(-size[ties], kind="stable")]
+
+    scarcity = needed / max(needed.max(), 1)
+    for _ in range(3):
+        scarcity = scarcity * scarcity
+    # Python's `sum` adds the sets in the same order on every machine.
+    yield order(sum(shares * scarcity[:, None], np.zeros(len(by_kind))))
+    yield order(sum(shares, np.zeros(len(by_kind))))
+    yield order(shares[needed.argmax()])
+    # In the textbook, ties stay in the given order. That scatters the kinds, which costs time.
+    textbook = np.arange(len(by_kind)) if len(by_kind) <= _MOST_SCATTERED else by_kind
+    yield order(shares.max(axis=0), ties=textbook)
 
 
 class _Block:

@@ -98,7 +98,7 @@ def _improve_on(
 ) -> np.ndarray:
     """The batches of first-fit-decreasing if they are fewer. The given ones are better mixed."""
     safe = capacity.is_safe(weights[:, order])
-    alone, rest = order[~safe, None], order[safe]
+    alone, rest = order[~safe, None], np.sort(order[safe])
     found = pack_decreasing(weights[:, rest], capacity.safe, len(batches) - len(alone), rng)
     if found is None:
         return batches

@@ -206,3 +206,49 @@ def found_budgets(case):
 @pytest.mark.parametrize("case", BUDGET_DATA)
 def test_budgets(case):
     assert found_budgets(case) == BUDGETS[case]
+
+
+def weighted(data):
+    return {"weights": draw(5, 0, 9, len(data)) / 7, "epoch_size": 2500}
+
+
+def in_buckets(data):
+    return {"budget": gp.find_buckets(data, 4, batch_size=8)}
+
+
+# Each gives more arguments for `plan`. These digests were recorded when the options were added.
+OPTIONS = {
+    "weights": ("edges", weighted),
+    "epoch_size": ("edges", lambda _: {"epoch_size": 700}),
+    "buckets": ("giants", in_buckets),
+    "buckets with chains": ("chains of indices", in_buckets),
+    "weighted buckets": ("edges", lambda data: weighted(data) | in_buckets(data)),
+    "buckets in order": ("giants", lambda data: in_buckets(data) | {"seed": None}),
+    "max_graphs": ("giants", lambda data: {"budget": gp.find_budget(data, 4, max_graphs=6)}),
+    "thorough, sparse": ("sparse sets", lambda _: {"packing": "thorough"}),
+    "thorough, dense": ("many stalls", lambda _: {"packing": "thorough"}),
+}
+PLANS_WITH_OPTIONS = {
+    "weights": "45205557 a118a58c",
+    "epoch_size": "5a74e8cc 6832768e",
+    "buckets": "88181fa2 d19fe94d",
+    "buckets with chains": "b3dcd2da f7995068",
+    "weighted buckets": "7070d37b ca84160a",
+    "buckets in order": "94e59f96 1c2ee5b4",
+    "max_graphs": "1c0d39e9 d980f81b",
+    "thorough, sparse": "d0f9986e 852bb986",
+    "thorough, dense": "c8f7c32f c6c9adaa",
+}
+
+
+def option_digests(name):
+    case, arguments = OPTIONS[name]
+    data, budget = CASES[case]()
+    given = {"budget": budget, "seed": 1, "epoch": 2} | arguments(data)
+    plans = [gp.plan(data, **given, shards=shards) for shards in (None, 3)]
+    return " ".join(digest(plan.ids, plan.bucket) for plan in plans)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_plans_with_options(name):
+    assert option_digests(name) == PLANS_WITH_OPTIONS[name]

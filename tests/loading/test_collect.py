@@ -1,9 +1,12 @@
+import contextlib
+
+import jax
 import numpy as np
 import pytest
 
 import graphpad as gp
 
-from helpers import assert_same, molecules, numbered
+from helpers import assert_same, is_numpy, molecules, numbered, real_ids
 
 
 @pytest.mark.parametrize("shards", [None, 3])
@@ -33,3 +36,108 @@ def test_skipped_graphs_never_shift_the_others():
         gp.collect(outputs, loader.plan(0), data, "nodes", missing=np.nan),
         np.float32([0, np.nan, np.nan, np.nan, 4, 5]),
     )
+
+
+DATA = molecules(200)
+BUDGET = gp.find_budget(DATA, 2)
+
+
+def labels(batches):
+    return [batch.globals for batch in batches]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"seed": 1, "weights": np.arange(200) % 2, "epoch_size": 9},
+        {"seed": 1, "shards": 7, "drop_remainder": True, "packing": "thorough"},
+        {"device": jax.devices()[0], "prefetch": 2},
+    ],
+)
+def test_predict_takes_every_graph_once(options):
+    loader, whole = gp.Loader(DATA, BUDGET, **options), DATA.graph
+    before = loader.position()
+    found = loader.predict(
+        lambda b: {"id": b.globals, "rows": (b.nodes, {"twice": 2 * b.nodes}), "none": None},
+        {"id": "globals", "rows": "nodes", "none": "edges"},
+    )
+    rows = whole.nodes, {"twice": 2 * whole.nodes}
+    assert_same(found, {"id": whole.globals, "rows": rows, "none": None})
+    assert is_numpy(found)
+    assert loader.position() == before
+    assert real_ids(loader) == real_ids(loader.epoch(0))
+
+
+def test_predict_needs_a_value_for_skipped_graphs():
+    loader = gp.Loader(numbered([1, 3, 2]), gp.Budget(3, nodes=2, edges=0), skip_oversize=True)
+    with pytest.raises(ValueError, match="graph 1 first.*missing="):
+        loader.predict(lambda batch: pytest.fail("nothing need run to see that"))
+    assert loader.predict(lambda batch: batch.globals, missing=-1).tolist() == [0, -1, 2]
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_the_extra_rows_of_jraph_are_accepted(shards):
+    def outputs(batch):
+        theirs = gp.interop.to_jraph(batch)
+        return theirs.globals, theirs.nodes
+
+    found = gp.Loader(DATA, BUDGET, shards=shards).predict(outputs, (None, "nodes"))
+    assert_same(found, (DATA.graph.globals, DATA.graph.nodes))
+
+
+@pytest.mark.parametrize(
+    ("fn", "names", "message"),
+    [
+        (lambda b: {"a": b.nodes}, {"b": "nodes"}, "do not match the outputs"),
+        (lambda b: {"a": b.nodes}, {"a": "edges"}, r"outputs\['a'\] is float32.*for .edges."),
+        (lambda b: b.nodes, "atoms", "there is no set 'atoms'"),
+        (lambda b: b.globals[: b.num_real], None, "leave the padding in them"),
+        (lambda b: b.num_real, None, "name= says"),
+    ],
+)
+def test_outputs_that_do_not_match_their_names(fn, names, message):
+    with pytest.raises(ValueError, match=message):
+        gp.Loader(DATA, BUDGET).predict(fn, names)
+
+
+def test_outputs_of_another_epoch_are_warned_of():
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    next(iter(loader))
+    outputs = labels(loader)
+    with (
+        pytest.warns(UserWarning, match=r"ran epoch 1.*loader.plan\(1\).*predict") as seen,
+        contextlib.suppress(ValueError),  # The two epochs may differ in length.
+    ):
+        gp.collect(outputs, loader.plan(0), DATA)
+    assert seen[0].filename == __file__
+    assert gp.collect(outputs, loader.plan(1), DATA).tolist() == list(range(200))
+
+
+def test_a_plan_that_is_used_again_for_a_later_loop_is_warned_of():
+    data = numbered([1] * 20)
+    loader = gp.Loader(data, gp.Budget(5, nodes=8, edges=0), seed=0)
+    plan = loader.plan(0)
+    gp.collect(labels(loader), plan, data)
+    with pytest.warns(UserWarning, match="ran epoch 1"):
+        gp.collect((batch.globals for batch in loader), plan, data)
+
+
+def test_right_uses_give_no_warning():
+    def step(state, batch):
+        return state, batch.globals
+
+    loader, unseeded = gp.Loader(DATA, BUDGET, seed=0), gp.Loader(DATA, BUDGET)
+    first, second = labels(loader), labels(loader)
+    next(iter(unseeded))
+    pairs = [
+        (first, loader.plan(0)),
+        (second, loader.plan(1)),
+        (first, loader.plan(0)),
+        (labels(loader.epoch(5)), loader.plan(5)),
+        (loader.scan(step, None, 6)[1], loader.plan(6)),
+        (gp.scan_epoch(step, None, DATA, loader.plan(7))[1], loader.plan(7)),
+        (labels(unseeded), unseeded.plan(0)),
+    ]
+    for outputs, plan in pairs:
+        assert gp.collect(outputs, plan, DATA).tolist() == list(range(200))

@@ -47,8 +47,15 @@ total, outputs = 0.0, []
 for batch in loader.epoch(0):
     total, pooled = jax.jit(step)(total, batch)
     outputs.append(pooled)
-scanned, stacked = loader.scan(step, 0.0, 0)
+with jax.transfer_guard("disallow"):
+    streamed, stacked = loader.scan(step, 0.0, 0, resident=False)
 own_graphs = sorted(gathered)
+scanned, _ = loader.scan(step, 0.0, 0, resident=True)
+
+many = numbered([1, 2, 5] * 50)
+buckets = [gp.Budget(3, nodes=n, edges=0, max_per_graph={"nodes": n}) for n in (2, 5)]
+long = gp.Loader(many, buckets, seed=0, sharding=sharding)  # It moves by chunks.
+predicted = long.predict(lambda batch: batch.globals).tolist()
 
 def add_weights(state, batch):
     return {**state, "sum": state["sum"] + batch.globals["weight"].sum()}, None
@@ -58,8 +65,9 @@ weights = [float(own.scan(add_weights, state, 0)[0]["sum"])]
 weights += [0.1 + sum(float(np.asarray(b.globals["weight"]).sum()) for b in own)]
 print("RESULT", json.dumps({
     "weights": weights,
+    "predicted": predicted,
     "steps": len(outputs),
-    "totals": [float(total), float(scanned)],
+    "totals": [float(total), float(scanned), float(streamed)],
     "pooled": [gp.collect(x, loader.plan(0), data).tolist() for x in (outputs, stacked)],
     "gathered": own_graphs,
 }))
@@ -95,6 +103,7 @@ def test_two_processes_get_the_result_of_one():
     (single,), hosts = run(1), run(2)
     assert single["pooled"] == [[9 * i + 3 for i in range(15)]] * 2
     for host in hosts:
+        assert host["predicted"] == list(range(150))
         assert (host["steps"], host["pooled"]) == (2, single["pooled"])
         np.testing.assert_allclose(host["totals"], single["totals"][0], rtol=1e-6)
         np.testing.assert_allclose(host["weights"], [15.1, 15.1], rtol=1e-6)

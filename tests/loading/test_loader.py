@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
+from graphpad._data.dataset import dataset_columns
+from graphpad._loading.narrow import narrowed
 
 from helpers import (
     assert_same,
@@ -223,3 +225,90 @@ if __name__ == "__main__":
     absl.app.run(main)
 """)
     assert int(run_python(script).stdout) == len(gp.plan(DATA, BUDGET, seed=0, epoch=2))
+
+
+@pytest.mark.parametrize("target", ["device", "Auto", "Explicit"])
+def test_batches_that_move_by_chunks(monkeypatch, target):
+    monkeypatch.setattr(
+        "graphpad._loading.chunks._CHUNK_BYTES", 40_000 if target == "device" else 160_000
+    )
+    monkeypatch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 0)
+    graph = molecules(1700).graph
+    data = gp.Dataset(graph.replace(edges=np.arange(len(graph.senders)) % 300))
+    device, mesh = jax.devices("cpu")[1], mesh_of("Auto" if target == "device" else target)
+    sharding = jax.NamedSharding(mesh, P("data"))
+    options = {"device": device} if target == "device" else {"sharding": sharding}
+    loader = gp.Loader(data, BUDGET, seed=0, **options)
+    with jax.set_mesh(mesh), jax.transfer_guard("disallow"), compilations() as seen:
+        batches = list(loader.epoch(0, start=3)) + list(loader.epoch(1))
+    assert len(seen) == 1
+    host = gp.Loader(data, BUDGET, seed=0, shards=loader.plan(0).shards)
+    expected = jax.device_put(list(host.epoch(0, start=3)) + list(host.epoch(1)))
+    assert_same(batches, expected)
+    for leaf, alone in zip(*map(jax.tree.leaves, (batches[-1], loader.example())), strict=True):
+        assert (leaf.sharding, leaf.committed) == (alone.sharding, True)
+
+
+def test_an_error_within_a_chunk_arrives_in_its_turn():
+    labels = np.where(np.arange(40) == 30, 2**40, np.arange(40))
+    data, seen = gp.Dataset(numbered([1] * 40).graph.replace(globals=labels)), []
+    with pytest.raises(ValueError, match="would wrap"):
+        seen.extend(gp.Loader(data, gp.Budget(2, nodes=1, edges=0), device=jax.devices()[0]))
+    assert real_ids(seen) == list(range(30))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "fill"),
+    [(0, 255, 0), (0, 256, 0), (0, 255, -1), (-128, 127, 0), (0, 9, 2**16), (-(2**15) - 1, 0, 0)],
+)
+@pytest.mark.parametrize("width", [2, 70])
+def test_narrow_copies_change_no_batch(monkeypatch, low, high, fill, width):
+    monkeypatch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 0)
+    graph = molecules(900).graph
+    values = np.random.default_rng(0).choice([low, 1, high], (len(graph.nodes), width))
+    data, fills = gp.Dataset(graph.replace(nodes=values)), {"nodes": fill}
+    loader = gp.Loader(data, gp.find_budget(data, 50), seed=0, fill=fills)
+    expected = gp.take(data, loader.plan(0).ids, loader.plan(0).budget, fill=fills)
+    assert_same(gp.stack(loader.epoch(0)), expected)
+    _, seen = loader.scan(lambda state, batch: (state, batch.nodes), None, 0, resident=False)
+    np.testing.assert_array_equal(seen, expected.nodes)
+
+
+def test_a_store_or_a_small_subset_gets_no_narrow_copy(tmp_path):
+    data = gp.Dataset(gp.Graph({"nodes": gp.NodeSet([100] * 3000, np.ones(300_000, np.int64))}))
+    data.save(tmp_path / "store")
+
+    def dtype_of(data):
+        return narrowed(dataset_columns(data, "test"), [None]).table.columns[0].dtype
+
+    others = data.subset(range(100)), gp.Dataset.open(tmp_path / "store")
+    assert [dtype_of(each) for each in (data, *others)] == [np.uint8, np.int64, np.int64]
+
+
+def test_an_example_moves_no_position():
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    loader.restore({**loader.position(), "epoch": 1, "step": 2})
+    before = loader.position()
+    assert_same(loader.example(), loader.epoch(0)[0])
+    assert loader.position() == before
+    assert real_ids(loader) == real_ids(loader.epoch(1, start=2))
+    with pytest.raises(ValueError, match="epoch 0 is empty"):
+        gp.Loader(DATA, BUDGET, shards=100, drop_remainder=True).example()
+
+
+def test_a_look_at_a_restored_epoch_is_warned_of():
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    position = {**loader.position(), "step": 2}
+    loader.restore(position)
+    next(iter(loader))
+    with pytest.warns(UserWarning, match=r"skips the rest of epoch 0.*loader.example\(\)") as seen:
+        list(loader)
+    assert seen[0].filename == __file__
+
+    loader.restore(position)
+    next(iter(loader))
+    loader.restore(position)  # Nothing is lost then, and neither if a loop is left on purpose.
+    for step, _ in enumerate(loader):
+        if step == 3:
+            break
+    assert len(list(loader)) == len(loader.plan(1))

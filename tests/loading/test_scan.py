@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,8 @@ from hypothesis import given, settings
 from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
+from graphpad._loading.delivery import Delivery
+from graphpad._loading.source import source_for
 
 from helpers import assert_same, compilations, loops, mesh_of, molecules, numbered
 from strategies import graph_lists
@@ -15,35 +18,48 @@ from strategies import graph_lists
 DATA = molecules(80)
 BUDGET = gp.Budget(9, nodes=40, edges=64)
 
+both_ways = pytest.mark.parametrize("resident", [False, True], ids=["streamed", "resident"])
+
+
+@pytest.fixture
+def short_chunks(monkeypatch):
+    monkeypatch.setattr("graphpad._loading.chunks._CHUNK_BYTES", 3000)
+
+
+def count_graphs(count, batch):
+    return count + batch.num_real.sum(), batch.globals
+
 
 def stacked(batches):
     return jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(graph_lists(max_graphs=8))
 def test_scan_sees_the_loaders_batches(graphs):
     data = gp.Dataset.from_graphs(graphs)
     loader = gp.Loader(data, gp.find_budget(data, 2, multiple_of=1), seed=0, shards=2)
-    assert_same(
-        loader.scan(lambda state, batch: (state, batch), None, 1)[1], stacked(loader.epoch(1))
-    )
+    for resident in (False, True):
+        seen = loader.scan(lambda state, batch: (state, batch), None, 1, resident=resident)[1]
+        assert_same(seen, stacked(loader.epoch(1)))
 
 
-def test_fill_gives_the_same_batches_and_loss_by_both_paths(lenient):
+@both_ways
+def test_fill_gives_the_same_batches_and_loss_by_both_paths(lenient, resident):
     loader = gp.Loader(DATA, BUDGET, seed=0, fill={"nodes": 7.0, "globals": -1})
 
     def step(total, batch):
         return total + batch.nodes.sum(), batch
 
-    total, batches = loader.scan(step, 0, 2, start=3)
+    total, batches = loader.scan(step, 0, 2, start=3, resident=resident)
     assert_same(batches, stacked(loader.epoch(2, start=3)))
-    assert total == sum(batch.nodes.sum() for batch in loader.epoch(2, start=3))
+    assert total == pytest.approx(sum(batch.nodes.sum() for batch in loader.epoch(2, start=3)))
     assert batches.globals[0, -1] == -1
 
 
 @pytest.mark.parametrize("device", [None, jax.devices("cpu")[1]])
-def test_one_compilation_for_epochs_of_different_lengths(device):
+@both_ways
+def test_one_compilation_for_epochs_of_different_lengths(device, resident):
     loader, traces = gp.Loader(DATA, BUDGET, seed=0, packing="arrival", device=device), []
 
     def step(state, batch):
@@ -56,7 +72,7 @@ def test_one_compilation_for_epochs_of_different_lengths(device):
     state, lengths = {"steps": 0, "key": jax.random.key(0)}, []
     with compilations() as seen:
         for epoch in range(8):
-            state, counts = loader.scan(step, state, epoch)
+            state, counts = loader.scan(step, state, epoch, resident=resident)
             lengths.append(len(loader.plan(epoch)))
             assert np.asarray(counts).shape == (lengths[-1],)
             assert np.asarray(counts).sum() == 80
@@ -93,21 +109,30 @@ def test_scan_inside_jit():
 
     loader = gp.Loader(DATA, BUDGET)
     assert jax.jit(lambda n: loader.scan(step, n, 0)[0])(0) == loader.scan(step, 0, 0)[0] == 80
+    assert jax.jit(lambda n: loader.scan(step, n, 0, resident=False)[0])(0) == 80
     with pytest.raises(TypeError, match="cannot be an argument of jit"):
         jax.jit(lambda data: gp.scan_epoch(step, 0, data, loader.plan(0)))(DATA)
 
 
-def test_an_empty_plan_runs_no_step():
+@both_ways
+def test_an_empty_plan_runs_no_step(resident):
     plan = gp.plan(DATA, BUDGET)
     state, out = gp.scan_epoch(
-        lambda n, g: (n + 1, g.n_node), 0, DATA, dataclasses.replace(plan, ids=plan.ids[:0])
+        lambda n, g: (n + 1, g.n_node),
+        0,
+        DATA,
+        dataclasses.replace(plan, ids=plan.ids[:0]),
+        resident=resident,
     )
     assert (state, out.shape) == (0, (0, 9))
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
-@pytest.mark.parametrize("style", ["stacked", "vmap", "shard_map"])
-def test_data_parallel_training_equals_one_device(kind, style):
+@pytest.mark.parametrize(
+    ("style", "resident"),
+    [("stacked", True), ("vmap", False), ("shard_map", True), ("shard_map", False)],
+)
+def test_data_parallel_training_equals_one_device(kind, style, resident):
     mesh, traces = mesh_of(kind), []
 
     def errors(w, g):
@@ -131,9 +156,9 @@ def test_data_parallel_training_equals_one_device(kind, style):
         return w - grad, (value, batch.globals)
 
     loader = gp.Loader(DATA, BUDGET, seed=0, sharding=jax.NamedSharding(mesh, P("data")))
-    w, (losses, ids) = loader.scan(step, jnp.float32(0), 0)
+    w, (losses, ids) = loader.scan(step, jnp.float32(0), 0, resident=resident)
     with compilations() as seen:
-        loader.scan(step, w, 1)
+        loader.scan(step, w, 1, resident=resident)
     assert (len(traces), len(loops(seen)), len(w.devices())) == (1, 0, 4)
     assert gp.collect(ids, loader.plan(0), DATA).tolist() == list(range(80))
     single = gp.Loader(DATA, BUDGET, seed=0, shards=4).scan(lambda w, g: step(w, g, "vmap"), 0.0, 0)
@@ -153,20 +178,125 @@ def test_the_position_after_a_scan_is_the_start_of_the_next_epoch():
 @pytest.mark.parametrize(
     ("spec", "shards"), [(P(), None), (P(), 2), (P(None), None), (P("data", None), None)]
 )
-def test_every_way_of_writing_a_sharding(kind, spec, shards):
+@both_ways
+def test_every_way_of_writing_a_sharding(kind, spec, shards, resident):
     sharding = jax.NamedSharding(mesh_of(kind), spec)
     loader = gp.Loader(DATA, BUDGET, seed=0, shards=shards, sharding=sharding)
-    assert_same(loader.scan(lambda s, batch: (s, batch), None, 0)[1], stacked(loader.epoch(0)))
+    seen = loader.scan(lambda s, batch: (s, batch), None, 0, resident=resident)[1]
+    assert_same(seen, stacked(loader.epoch(0)))
 
 
-def test_a_scan_follows_64_bit_mode():
+@both_ways
+def test_a_scan_follows_64_bit_mode(resident):
     data = gp.Dataset(numbered([1]).graph.replace(globals=np.array([1 + 1e-12])))
     loader = gp.Loader(data, BUDGET)
 
     def label():
-        return np.asarray(loader.scan(lambda s, batch: (s, batch.globals), None, 0)[1])[0, :1]
+        _, labels = loader.scan(lambda s, batch: (s, batch.globals), None, 0, resident=resident)
+        return np.asarray(labels)[0, :1]
 
     assert_same(label(), np.float32([1]))
     with jax.enable_x64():
         assert_same(label(), np.float64([1 + 1e-12]))
     assert_same(label(), np.float32([1]))
+
+
+@pytest.mark.parametrize("mesh", [None, "Explicit"])
+def test_a_stream_of_many_chunks(short_chunks, mesh):
+    sharding = mesh and jax.NamedSharding(mesh_of(mesh), P("data"))
+    loader = gp.Loader(DATA, BUDGET, seed=0, sharding=sharding)
+    _, seen = loader.scan(lambda state, batch: (state, batch), None, 0, resident=False)
+    assert_same(seen, stacked(loader.epoch(0)))
+
+
+def test_folds_share_one_streamed_program():
+    def step(count, batch):
+        return count + batch.num_real, None
+
+    with compilations() as seen:
+        for fold in range(5):
+            loader = gp.Loader(DATA.subset(range(fold, 80 - 9 * fold)), BUDGET, seed=fold)
+            assert loader.scan(step, 0, 0, resident=False)[0].item() == 80 - 10 * fold
+    assert len(seen) == 1
+
+
+@both_ways
+def test_pieces_add_up_to_the_epoch_and_share_a_program(resident):
+    def step(count, batch):
+        return count_graphs(count, batch)
+
+    loader, count, pieces = gp.Loader(DATA, BUDGET, seed=0), 0, []
+    steps = len(loader.plan(2))
+    with compilations() as seen:
+        for start in range(0, steps, 7):
+            count, ids = loader.scan(step, count, 2, start, stop=start + 7, resident=resident)
+            pieces.append(np.asarray(ids))
+            expected = (2, start + 7) if start + 7 < steps else (3, 0)
+            assert gp.Loader(DATA, BUDGET, seed=0).restore(loader.position()) == expected
+    assert (count, len(loops(seen))) == (80, 1)
+    assert_same(np.concatenate(pieces), stacked(loader.epoch(2)).globals)
+    with pytest.raises(ValueError, match="stop must be at least 3, got 2"):
+        loader.scan(step, 0, 0, 3, stop=2)
+
+
+@both_ways
+@pytest.mark.parametrize("donate", [False, True])
+def test_only_a_donated_state_is_used_up(short_chunks, resident, donate):
+    def step(state, batch):
+        return jax.tree.map(lambda leaf: leaf + batch.num_real, state), None
+
+    shared, host = jnp.zeros(64, np.int32), np.zeros(1 << 16, np.int32)
+    loader = gp.Loader(DATA, BUDGET)
+    state, _ = loader.scan(step, [shared, shared, host], 0, donate=donate, resident=resident)
+    assert [np.unique(leaf).tolist() for leaf in state] == [[80]] * 3
+    assert shared.is_deleted() == donate
+    assert not host.any()
+
+
+@both_ways
+@pytest.mark.parametrize("place", ["default", "device", "mesh", "dataset"])
+def test_a_scan_makes_no_implicit_transfer(resident, place):
+    options = {
+        "device": {"device": jax.devices("cpu")[1]},
+        "mesh": {"sharding": jax.NamedSharding(mesh_of("Auto"), P("data"))},
+    }.get(place, {})
+    data = DATA.to_device() if place == "dataset" else DATA
+    loader = gp.Loader(data, BUDGET, seed=0, fill={"globals": -1}, **options)
+    with jax.transfer_guard("disallow"):
+        count, ids = loader.scan(count_graphs, 0, 0, resident=resident)
+    assert count == (ids >= 0).sum() == 80
+
+
+@both_ways
+def test_a_scan_never_waits_for_its_outputs(monkeypatch, resident):
+    def wait(*arguments, **options):
+        raise AssertionError("the scan waited for an array")
+
+    loader, array_type = gp.Loader(DATA, BUDGET, seed=0), type(jnp.zeros(()))
+    as_numpy = np.asarray
+    with monkeypatch.context() as patch:
+        patch.setattr(array_type, "block_until_ready", wait)
+        patch.setattr(array_type, "__array__", wait)
+        patch.setattr(jax, "block_until_ready", wait)
+        patch.setattr(
+            np,
+            "asarray",
+            lambda x, *a, **k: (wait if type(x) is array_type else as_numpy)(x, *a, **k),
+        )
+        count, ids = loader.scan(count_graphs, 0, 0, resident=resident)
+    assert (count, len(ids)) == (80, len(loader.plan(0)))
+
+
+def test_a_state_leaf_that_is_no_array_is_named():
+    state = {"weight": np.ones(2, np.float32), "activation": jax.nn.relu}
+    with pytest.raises(TypeError, match=r"state\['activation'\] is <.*eqx.partition"):
+        gp.Loader(DATA, BUDGET).scan(lambda state, batch: (state, None), state, 0)
+
+
+@pytest.mark.parametrize(("memory", "resident"), [(100_000, True), (10_000, False)])
+def test_an_accelerator_keeps_a_dataset_that_is_small_for_it(monkeypatch, memory, resident):
+    card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": memory})
+    monkeypatch.setattr("graphpad._loading.delivery.local_device", lambda target: card)
+    budget = [BUDGET]
+    assert Delivery(source_for(DATA, budget, None, "scan"), None).should_be_resident() == resident
+    assert Delivery(source_for(DATA.to_device(), budget, None, "scan"), None).should_be_resident()

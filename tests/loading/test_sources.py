@@ -105,11 +105,12 @@ def test_a_loader_delivers_resumes_and_pickles_it():
 
 
 @pytest.mark.parametrize("mesh", [None, "Auto", "Explicit"])
-def test_a_scan_sees_the_batches_of_the_host(mesh):
+@pytest.mark.parametrize("resident", [False, True])
+def test_a_scan_sees_the_batches_of_the_host(mesh, resident):
     sharding = mesh and jax.NamedSharding(mesh_of(mesh), jax.P("data"))
     loader = gp.Loader(SERIES, BUDGET, seed=3, sharding=sharding)
     expected = jax.tree.map(lambda *leaves: np.stack(leaves), *loader.epoch(0))
-    count, seen = loader.scan(record, 0, 0)
+    count, seen = loader.scan(record, 0, 0, resident=resident)
     assert count == (2 if mesh else 7)
     assert seen.num_real.sum() == 7
     assert_same(seen, expected)

@@ -174,3 +174,13 @@ def test_validate_names_the_shard():
     good = gp.pad(sized(3, 2), BUDGET)
     with pytest.raises(ValueError, match="shard 1: graph 0"):
         gp.validate(gp.stack([good, good.replace(senders=good.senders + 3)]))
+
+
+def test_the_sets_act_as_a_read_only_dict():
+    sets = gp.Graph.from_edges([0], [1], 2).sets
+    assert list(sets) == list(reversed(sets))[::-1] == list(sets.copy()) == ["edges", "nodes"]
+    assert list(sets | {"a": 0}) == ["edges", "nodes", "a"]
+    assert list({"a": 0} | sets) == ["a", "edges", "nodes"]
+    assert ("nodes" in sets, sets.get("atoms"), str(sets)) == (True, None, str(dict(sets)))
+    with pytest.raises(TypeError):
+        sets["atoms"] = sets["nodes"]
