@@ -2,7 +2,7 @@
 
 python examples/train.py                  # a synthetic data set
 python examples/train.py NCI1.zip         # any TU or OGB data set
-python examples/train.py NCI1.zip --scan  # each epoch as one compiled program
+python examples/train.py NCI1.zip --scan  # each epoch in a compiled loop
 """
 
 import argparse
@@ -83,7 +83,7 @@ def predict(params: list[Any], graph: gp.Graph) -> jax.Array:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("path", nargs="?", type=Path, help="a TU or OGB data set")
-    parser.add_argument("--scan", action="store_true", help="cut batches on the device")
+    parser.add_argument("--scan", action="store_true", help="run each epoch in a compiled loop")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--batch-size", type=int, default=32)
     args = parser.parse_args()
@@ -130,13 +130,9 @@ def main() -> None:
         bar.set_postfix(loss=f"{np.mean(jax.device_get(losses)):.3f}")
         seconds.append(time.perf_counter() - start)
 
-    evaluation = gp.Loader(test, budget)
-    outputs = [jax.jit(predict)(state[0], batch) for batch in evaluation]
+    outputs = gp.Loader(test, budget).predict(jax.jit(lambda batch: predict(state[0], batch)))
     known = test.graph.globals["known"]
-    out, target = (
-        gp.collect(outputs, evaluation.plan(0), test)[known],
-        test.graph.globals["target"][known],
-    )
+    out, target = outputs[known], test.graph.globals["target"][known]
     if classes:
         accuracy, guess = (
             (out.argmax(axis=1) == target).mean(),

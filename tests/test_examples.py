@@ -29,7 +29,13 @@ def test_training_on_nci1(data_dir, flags):
     assert accuracy > guess + 0.12
 
 
-def test_both_paths_train_the_same_model(data_dir):
+@pytest.fixture
+def exact_sums(monkeypatch):
+    """A GPU adds in another order each time, so two runs of one training drift apart there."""
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+
+
+def test_both_paths_train_the_same_model(data_dir, exact_sums):
     arguments = "train.py", data_dir / "ogb/ogbg_molbace", "--epochs", 3
     host, scan = (list(scores(example(*arguments, *flags))) for flags in ([], ["--scan"]))
     assert host == pytest.approx(scan, abs=0.02)
@@ -40,7 +46,7 @@ def test_regression(data_dir):
     assert error < 0.8 * guess
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, exact_sums):
     # Flax uses private parts of JAX, so it may not import for a while after a new JAX is out.
     fault = run_python("-c", "from flax import nnx", check=False).stderr
     if re.search(r"ImportError: .* from 'jax\._src", fault):

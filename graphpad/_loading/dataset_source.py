@@ -79,15 +79,18 @@ class DatasetSource:
         if max(rows.values()) > INT32_MAX:
             return math.inf
         pairs = zip(self._schema.columns, self._columns.table.columns, strict=True)
-        return sum(rows[column.axis] * array[:1].nbytes for column, array in pairs)
+        sizes_and_starts = 8 * len(rows) * len(self._columns)
+        return sizes_and_starts + sum(rows[c.axis] * array[:1].nbytes for c, array in pairs)
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DatasetOnDevice:
         columns = self._columns
         if isinstance(target, jax.NamedSharding):
             if getattr(columns.starts[GLOBALS], "sharding", None) != target:
                 columns = columns.on_host().to_device(target)
-        elif target is not None or columns.is_on_host:
+        elif columns.is_on_host:
             columns = columns.to_device(target)
+        elif target is not None:
+            columns = device_put(columns, target)
         # The device may hold narrower dtypes than the host, and the fills must fit those.
         fills = device_put(resolve_fill(columns.table, self._fill), target)
         return DatasetOnDevice(columns, fills, self._buckets[0])

@@ -77,13 +77,15 @@ class Delivery:
 
     def should_be_resident(self) -> bool:
         """Whether a scan had better keep the whole source on the devices than stream it."""
-        if is_tracing():  # Streamed batches would become constants of the caller's program.
+        to_move = self.source.bytes_to_move()
+        # Under jit, streamed batches would become constants of the caller's program.
+        if to_move == 0 or is_tracing():
             return True
         device = local_device(self.target)
         if device.platform == "cpu":  # NumPy cuts batches faster than XLA does there.
             return False
         memory = (device.memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
-        return self.source.bytes_to_move() <= _RESIDENT_SHARE * memory
+        return to_move <= _RESIDENT_SHARE * memory
 
     def device_source(self) -> DeviceSource:
         """The source where a scan runs. It moves once, and again if `jax_enable_x64` changes."""

@@ -59,8 +59,8 @@ def scan_epoch(
         donate: Let the loop reuse the memory of `state`, which you may then no longer use.
         resident: `True` keeps the whole dataset on each device, which cuts its own batches.
             `False` streams: the host cuts many steps and moves them at once, so the dataset may be
-            of any size. `None` streams on a CPU, and elsewhere if the dataset would take more
-            than a quarter of a device's memory. All give the same batches.
+            of any size. `None` streams a host dataset on a CPU, and elsewhere if it would take
+            more than a quarter of a device's memory. All give the same batches.
 
     Returns:
         The last state, and the outputs with a leading axis of `len(plan)`. As from `jit`, they
