@@ -24,6 +24,7 @@ def run(rounds: int) -> Iterator[Record]:
             yield beside_peers(f"{title}, {batch_size} a batch", data, batch_size, target, rounds)
 
     title, data = load("hiv")
+    yield without_narrow_copies(f"{title}, 32 a batch", data, rounds)
     wide = np.random.default_rng(0).random((len(data.graph.nodes), 128), np.float32)
     data = gp.Dataset(data.graph.replace(nodes=wide))
     loader = gp.Loader(data, gp.find_budget(data, 32), seed=0)
@@ -66,6 +67,25 @@ def beside_peers(work: str, data: gp.Dataset, batch_size: int, target: int, roun
     ]
     steps = figure("steps", len(loader)), figure("jraph's steps", sum(1 for _ in jraph.epoch(0)))
     return record(work, times, *figures, *steps)
+
+
+def without_narrow_copies(work: str, data: gp.Dataset, rounds: int) -> Record:
+    """Small integers are read from a narrow copy. Floats get none, and a new loader must make it."""
+    whole, budget = data.graph, gp.find_budget(data, 32)
+    floats = whole.replace(nodes=np.float32(whole.nodes), edges=np.float32(whole.edges))
+    loader, jraph = gp.Loader(gp.Dataset(floats), budget, seed=0), peers.with_jraph(data, budget)
+    contenders = {
+        "graphpad, float32 features": lambda i: read_fields(loader.epoch(i + 1)),
+        "graphpad, a new loader": lambda i: read_fields(gp.Loader(data, budget, seed=i)),
+        "jraph": lambda i: read_fields(jraph.epoch(i)),
+    }
+    times = race(contenders, rounds)
+    return record(
+        f"{work}, the slower cases",
+        times,
+        figure("float32, times jraph", ratios(times, "jraph", "graphpad, float32 features")),
+        figure("a new loader, times jraph", ratios(times, "jraph", "graphpad, a new loader")),
+    )
 
 
 def plain_copy(data: gp.Dataset, steps: int) -> Callable[[int], None]:

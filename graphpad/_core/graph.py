@@ -251,13 +251,16 @@ class Graph(Frozen):
 
 
 class _Sets(Mapping[str, Any]):
-    """A graph's sets, of which only the one that is asked for is assembled."""
+    """A graph's sets, each of which is assembled when it is first asked for."""
 
     def __init__(self, schema: Schema, leaves: tuple[Any, ...]) -> None:
         self._readers, self._leaves = schema.set_leaves, leaves
+        self._assembled: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        return self._readers[name](self._leaves)
+        if name not in self._assembled:
+            self._assembled[name] = self._readers[name](self._leaves)
+        return self._assembled[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._readers)

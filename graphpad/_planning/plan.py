@@ -156,10 +156,11 @@ def plan_epoch(
     ids, bucket_of_step = _mix_buckets(steps, ordering)
     dropped = np.sort(np.concatenate(left_out))
 
-    absent = np.concatenate([skipped, dropped])
-    rows = {name: _total(sizes[name]) - _total(sizes[name][absent]) for name in union.sets}
     if options.draws_graphs:
-        rows = {name: _total(sizes[name][ids[ids >= 0]]) for name in union.sets}
+        rows = {name: _total(sizes[name][graphs]) for name in union.sets}
+    else:  # This gives the same without a gather, which takes long for millions of graphs.
+        rows = {name: _total(sizes[name]) - _total(sizes[name][skipped]) for name in union.sets}
+    rows = {name: total - _total(sizes[name][dropped]) for name, total in rows.items()}
     for array in (ids, skipped, dropped, bucket_of_step):
         array.flags.writeable = False
     occupancy = _occupancy(rows, budgets, steps)

@@ -182,5 +182,6 @@ def test_the_sets_act_as_a_read_only_dict():
     assert list(sets | {"a": 0}) == ["edges", "nodes", "a"]
     assert list({"a": 0} | sets) == ["a", "edges", "nodes"]
     assert ("nodes" in sets, sets.get("atoms"), str(sets)) == (True, None, str(dict(sets)))
+    assert sets["nodes"] is sets["nodes"]
     with pytest.raises(TypeError):
         sets["atoms"] = sets["nodes"]
