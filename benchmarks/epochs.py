@@ -70,7 +70,7 @@ def beside_peers(work: str, data: gp.Dataset, batch_size: int, target: int, roun
 
 
 def without_narrow_copies(work: str, data: gp.Dataset, rounds: int) -> Record:
-    """Small integers are read from a narrow copy. Floats get none, and a new loader must make it."""
+    """Small integers are read from a narrow copy. Floats get none, and a new loader makes it."""
     whole, budget = data.graph, gp.find_budget(data, 32)
     floats = whole.replace(nodes=np.float32(whole.nodes), edges=np.float32(whole.edges))
     loader, jraph = gp.Loader(gp.Dataset(floats), budget, seed=0), peers.with_jraph(data, budget)

@@ -95,7 +95,7 @@ def compilations():
 
 def loops(compiled):
     """Those of the `compilations` that are not the cutting of a scan's outputs."""
-    return [details for details in compiled if "_first_steps" not in details["fun_name"]]
+    return [details for details in compiled if "_join_outputs" not in details["fun_name"]]
 
 
 def mesh_of(kind):

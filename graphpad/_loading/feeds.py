@@ -1,4 +1,4 @@
-"""What a scan's compiled loop takes its batches from. Each call of the loop gets one *feed*."""
+"""What a scan's compiled loop takes its batches from. A *feed* holds many steps."""
 
 import dataclasses
 import math

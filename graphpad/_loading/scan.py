@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 
 from .._core.arrays import PyTree
@@ -21,13 +22,14 @@ from .delivery import Delivery
 from .feeds import Feed, feeds_for
 from .passes import note_run
 from .placement import check_shards, on_leading_axis
-from .scan_state import as_loop_state
+from .scan_state import as_loop_state, put_beside
 from .source import source_for
 
 Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
 
-# The host runs at most this many calls ahead of the devices, which bounds the memory of a stream.
-_CALLS_AHEAD = 4
+# The host runs at most this many feeds ahead of the devices, which bounds the memory of a stream.
+_FEEDS_AHEAD = 4
+_OUTPUT_BYTES = 64 << 20  # the most that one call of the loop sets aside for its outputs
 
 
 def scan_epoch(
@@ -93,29 +95,39 @@ def run_loops(
     *,
     donate: bool,
 ) -> tuple[PyTree, PyTree]:
-    """Run `step` over the feeds, with one call of one compiled loop for each."""
+    """Run `step` over the feeds, in calls of one compiled loop."""
     if not isinstance(step, Hashable):
         raise TypeError(
             f"step must be hashable, and a {type(step).__name__} is not; wrap it in a def"
         )
     loop = _donating_loop if donate else _loop
-    parts, steps, running = list[PyTree](), 0, collections.deque[jax.Array]()
+    parts, counts, running = list[PyTree](), list[int](), collections.deque[jax.Array]()
     with contextlib.nullcontext() if sharding is None else jax.set_mesh(cast(Mesh, sharding.mesh)):
         for feed, count in feeds:
             if not parts:
                 types_after_step = functools.partial(_types_after_step, step, feed)
                 state = as_loop_state(state, feed.count, types_after_step, donate=donate)
-            state, out, steps_run = loop(step, state, feed)
-            parts.append(out)
-            steps += count
-            running.append(steps_run)
-            if len(running) > _CALLS_AHEAD:
+                length = _steps_in_a_call(step, state, feed)
+            for first in range(0, max(count, 1), length):
+                start = put_beside(feed.count, np.int32(first))
+                state, out, stopped_at = loop(step, length, state, feed, start)
+                parts.append(out)
+                counts.append(min(length, count - first))
+            running.append(stopped_at)
+            if len(running) > _FEEDS_AHEAD:
                 jax.block_until_ready(running.popleft())
-        return state, _first_steps(steps, parts) if jax.tree.leaves(parts) else parts[0]
+        return state, _join_outputs(tuple(counts), parts) if jax.tree.leaves(parts) else parts[0]
 
 
 def _types_after_step(step: Step, feed: Feed, state: PyTree) -> PyTree:
     return _one_step.eval_shape(step, state, feed, feed.count)[0]
+
+
+def _steps_in_a_call(step: Step, state: PyTree, feed: Feed) -> int:
+    """All of a feed, unless room for that many outputs would take much memory."""
+    outputs = jax.tree.leaves(_one_step.eval_shape(step, state, feed, feed.count)[1])
+    step_bytes = sum(out.size * out.dtype.itemsize for out in outputs)
+    return max(1, min(len(feed), _OUTPUT_BYTES // max(step_bytes, 1)))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -129,31 +141,44 @@ def _one_step(step: Step, state: PyTree, feed: Feed, index: jax.Array) -> tuple[
     return result
 
 
-def _run_feed(step: Step, state: PyTree, feed: Feed) -> tuple[PyTree, PyTree, jax.Array]:
-    """The state, the outputs with zeros for the steps that do not run, and the steps run."""
+def _run_steps(
+    step: Step, length: int, state: PyTree, feed: Feed, start: jax.Array
+) -> tuple[PyTree, PyTree, jax.Array]:
+    """Run up to `length` of a feed's steps from `start` on.
+
+    Returns:
+        The state, `length` outputs with zeros where no step ran, and the number of the next step.
+    """
 
     def body(carry: tuple[PyTree, PyTree, jax.Array]) -> tuple[PyTree, PyTree, jax.Array]:
         state, outs, index = carry
         state, out = _one_step(step, state, feed, index)
-        update = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
+        update = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index - start, axis=0)
         return state, jax.tree.map(update, outs, out), index + 1
 
     def buffer(out: Any) -> jax.Array:
-        return jax.lax.broadcast(jnp.zeros_like(out), (len(feed),))
+        return jax.lax.broadcast(jnp.zeros_like(out), (length,))
 
-    _, out = _one_step.eval_shape(step, state, feed, feed.count)
-    start = state, jax.tree.map(buffer, out), jnp.zeros_like(feed.count)
-    return jax.lax.while_loop(lambda carry: carry[2] < feed.count, body, start)
+    _, out = _one_step.eval_shape(step, state, feed, start)
+    stop = jnp.minimum(start + length, feed.count)
+    return jax.lax.while_loop(
+        lambda c: c[2] < stop, body, (state, jax.tree.map(buffer, out), start)
+    )
 
 
-_loop = jax.jit(_run_feed, static_argnums=0)
-_donating_loop = jax.jit(_run_feed, static_argnums=0, donate_argnums=1)
+_loop = jax.jit(_run_steps, static_argnums=(0, 1))
+_donating_loop = jax.jit(_run_steps, static_argnums=(0, 1), donate_argnums=2)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _first_steps(count: int, parts: list[PyTree]) -> PyTree:
-    """Join the calls' outputs, and cut off the filler.
+def _join_outputs(counts: tuple[int, ...], parts: list[PyTree]) -> PyTree:
+    """The first `counts` outputs of the calls, end to end.
 
-    This tiny program is compiled for each `count`. The host could do without, but only by waiting.
+    This tiny program is compiled for each new length. The host could do without, but only by
+    waiting for the outputs.
     """
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[:count], *parts)
+
+    def join(*leaves: jax.Array) -> jax.Array:
+        return jnp.concatenate([leaf[:count] for leaf, count in zip(leaves, counts, strict=True)])
+
+    return jax.tree.map(join, *parts)

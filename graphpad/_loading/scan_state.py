@@ -20,7 +20,7 @@ def as_loop_state(
     """
 
     def prepare(leaf: Any, wanted: Any) -> jax.Array:
-        return _put_beside(anchor, _with_strong_dtype(leaf, wanted.dtype))
+        return put_beside(anchor, _with_strong_dtype(leaf, wanted.dtype))
 
     state = transferable(_without_repeats(state) if donate else state, "state")
     own_types = jax.tree.map_with_path(_type_of, state)
@@ -64,7 +64,7 @@ def _with_strong_dtype(leaf: Any, wanted: Any) -> Any:
     return jnp.asarray(leaf, dtype) if is_traced(leaf) else np.asarray(leaf, dtype)
 
 
-def _put_beside(anchor: jax.Array, leaf: Any) -> jax.Array:
+def put_beside(anchor: jax.Array, leaf: Any) -> jax.Array:
     """`leaf` on the devices that `anchor` is bound to. If it is there, it keeps its sharding."""
     if is_traced(leaf, anchor) or not anchor.committed:
         return leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
+from graphpad._loading import scan
 from graphpad._loading.delivery import Delivery
 from graphpad._loading.source import source_for
 
@@ -300,3 +301,17 @@ def test_an_accelerator_keeps_a_dataset_that_is_small_for_it(monkeypatch, memory
     budget = [BUDGET]
     assert Delivery(source_for(DATA, budget, None, "scan"), None).should_be_resident() == resident
     assert Delivery(source_for(DATA.to_device(), budget, None, "scan"), None).should_be_resident()
+
+
+@both_ways
+def test_large_outputs_get_room_for_a_few_steps_at_a_time(monkeypatch, resident):
+    def step(key, batch):
+        return key, (batch.nodes, key)
+
+    monkeypatch.setattr(scan, "_OUTPUT_BYTES", 1000)  # five steps' worth
+    lengths, loop = set(), scan._loop
+    monkeypatch.setattr(scan, "_loop", lambda *given: lengths.add(given[1]) or loop(*given))
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    _, (nodes, keys) = loader.scan(step, jax.random.key(0), 0, resident=resident)
+    assert_same(nodes, stacked(loader.epoch(0)).nodes)
+    assert (lengths, keys.shape) == ({5}, (len(nodes),))
