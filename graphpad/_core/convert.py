@@ -175,4 +175,4 @@ def _sparse_arrays(table: Table, field: Field, num_rows: int, width: Array) -> S
     xp = namespace([rows, coordinates, width])
     shape = xp.concatenate([np.array([num_rows], np.int32), width])
     indices = xp.concatenate([rows[..., None], coordinates], axis=-1)
-    return [indices, values, xp.tile(shape, (*values.shape[:-1], 1))]
+    return [indices, values, xp.tile(shape, (*rows.shape[:-1], 1))]

@@ -7,8 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._core.arrays import PyTree, describe, rows_of_runs
+from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs
+from .._core.features import is_compound
 from .._core.graph import check_name
+from .._core.index import Index
 from .._core.schema import GLOBALS
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.fill import cast
@@ -30,7 +32,7 @@ def collect(
     Args:
         outputs: A list or an iterator with one pytree for each step; or one pytree (not a list)
             with a leading axis of steps, as `scan_epoch` returns. They may have the extra graph
-            and node of `to_jraph`.
+            and node of `to_jraph`. An `Index` among them is renumbered to the dataset's rows.
         plan: The plan that the batches came from. It may not repeat a graph.
         data: Its dataset.
         name: The set that the outputs have one row for; `None` or `"globals"` for one row a
@@ -91,7 +93,7 @@ class _Collector:
         self, plan: Plan, sizes: dict[str, np.ndarray], names: PyTree, absent: np.ndarray
     ) -> None:
         self._plan, self._names, self._absent = plan, names, absent
-        self._sizes = {axis: sizes[axis].astype(np.int64) for axis in jax.tree.leaves(names)}
+        self._sizes = {axis: array.astype(np.int64) for axis, array in sizes.items()}
         self._starts = {axis: array.cumsum() - array for axis, array in self._sizes.items()}
         self._axes, self._results = list[str](), dict[int, np.ndarray]()
         self.treedef: Any = None
@@ -109,21 +111,42 @@ class _Collector:
 
     def add_stacked(self, steps: np.ndarray, outputs: PyTree) -> None:
         """Take NumPy outputs whose leading axis is these `steps`, which share a budget."""
-        pairs, treedef = jax.tree.flatten_with_path(outputs)
+        pairs = jax.tree.leaves_with_path(outputs, is_leaf=is_compound)
+        for path, output in pairs:
+            if is_compound(output) and not isinstance(output, Index):
+                raise TypeError(
+                    f"outputs{jax.tree_util.keystr(path)} is a {type(output).__name__}; return its "
+                    "values, under the name that the budget has for them"
+                )
+        treedef = jax.tree.structure(outputs)
         if self.treedef is None:
             self.treedef, self._axes = treedef, _axis_of_each_leaf(self._names, outputs)
         elif treedef != self.treedef:
             raise ValueError(f"step {steps[0]} gave {treedef}, and an earlier one {self.treedef}")
         ids = self._plan.ids[steps]
         budget = self._plan.budgets[self._plan.bucket[steps[0]] if len(steps) else 0]
-        for number, ((path, leaf), axis) in enumerate(zip(pairs, self._axes, strict=True)):
+        for number, ((path, output), axis) in enumerate(zip(pairs, self._axes, strict=True)):
             label = f"outputs{jax.tree_util.keystr(path)}"
+            leaf = np.asarray(output.values if isinstance(output, Index) else output)
             lead = (*ids.shape[:-1], budget.graphs if axis == GLOBALS else budget[axis])
             _check_shape(leaf, lead, axis, label)
-            held = np.where(ids >= 0, self._sizes[axis][ids], 0)
+            held = self._held(axis, ids)
             is_real = np.arange(leaf.shape[len(lead) - 1]) < held.sum(axis=-1, keepdims=True)
             rows = rows_of_runs(self._starts[axis][ids].ravel(), held.ravel())
-            self._store(number, rows, leaf[is_real], label)
+            values = leaf[is_real]
+            if isinstance(output, Index):
+                shift = expand(self._shifts(output.into, ids).repeat(held.ravel()), values.ndim)
+                values = np.asarray(as_int32(values + shift, label))
+            self._store(number, rows, values, label)
+
+    def _held(self, axis: str, ids: np.ndarray) -> np.ndarray:
+        return np.where(ids >= 0, self._sizes[axis][ids], 0)
+
+    def _shifts(self, axis: str, ids: np.ndarray) -> np.ndarray:
+        """For each graph of some batches, how much later its rows start in the dataset."""
+        check_name(axis, self._sizes)
+        held = self._held(axis, ids)
+        return (self._starts[axis][ids] - (held.cumsum(axis=-1) - held)).ravel()
 
     def _store(self, number: int, rows: np.ndarray, values: np.ndarray, label: str) -> None:
         if number not in self._results:
@@ -162,8 +185,8 @@ def _check_shape(leaf: np.ndarray, lead: tuple[int, ...], axis: str, label: str)
     if leaf.shape[: len(lead)] not in allowed:
         raise ValueError(
             f"{label} is {describe(leaf)} over {lead[0]} steps, and this plan calls for "
-            f'{list(lead)} in front for "{axis}"; name= says which set it belongs to '
-            "(names= in predict)"
+            f'{list(lead)} in front for "{axis}". An output needs one value for each graph or each '
+            "row of a set, and name= says which set (names= in predict)."
         )
 
 
@@ -171,7 +194,7 @@ def _stack(*leaves: np.ndarray) -> np.ndarray:
     if len(shapes := {leaf.shape for leaf in leaves}) > 1:
         raise ValueError(
             f"the steps of one budget gave outputs of the shapes {sorted(shapes)}; "
-            "leave the padding in them"
+            "leave the padding in them. If these are the pieces of a scan, concatenate them."
         )
     return np.stack(leaves)
 

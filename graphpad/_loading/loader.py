@@ -67,7 +67,12 @@ class Loader:
         weights: ArrayLike | None = None,
         epoch_size: int | None = None,
     ) -> None:
-        if device is not None and (sharding is not None or not isinstance(device, jax.Device)):
+        if device is not None and not isinstance(device, jax.Device):
+            raise TypeError(
+                f"device= takes a jax.Device, such as jax.devices()[0], and got {device!r}; "
+                "for a mesh, pass sharding="
+            )
+        if device is not None and sharding is not None:
             raise TypeError("pass either device=, a jax.Device, or sharding=, a jax.NamedSharding")
         if sharding is not None:
             sharding = on_leading_axis(sharding)

@@ -27,16 +27,14 @@ class Passes:
     """The passes over one loader.
 
     Attributes:
-        _known: The epochs whose outputs the user may hold: those that ran to their end or were
-            asked for by number, unless they were collected before the latest loop ended.
-        _collected: The epochs that were collected since then.
-        _latest: The epoch of the latest `for` loop that reached its end.
+        _known: The epochs that outputs are likely to be from: that of the latest `for` loop over
+            the loader that reached its end, and those that were asked for by number since.
+        _latest: The last of those.
         _resumed: The first loop after a `restore`, until the next one starts.
     """
 
     def __init__(self) -> None:
-        self._known, self._collected = set[int](), set[int]()
-        self._latest: int | None = None
+        self._known, self._latest = set[int](), 0
         self._resumed: _Loop | None = None
         self._was_restored = False
 
@@ -47,7 +45,7 @@ class Passes:
 
     def asked_for(self, epoch: int) -> None:
         self._known.add(epoch)
-        self._collected.discard(epoch)
+        self._latest = epoch
 
     def restored(self) -> None:
         self._was_restored, self._resumed = True, None
@@ -74,18 +72,16 @@ class Passes:
             for batch in batches:
                 loop.handed_out += 1
                 if loop.start + loop.handed_out == loop.steps:
-                    self._known = self._known - self._collected | {loop.epoch}
-                    self._latest, self._collected = loop.epoch, set()
+                    self._known, self._latest = {loop.epoch}, loop.epoch
                 yield batch
 
-    def collected(self, epoch: int) -> None:
-        self._collected.add(epoch)
-        if self._latest is not None and epoch not in self._known:
+    def check_outputs(self, epoch: int) -> None:
+        if self._known and epoch not in self._known:
             warnings.warn(
-                f"this is the plan of epoch {epoch}, but the last loop over its loader ran epoch "
-                f"{self._latest}, because every iter(loader) starts a new one. If the outputs are "
-                "from that loop, they are now in the wrong order: pass "
-                f"loader.plan({self._latest}), or use loader.predict.",
+                f"this is the plan of epoch {epoch}, but its loader last ran epoch {self._latest}; "
+                "every iter(loader) starts a new one. If the outputs are from that epoch, they are "
+                f"now in the wrong order: pass loader.plan({self._latest}), or use loader.predict. "
+                "To keep the outputs of several epochs, loop over loader.epoch(number).",
                 stacklevel=4,
             )
 
@@ -104,4 +100,4 @@ def warn_unless_run(plan: Plan) -> None:
     """Warn if outputs are collected by `plan`, and its loader has run another epoch instead."""
     if plan in _origins:
         passes, epoch = _origins[plan]
-        passes.collected(epoch)
+        passes.check_outputs(epoch)

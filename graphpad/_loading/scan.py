@@ -30,6 +30,7 @@ Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
 # The host runs at most this many feeds ahead of the devices, which bounds the memory of a stream.
 _FEEDS_AHEAD = 4
 _OUTPUT_BYTES = 64 << 20  # the most that one call of the loop sets aside for its outputs
+_STATES = "the state", "the step's new state"  # in messages
 
 
 def scan_epoch(
@@ -137,7 +138,7 @@ def _one_step(step: Step, state: PyTree, feed: Feed, index: jax.Array) -> tuple[
     if not (isinstance(result, tuple) and len(result) == 2):
         raise TypeError(f"step must return (state, out), got {jax.tree.structure(result)}")
     if len({jax.tree.structure(state), jax.tree.structure(result[0])}) > 1:
-        assert_same_structure(state, result[0], names=("the state", "the step's new state"))
+        assert_same_structure(state, result[0], names=_STATES)
     return result
 
 
@@ -159,7 +160,10 @@ def _run_steps(
     def buffer(out: Any) -> jax.Array:
         return jax.lax.broadcast(jnp.zeros_like(out), (length,))
 
-    _, out = _one_step.eval_shape(step, state, feed, start)
+    new_state, out = _one_step.eval_shape(step, state, feed, start)
+    pairs = zip(jax.tree.leaves(state), jax.tree.leaves(new_state), strict=True)
+    if any((old.shape, old.dtype) != (new.shape, new.dtype) for old, new in pairs):
+        assert_same_structure(state, new_state, names=_STATES)
     stop = jnp.minimum(start + length, feed.count)
     return jax.lax.while_loop(
         lambda c: c[2] < stop, body, (state, jax.tree.map(buffer, out), start)

@@ -61,7 +61,7 @@ def _with_strong_dtype(leaf: Any, wanted: Any) -> Any:
         return leaf
     kind = np.inexact if jnp.issubdtype(own.dtype, np.inexact) else np.number
     dtype = wanted if jnp.issubdtype(wanted, kind) else own.dtype
-    return jnp.asarray(leaf, dtype) if is_traced(leaf) else np.asarray(leaf, dtype)
+    return jnp.asarray(leaf, dtype) if isinstance(leaf, jax.Array) else np.asarray(leaf, dtype)
 
 
 def put_beside(anchor: jax.Array, leaf: Any) -> jax.Array:

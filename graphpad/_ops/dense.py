@@ -156,6 +156,8 @@ def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
     Too few slots raise, or give all zeros if the sizes are traced, as `to_dense` flags.
     """
     check_graph(graph, "from_dense")
+    if isinstance(dense, DenseView):
+        raise TypeError("from_dense takes the .values of what to_dense returns")
 
     def one(graph: Graph, leaf: Array) -> Array:
         if leaf.ndim < 2:

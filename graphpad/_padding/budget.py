@@ -14,6 +14,14 @@ from .._core.frozen import Frozen
 from .._core.schema import GLOBALS
 
 
+class _Maximums(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        raise KeyError(
+            f"this budget has no max_per_graph for {name!r}; find_buckets sets one for each node "
+            "set if it is given a batch_size"
+        )
+
+
 @jax.tree_util.register_static
 class Budget(Frozen):
     """The shapes that come out of padding, the padding itself included.
@@ -95,7 +103,7 @@ class Budget(Frozen):
     @property
     def max_per_graph(self) -> Mapping[str, int]:
         """The sets in which a real graph's rows are limited, and to how many."""
-        return MappingProxyType(self._most)
+        return MappingProxyType(_Maximums(self._most))
 
     def __getitem__(self, name: str) -> int:
         if name not in self._rows:

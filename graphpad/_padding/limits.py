@@ -64,7 +64,7 @@ def limits_of(schema: Schema, budget: Budget) -> Limits:
 
 def check_budget(budget: object) -> None:
     if not isinstance(budget, Budget):
-        raise TypeError(f"expected a gp.Budget, got {budget!r}")
+        raise TypeError(f"expected a gp.Budget, got {budget!r}; gp.find_budget makes one")
 
 
 @functools.lru_cache(maxsize=256)

@@ -43,7 +43,8 @@ def find_budget(
             plan with `skip_oversize=True`, and find them in `plan.skipped`.
         multiple_of: Round each axis up to this (but not the graphs, under `"worst_case"`).
         min_per_graph: As in `Budget`.
-        max_graphs: No batch has more real graphs than this, whatever room it has left.
+        max_graphs: No batch has more real graphs than this, whatever room it has left. A larger
+            `batch_size` is lowered to it.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [10, 20, 30] * 100))
     >>> gp.find_budget(data, batch_size=16)

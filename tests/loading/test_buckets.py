@@ -99,6 +99,8 @@ def test_what_several_budgets_cannot_do():
         loader.scan(lambda state, batch: (state, None), None, 0)
     with pytest.raises(ValueError, match="in one step and .* in another"):
         loader.predict(lambda batch: np.zeros((batch.num_graphs, len(batch.nodes))))
+    with pytest.raises(KeyError, match="no max_per_graph for 'nodes'.*batch_size"):
+        gp.find_buckets(DATA, 2)[0].max_per_graph["nodes"]
     with pytest.raises(ValueError, match="which is none of"):
         gp.bucket_of(DATA[0], BUCKETS)
     with pytest.raises(ValueError, match="have the same shapes"):

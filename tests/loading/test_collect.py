@@ -114,13 +114,30 @@ def test_outputs_of_another_epoch_are_warned_of():
     assert gp.collect(outputs, loader.plan(1), DATA).tolist() == list(range(200))
 
 
-def test_a_plan_that_is_used_again_for_a_later_loop_is_warned_of():
+@pytest.mark.parametrize(
+    "second_pass",
+    [
+        lambda loader: labels(loader) and (batch.globals for batch in loader),
+        lambda loader: labels(loader.epoch(1)),
+        lambda loader: loader.scan(lambda state, batch: (state, batch.globals), None, 1)[1],
+    ],
+)
+def test_every_way_of_running_another_epoch_is_warned_of(second_pass):
     data = numbered([1] * 20)
     loader = gp.Loader(data, gp.Budget(5, nodes=8, edges=0), seed=0)
-    plan = loader.plan(0)
-    gp.collect(labels(loader), plan, data)
     with pytest.warns(UserWarning, match="ran epoch 1"):
-        gp.collect((batch.globals for batch in loader), plan, data)
+        gp.collect(second_pass(loader), loader.plan(0), data)
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_an_index_comes_back_as_rows_of_the_dataset(shards):
+    loader = gp.Loader(DATA, BUDGET, seed=0, shards=shards)
+    outputs = [batch.sets["edges"].senders for batch in loader]
+    assert_same(
+        gp.collect(outputs, loader.plan(0), DATA, "edges"), DATA.graph.sets["edges"].senders
+    )
+    with pytest.raises(TypeError, match="is a Ragged; return its values"):
+        loader.predict(lambda batch: gp.Ragged.from_list([[1]]))
 
 
 def test_right_uses_give_no_warning():
@@ -128,12 +145,11 @@ def test_right_uses_give_no_warning():
         return state, batch.globals
 
     loader, unseeded = gp.Loader(DATA, BUDGET, seed=0), gp.Loader(DATA, BUDGET)
-    first, second = labels(loader), labels(loader)
+    for epoch in range(2):
+        gp.collect(labels(loader), loader.plan(epoch), DATA)
     next(iter(unseeded))
     pairs = [
-        (first, loader.plan(0)),
-        (second, loader.plan(1)),
-        (first, loader.plan(0)),
+        (labels(loader), loader.plan(2)),
         (labels(loader.epoch(5)), loader.plan(5)),
         (loader.scan(step, None, 6)[1], loader.plan(6)),
         (gp.scan_epoch(step, None, DATA, loader.plan(7))[1], loader.plan(7)),

@@ -5,7 +5,7 @@ import threading
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import PartitionSpec as P
 
@@ -272,6 +272,19 @@ def test_narrow_copies_change_no_batch(monkeypatch, low, high, fill, width):
     assert_same(gp.stack(loader.epoch(0)), expected)
     _, seen = loader.scan(lambda state, batch: (state, batch.nodes), None, 0, resident=False)
     np.testing.assert_array_equal(seen, expected.nodes)
+
+
+@settings(max_examples=40)
+@given(graph_lists(max_graphs=6), st.integers(0, 4))
+def test_narrow_copies_and_blocks_suit_any_schema(graphs, way):
+    data = gp.Dataset.from_graphs(graphs).subset(np.arange(40) % len(graphs))
+    budget = gp.find_budget(data, 2, max_graphs=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 1)
+        patch.setattr("graphpad._padding.host_rows._FEW_ROWS", 8192 * (way % 2))
+        loader = gp.Loader(data, budget, seed=0, device=jax.devices()[0] if way == 4 else None)
+        expected = [gp.take(data, ids, budget) for ids in loader.plan(0).ids]
+        assert_same(list(loader), jax.device_put(expected) if way == 4 else expected)
 
 
 def test_a_store_or_a_small_subset_gets_no_narrow_copy(tmp_path):

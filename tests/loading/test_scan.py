@@ -315,3 +315,16 @@ def test_large_outputs_get_room_for_a_few_steps_at_a_time(monkeypatch, resident)
     _, (nodes, keys) = loader.scan(step, jax.random.key(0), 0, resident=resident)
     assert_same(nodes, stacked(loader.epoch(0)).nodes)
     assert (lengths, keys.shape) == ({5}, (len(nodes),))
+
+
+def test_a_weakly_typed_state_stays_on_its_device():
+    device = jax.devices("cpu")[3]
+    count, _ = gp.Loader(DATA, BUDGET).scan(count_graphs, jax.device_put(0, device), 0)
+    assert (count, count.devices()) == (80, {device})
+
+
+def test_a_state_leaf_that_changes_its_dtype_is_named():
+    with pytest.raises(TypeError, match=r"new state differ.*'count'.*int32.*float32"):
+        gp.Loader(DATA, BUDGET).scan(
+            lambda s, g: ({"count": g.nodes[0]}, None), {"count": np.int32(0)}, 0
+        )

@@ -49,6 +49,8 @@ def test_too_few_slots_and_other_faults():
     assert (view.overflow, view.mask.any(), view.values.any()) == (True, False, False)
     with pytest.raises(TypeError, match="to_dense_pairs needs a static number"):
         compiled(batch, "edges", batch.edges, None)
+    with pytest.raises(TypeError, match=r"the \.values of"):
+        gp.from_dense(batch, "nodes", gp.to_dense(batch, "nodes", batch.nodes))
     with pytest.raises(ValueError, match="no edge set"):
         gp.to_dense_pairs(batch, "nodes", batch.nodes)
     with pytest.raises(ValueError, match="more than 2147483647 cells"):
