@@ -49,13 +49,13 @@ class Cutter:
         A chunk of steps is cut at once, in dtypes as narrow as can be. A batch is widened, and its
         wide features are copied, only when it is due, so that it is in the cache when it is used.
         """
-        columns = self._columns_for(ids)
+        columns, narrow = self._columns_for(ids), self._narrowing_pays(ids)
         wide = _wide_columns(columns.table)
         step_bytes = math.prod(ids.shape[1:-1]) * _bytes_per_batch(columns.table, limits, wide)
         steps_per_chunk = max(1, _CHUNK_BYTES // max(step_bytes, 1))
         for first in range(0, len(ids), steps_per_chunk):
             chunk = ids[first : first + steps_per_chunk]
-            table, padding = self._cut(columns, chunk, limits, narrow=True, by_step=wide)
+            table, padding = self._cut(columns, chunk, limits, narrow=narrow, by_step=wide)
             table = table._replace(columns=self._widened_by_step(table))
             yield from to_graphs_by_step(table, limits.capacity, padding)
             del table  # Its memory can then serve the next chunk.
@@ -66,8 +66,11 @@ class Cutter:
         return to_graph(table, limits.capacity, padding)
 
     def _columns_for(self, ids: np.ndarray) -> GraphColumns:
+        return self._narrowed if self._narrowing_pays(ids) else self._given
+
+    def _narrowing_pays(self, ids: np.ndarray) -> bool:
         """A single step, such as a worker process asks for, is not worth any copy."""
-        return self._narrowed if self._reused and len(ids) > 1 else self._given
+        return self._reused and len(ids) > 1
 
     @functools.cached_property
     def _narrowed(self) -> GraphColumns:
