@@ -108,6 +108,7 @@ class Cutter:
         else:
             for copy in copies:
                 copy()
+        copies.clear()  # They and the movers refer to each other, which would keep the chunk alive.
         padding = Padding(layout.num_real, np.zeros(layout.num_real.shape, bool))
         return padded_table(table, layout, arrays), padding
 

@@ -28,7 +28,7 @@ from .source import source_for
 Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
 
 # The host runs at most this many feeds ahead of the devices, which bounds the memory of a stream.
-_FEEDS_AHEAD = 4
+_FEEDS_AHEAD = 3
 _OUTPUT_BYTES = 64 << 20  # the most that one call of the loop sets aside for its outputs
 _STATES = "the state", "the step's new state"  # in messages
 

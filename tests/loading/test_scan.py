@@ -1,5 +1,7 @@
 import dataclasses
+import gc
 import types
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ import graphpad as gp
 from graphpad._loading import scan
 from graphpad._loading.delivery import Delivery
 from graphpad._loading.source import source_for
+from graphpad._padding import host_rows
 
 from helpers import assert_same, compilations, loops, mesh_of, molecules, numbered
 from strategies import graph_lists
@@ -328,3 +331,29 @@ def test_a_state_leaf_that_changes_its_dtype_is_named():
         gp.Loader(DATA, BUDGET).scan(
             lambda s, g: ({"count": g.nodes[0]}, None), {"count": np.int32(0)}, 0
         )
+
+
+def test_a_stream_lets_go_of_the_chunks_that_have_run(monkeypatch):
+    chunks, most, allocate = [], [], host_rows.aligned_empty
+
+    def watched(shape, dtype):
+        array = allocate(shape, dtype)
+        chunks.append(weakref.ref(array.base))
+        most.append(sum(chunk() is not None for chunk in chunks))
+        return array
+
+    def slow_step(matrix, batch):
+        return matrix @ matrix @ matrix * batch.nodes[0, 0], None
+
+    monkeypatch.setattr(host_rows, "aligned_empty", watched)
+    monkeypatch.setattr("graphpad._loading.chunks._CHUNK_BYTES", 1_200_000)
+    wide = np.ones((540_000, 16), np.float32)
+    data = gp.Dataset(gp.Graph({"nodes": gp.NodeSet([9000] * 60, wide)}))
+    loader = gp.Loader(data, gp.Budget(2, nodes=9000))
+    gc.disable()  # or the test would depend on when Python collects by itself
+    try:
+        loader.scan(slow_step, np.eye(400, dtype=np.float32), 0, resident=False)
+    finally:
+        gc.enable()
+    assert len(chunks) >= 30
+    assert max(most) <= 10
