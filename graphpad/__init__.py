@@ -27,7 +27,7 @@ from ._ops.branches import cond, run_in_bucket, switch
 from ._ops.comparison import assert_same_structure
 from ._ops.dense import from_dense, to_dense, to_dense_pairs
 from ._ops.masks import graph_ids, mask
-from ._ops.segments import aggregate, broadcast, masked_mean, pool, softmax
+from ._ops.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
 from ._ops.select import select
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
@@ -78,6 +78,7 @@ __all__ = [
     "find_budget",
     "fits",
     "from_dense",
+    "gather",
     "graph_ids",
     "interop",
     "io",

@@ -1,7 +1,7 @@
 """Feature trees: their leaves, the leaves' names, and their row counts."""
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
 import jax
@@ -77,6 +77,25 @@ def _is_literal(node: object) -> bool:
     if not (type(node) is list or (type(node) is tuple and node)):
         return False
     return all(isinstance(x, (numbers.Number, np.generic)) or _is_literal(x) for x in node)
+
+
+def merge_features(own: PyTree, new: Mapping[Any, PyTree], owner: str) -> dict[Any, PyTree]:
+    """The dict `own` with the entries of `new`. Dicts within both are merged in the same way."""
+    if not isinstance(new, Mapping):
+        raise TypeError(
+            f'add_features takes a dict, as in {{"length": x}}, and got {type(new).__name__}; '
+            "with_features replaces all features"
+        )
+    if not (own is None or isinstance(own, dict)):
+        raise TypeError(
+            f'the features of "{owner}" are no dict, so there is nothing to add names to; give '
+            f'the present ones a name too, as in with_features("{owner}", {{"x": present, ...}})'
+        )
+    merged = {} if own is None else own.copy()
+    for key, value in new.items():
+        is_nested = isinstance(merged.get(key), dict) and isinstance(value, Mapping)
+        merged[key] = merge_features(merged[key], value, owner) if is_nested else value
+    return merged
 
 
 def leaf_row_count(leaf: Leaf, axis: int = 0) -> int | None:

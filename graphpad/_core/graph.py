@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from .arrays import Array, ArrayLike, PyTree, is_traced, namespace
-from .features import as_features, check_rows, describe_features
+from .features import as_features, check_rows, describe_features, merge_features
 from .frozen import Frozen, unchecked
 from .index import Index
 from .schema import GLOBALS, Field, Schema, fields_with_schema, schema_for, state_with_skeleton
@@ -215,6 +215,20 @@ class Graph(Frozen):
             sets={**sets, name: replace_in_set(name, sets[name], features=features)}
         )
 
+    def add_features(self, name: str, features: Mapping[Any, PyTree]) -> "Graph":
+        """A copy in which the set `name` (or `"globals"`) has these features beside its own.
+
+        Its features must be a dict, or `None`. A key that it already has gets the new value.
+
+        >>> graph = gp.Graph.from_edges([0], [1], 2, nodes={"mass": [1.0, 2.0]})
+        >>> list(graph.add_features("nodes", {"charge": [0, 1]}).nodes)
+        ['charge', 'mass']
+        """
+        if name != GLOBALS:
+            check_name(name, self._schema.sets)
+        own = self.globals if name == GLOBALS else self.sets[name].features
+        return self.with_features(name, merge_features(own, features, name))
+
     def _attribute(self, name: str) -> Any:
         read = self._schema.attribute_leaves.get(name)
         if read is None:
@@ -246,8 +260,12 @@ class Graph(Frozen):
                 parts.append("overflow=True")
         elif padding is not None:
             parts.append("real=?")
-        parts += [f"{name}={rows!r}" for name, rows in sets.items()]
-        return f"Graph({', '.join(parts)}, globals={describe_features(globals)})"
+        lines = [", ".join(parts)] if parts else []
+        lines += [f"{name}={rows!r}" for name, rows in sets.items()]
+        lines.append(f"globals={describe_features(globals)}")
+        if sets.keys() <= {"nodes", "edges"}:
+            return f"Graph({', '.join(lines)})"
+        return "Graph(" + ",\n  ".join(lines) + ",\n)"
 
 
 class _Sets(Mapping[str, Any]):

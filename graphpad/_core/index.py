@@ -1,5 +1,9 @@
 """Integers that point at rows of a named set."""
 
+from typing import Any
+
+import numpy as np
+
 from .arrays import Array, ArrayLike, as_int32, describe
 from .frozen import Node
 
@@ -7,7 +11,8 @@ from .frozen import Node
 class Index(Node):
     """Row numbers in the set named `into`.
 
-    Only an `Index` is shifted when graphs are batched; plain integer features never are.
+    Only an `Index` is shifted when graphs are batched; plain integer features never are. To look
+    rows up, write `x[index.values]`, or use `gp.gather`.
 
     Args:
         values: Integers of shape `[rows, ...]`, stored as int32. They count from the start of the
@@ -31,6 +36,13 @@ class Index(Node):
         if array.ndim == 0:
             raise ValueError(f'an Index into "{into}" needs one row per item; wrap it in a list')
         self._set(values=array, into=into)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __str__(self) -> str:
+        # JAX offers no way to be an index. Its error shows this text, so the remedy goes here.
+        return f"{self!r}; its row numbers are in .values"
 
     def __repr__(self) -> str:
         return f"Index({describe(self.values)}, into={self.into!r})"

@@ -1,13 +1,16 @@
 """Joining a stream of graphs a chunk at a time."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from .graph import Graph
-from .join import blank_table, join, join_graphs, retype_empty_columns
+from .join import blank_table, join, join_graphs, retype_empty_columns, snapshots
 from .spec import Spec, binding_spec, empty_table, merge_specs
 from .table import Table, on_host
+
+_CHUNK_ITEMS = 1024
 
 
 class Joiner:
@@ -43,6 +46,12 @@ class Joiner:
         self._binding = binding
         self._count += len(graphs)
         return retype_empty_columns(table, self.blank)
+
+    def chunks(self, graphs: Iterable[Graph]) -> Iterator[Table]:
+        """A table for each chunk of an iterable, which is read once."""
+        stream = snapshots(graphs)
+        while chunk := list(itertools.islice(stream, _CHUNK_ITEMS)):
+            yield self(chunk)
 
     def rejoin(self, tables: Sequence[Table]) -> Table:
         """Join tables that this has returned, some perhaps before the schema was fully known."""

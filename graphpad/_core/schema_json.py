@@ -2,12 +2,20 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
+
 from .coo import Coo
 from .frozen import unchecked
 from .index import Index
 from .ragged import Ragged
 from .schema import Schema, schema_of_skeleton
 from .sets import EdgeSet, NodeSet, placeholder_node_set
+
+
+def dtype_named(name: str) -> np.dtype:
+    """The dtype with this `name`. NumPy alone does not know bfloat16 and its like."""
+    return np.dtype(getattr(jnp, name, name))
 
 
 def encode_schema(schema: Schema) -> dict[str, Any]:

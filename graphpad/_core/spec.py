@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, get_args
@@ -18,6 +19,7 @@ from .graph import Graph, check_graph, leading_axes, schema_of, sizes_of
 from .index import Index
 from .ragged import Ragged
 from .schema import Kind, Schema, fields_with_schema, state_with_skeleton
+from .schema_json import decode_schema, dtype_named, encode_schema
 from .sets import replace_in_set
 from .table import Table
 
@@ -139,6 +141,41 @@ class Spec(Frozen):
     def merge(self, other: "Spec") -> "Spec":
         """What either side knows. Raises a `ValueError` if they are not compatible."""
         return merge(self, other, "this spec", "the other")
+
+    def to_json(self) -> str:
+        """The spec as JSON text, to keep with a model. `Spec.from_json` reads it.
+
+        >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
+        >>> gp.Spec.from_json(spec.to_json()) == spec
+        True
+        """
+        leaves = {}
+        for label, leaf in self.leaves.items():
+            if not (leaf.dtype is None or isinstance(leaf.dtype, np.dtype)):
+                raise TypeError(
+                    f'"{label}" has dtype {leaf.dtype}, which has no JSON form; '
+                    "keep jax.random.key_data of it in the graph"
+                )
+            dtype = None if leaf.dtype is None else leaf.dtype.name
+            leaves[label] = {"dtype": dtype, "shape": leaf.shape}
+        return json.dumps({"schema": encode_schema(self._schema), "leaves": leaves})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Spec":
+        """Read what `to_json` wrote."""
+        try:
+            fields = json.loads(text)
+            schema, leaves = decode_schema(fields["schema"]), []
+            for field in schema.fields:
+                entry = fields["leaves"][field.label]
+                dtype = None if entry["dtype"] is None else dtype_named(entry["dtype"])
+                into = schema.columns[field.columns[-1]].into
+                levels = len(field.columns) - 1 if field.kind == "ragged" else 0
+                leaves.append(LeafSpec(field.kind, dtype, entry["shape"], into, levels))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"this is not text from Spec.to_json: {reason}") from None
+        return unchecked(cls, _schema=schema, _leaves=tuple(leaves))
 
     def __getstate__(self) -> dict[str, Any]:
         return state_with_skeleton(vars(self))

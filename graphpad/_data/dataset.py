@@ -1,6 +1,5 @@
 """Many graphs, stored by column."""
 
-import itertools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +14,6 @@ from .._core.columns import GraphColumns
 from .._core.convert import to_graph
 from .._core.frozen import Frozen, unchecked
 from .._core.graph import Graph, check_graph, map_leaves
-from .._core.join import snapshots
 from .._core.joiner import Joiner
 from .._core.schema import GLOBALS, Schema, schema_of_skeleton
 from .._core.spec import Spec, spec, table_spec
@@ -30,8 +28,6 @@ from .._core.validate import (
 )
 from .store.reader import describe_damage, from_references, open_store, to_reference
 from .store.writer import TableWriter
-
-_JOIN_GRAPHS = 1024  # graphs read from an iterable at a time
 
 
 class Dataset(Frozen):
@@ -69,10 +65,8 @@ class Dataset(Frozen):
         cls, graphs: Iterable[Graph], *, splits: Mapping[str, ArrayLike] | None = None
     ) -> "Dataset":
         """Join the real graphs of an iterable. It is read once, a chunk at a time."""
-        joiner, stream = Joiner("from_graphs"), snapshots(graphs)
-        tables = []
-        while chunk := list(itertools.islice(stream, _JOIN_GRAPHS)):
-            tables.append(joiner(chunk))
+        joiner = Joiner("from_graphs")
+        tables = list(joiner.chunks(graphs))
         if joiner.blank is None:
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
         return from_table(joiner.rejoin(tables), splits)

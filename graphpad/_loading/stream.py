@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from .._core.arrays import as_count, read_only
+from .._core.arrays import as_count
 from .._core.columns import GraphColumns
-from .._core.graph import Graph, map_leaves
+from .._core.graph import Graph
 from .._core.join import snapshots
 from .._core.joiner import Joiner
 from .._core.spec import Spec, spec, table_spec
@@ -21,8 +21,8 @@ from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
-from .._planning.oversize import oversize_error
 from .cutter import Cutter
+from .units import Units
 
 
 def pack(
@@ -36,6 +36,7 @@ def pack(
     like: Spec | Graph | Dataset | None = None,
     fill: Fill = None,
     on_oversize: Callable[[int, Graph], object] | None = None,
+    keep_together: bool = False,
 ) -> Iterator[Graph]:
     """NumPy batches from an iterable of graphs, which may be endless. Every graph is checked.
 
@@ -51,6 +52,8 @@ def pack(
         fill: As in `pad`.
         on_oversize: Called with the number and the graph for each one that does not fit alone,
             which is then skipped. Without it, such a graph raises.
+        keep_together: Put the graphs of each item side by side in one batch (or shard), in their
+            order. `on_oversize` then gets the number and the graphs of an item that does not fit.
 
     >>> graphs = (gp.Graph.from_edges([], [], n) for n in (3, 2, 3))
     >>> [int(batch.num_real) for batch in gp.pack(graphs, gp.Budget(3, nodes=5, edges=0))]
@@ -62,7 +65,8 @@ def pack(
     if lookahead is None:
         lookahead = 8 * max(budget.graphs, 1) * (shards or 1)
     lookahead = as_count(lookahead, "lookahead", 1)
-    packer = _StreamPacker(budget, shards, Ordering.of(seed, 0, packing), fill, on_oversize)
+    ordering = Ordering.of(seed, 0, packing)
+    packer = _StreamPacker(budget, shards, ordering, fill, on_oversize, keep_together)
     joiner = Joiner("pack", None if like is None else spec(like))
     return packer.batches(snapshots(graphs), joiner, lookahead)
 
@@ -71,9 +75,12 @@ def pack(
 class _StreamPacker:
     """Packs a stream a window at a time. The last step of a window waits for the next window.
 
+    What is packed is *units*: single graphs, or with `keep_together` the items of the stream.
+
     Attributes:
         waiting: The graphs of that unfinished step, as one table or none.
-        seen: How many graphs have been read.
+        waiting_counts: How many of those graphs each of its units has.
+        seen: How many units have been read.
         delivered: The spec of the batches so far.
     """
 
@@ -82,7 +89,9 @@ class _StreamPacker:
     ordering: Ordering
     fill: Fill
     on_oversize: Callable[[int, Graph], object] | None
+    keep_together: bool
     waiting: list[Table] = dataclasses.field(default_factory=list)
+    waiting_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
     seen: int = 0
     delivered: Spec | None = None
 
@@ -90,62 +99,73 @@ class _StreamPacker:
         is_last = False
         while not is_last:
             items, error = _read(stream, lookahead)
-            fresh, error = _join_until_fault(joiner, items, error)
+            items, fresh, error = _join_until_fault(joiner, items, error)
             is_last = len(items) < lookahead or error is not None
             if self.waiting or fresh:
                 table = joiner.rejoin(self.waiting + fresh)
                 # If the graphs ahead of a fault have the wrong sets, `error` says how they differ.
                 if error is None or set(table.schema.axes[1:]) == set(self.budget.sets):
-                    yield from self._pack_window(GraphColumns(table), is_last=is_last)
+                    units = Units(GraphColumns(table), self._counts(table, items))
+                    yield from self._pack_window(units, is_last=is_last)
             if error is not None:
                 raise error
 
-    def _pack_window(self, columns: GraphColumns, *, is_last: bool) -> Iterator[Graph]:
-        """The batches from a table that has the waiting graphs first, and then the new ones."""
-        sizes, limits = columns.table.sizes, limits_of(columns.table.schema, self.budget)
-        num_waiting = sum(part.num_graphs for part in self.waiting)
-        offset = self.seen - num_waiting  # from a new graph's place here to that in the stream
-        self.seen = offset + len(columns)
+    def _counts(self, table: Table, items: list[Graph]) -> np.ndarray:
+        """The graphs in each unit of a window, whose table has the waiting graphs first."""
+        if not self.keep_together:
+            return np.ones(table.num_graphs, np.int32)
+        return np.array([*self.waiting_counts, *(item.num_real for item in items)], np.int32)
+
+    def _pack_window(self, units: Units, *, is_last: bool) -> Iterator[Graph]:
+        limits = limits_of(units.columns.table.schema, self.budget)
+        num_waiting = len(self.waiting_counts)
+        offset = self.seen - num_waiting  # from a new unit's place here to that in the stream
+        self.seen = offset + len(units)
 
         capacity = BinCapacity.of(limits)
-        weights = capacity.weights(sizes)
-        oversize = (~capacity.admits(sizes, weights)).nonzero()[0]
-        order = np.delete(np.arange(len(columns), dtype=np.int32), oversize)
+        weights, admitted = units.weigh(capacity)
+        oversize = (~admitted).nonzero()[0]
+        order = (admitted & (units.counts > 0)).nonzero()[0].astype(np.int32)
         error = None
         if self.on_oversize is not None:
-            for graph in oversize.tolist():
-                self.on_oversize(offset + graph, map_leaves(read_only, columns.graph(graph)))
+            for unit in oversize.tolist():
+                self.on_oversize(offset + unit, units.graph(unit))
         elif oversize.size:
-            graph = int(oversize[0])
-            subject = f"graph {offset + graph} does not fit alone"
-            remedy = "Use a larger budget, or pass on_oversize= to skip such graphs."
-            error = oversize_error(sizes, oversize[:1], limits, subject=subject, remedy=remedy)
-            order, is_last = order[:graph], True
+            unit, kind = int(oversize[0]), "item" if self.keep_together else "graph"
+            error = units.oversize_error(
+                unit,
+                limits,
+                subject=f"{kind} {offset + unit} does not fit alone",
+                remedy=f"Use a larger budget, or pass on_oversize= to skip such {kind}s.",
+            )
+            order, is_last = order[order < unit], True
 
         ids = pack_order(order, weights, capacity, self.ordering, waiting=num_waiting)
         if not is_last:
-            ids = self._keep_last_step_waiting(columns, ids)
+            ids = self._keep_last_step_waiting(units, ids)
         if len(ids):
-            yield from self._cut(columns, ids, limits)
+            yield from self._cut(units, ids, limits)
         if error is not None:
             raise error
 
-    def _keep_last_step_waiting(self, columns: GraphColumns, ids: np.ndarray) -> np.ndarray:
+    def _keep_last_step_waiting(self, units: Units, ids: np.ndarray) -> np.ndarray:
         """The batches that go out now: whole steps, without the last batch, which may yet grow."""
         if self.ordering.tight:  # No graph waits for ever: the oldest one's batch goes first.
-            oldest = np.where(ids < 0, len(columns), ids).min(axis=1)
+            oldest = np.where(ids < 0, len(units), ids).min(axis=1)
             ids = ids[np.argsort(oldest, stable=True)]
         per_step = self.shards or 1
         ready, rest = np.split(ids, [max(len(ids) - 1, 0) // per_step * per_step])
-        rest = rest[rest >= 0]
-        self.waiting = [columns.gather(np.sort(rest) if self.ordering.tight else rest)]
+        rest = np.sort(rest[rest >= 0]) if self.ordering.tight else rest[rest >= 0]
+        self.waiting = [units.columns.gather(units.graphs_of(rest))]
+        self.waiting_counts = units.counts[rest]
         return ready
 
-    def _cut(self, columns: GraphColumns, ids: np.ndarray, limits: Limits) -> Iterator[Graph]:
-        self.delivered = _same_shapes(self.delivered, table_spec(columns.table))
-        steps = ids if self.shards is None else as_steps(ids, self.shards)
-        fills = resolve_fill(columns.table, self.fill)
-        return Cutter(columns, fills, reused=False).by_step(steps, limits)
+    def _cut(self, units: Units, ids: np.ndarray, limits: Limits) -> Iterator[Graph]:
+        table = units.columns.table
+        self.delivered = _same_shapes(self.delivered, table_spec(table))
+        steps = units.as_graph_ids(ids if self.shards is None else as_steps(ids, self.shards))
+        cutter = Cutter(units.columns, resolve_fill(table, self.fill), reused=False)
+        return cutter.by_step(steps, limits)
 
 
 def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception | None]:
@@ -160,10 +180,10 @@ def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception |
 
 def _join_until_fault(
     joiner: Joiner, items: list[Graph], error: Exception | None
-) -> tuple[list[Table], Exception | None]:
-    """The items before the first bad one, as one table or none, and the first error of all."""
+) -> tuple[list[Graph], list[Table], Exception | None]:
+    """The items before the first bad one, also as one table or none, and the first error of all."""
     try:
-        return [joiner(items)] if items else [], error
+        return items, [joiner(items)] if items else [], error
     except (TypeError, ValueError):
         pass
 
@@ -176,7 +196,7 @@ def _join_until_fault(
 
     good = bisect.bisect(range(1, len(items)), False, key=lambda n: fault_among(n) is not None)
     fault = fault_among(good + 1)
-    return [joiner(items[:good])] if good else [], fault
+    return items[:good], [joiner(items[:good])] if good else [], fault
 
 
 def _same_shapes(before: Spec | None, now: Spec) -> Spec:

@@ -24,7 +24,8 @@ from .._core.schema import GLOBALS
 from .._core.transfer import to_jax
 from .._padding.conditions import BudgetError
 from .masks import axis_of, graph_ids, mask
-from .segments import Reduce, per_leaf, reduce_groups, zero_unless
+from .reductions import Reduce, reduce_groups, zero_unless
+from .segments import per_leaf
 
 
 class DenseView(NamedTuple):

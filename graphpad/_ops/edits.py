@@ -63,7 +63,7 @@ def _node_set(graph: Graph, name: str, what: str) -> str:
     if senders.into != receivers.into or senders.values.ndim != 1 or receivers.values.ndim != 1:
         raise ValueError(
             f'"{name}" must join single rows of one set to have {what}, '
-            f"and it joins {senders} to {receivers}"
+            f"and it joins {senders!r} to {receivers!r}"
         )
     return senders.into
 

@@ -1,7 +1,7 @@
 """Reductions and broadcasts that leave padding out of every value and every gradient."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, get_args
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +12,10 @@ from .._core.arrays import (
     ArrayLike,
     PyTree,
     as_array,
-    count_ids,
     describe,
-    expand,
-    gather,
-    is_narrow_float,
     namespace,
 )
+from .._core.arrays import gather as take_rows
 from .._core.features import as_features, is_compound
 from .._core.graph import (
     Graph,
@@ -30,12 +27,11 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
-from .._core.schema import GLOBALS
+from .._core.schema import GLOBALS, Field
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .masks import axis_of, graph_ids, mask
-
-Reduce = Literal["sum", "mean", "max", "min"]
+from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
 
 
 def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
@@ -49,7 +45,8 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
         graph: Any graph, stacked or not.
         name: A set.
         values: An array or a pytree of arrays, `[rows, ...]`.
-        reduce: `"sum"`, `"mean"`, `"max"` or `"min"`.
+        reduce: `"sum"`, `"mean"`, `"max"`, `"min"`, `"var"` or `"std"`. The last two divide by
+            the number of rows, as NumPy's do. Where `"std"` is 0, its gradient is 0.
 
     >>> gp.pool(gp.Graph.from_edges([], [], [2, 0]), "nodes", np.array([4.0, 5.0]))
     array([9., 0.])
@@ -78,6 +75,30 @@ def aggregate(
     )
 
 
+def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> PyTree:
+    """Give each row of the set `name` the value of the row that it points at. Padding rows get 0.
+
+    Args:
+        graph: Any graph, stacked or not.
+        name: A set, or `"globals"`.
+        values: An array or a pytree of arrays, with a value for each row of the set pointed into.
+        at: `"senders"`, `"receivers"`, or the key of an `Index` in the set's features. An `Index`
+            of shape `[rows, k]` gives `[rows, k, ...]`.
+
+    >>> gp.gather(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0, 6.0]))
+    array([4., 6.])
+    """
+    check_graph(graph, "gather", stacked=True)
+    field, into = _index_field(graph, name, at)
+
+    def one(graph: Graph, values: Array) -> Array:
+        (ids,) = field_arrays(graph, field)
+        values = zero_unless(mask(graph, into), values)  # for vmap, as in `broadcast`
+        return zero_unless(mask(graph, name), take_rows(values, ids))
+
+    return per_leaf(one, graph, into, values, "gather")
+
+
 def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
     """Give each row of the set `name` its graph's value. Padding rows get 0.
 
@@ -88,7 +109,7 @@ def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
     def one(graph: Graph, values: Array) -> Array:
         # Masking first also maps the values as the graph is mapped. On an Explicit mesh, vmap
         # cannot gather from shared values by sharded ids.
-        return gather(zero_unless(mask(graph), values), graph_ids(graph, name))
+        return take_rows(zero_unless(mask(graph), values), graph_ids(graph, name))
 
     return per_leaf(one, graph, GLOBALS, values, "broadcast")
 
@@ -105,12 +126,12 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
     def one(graph: Graph, logits: Array) -> Array:
         xp, groups = namespace([logits]), _groups(graph, name, at)
         ids, real, _ = groups
-        dtype = _mean_dtype(logits.dtype)
-        wide = zero_unless(real, logits).astype(_sum_dtype(dtype))
+        dtype = mean_dtype(logits.dtype)
+        wide = zero_unless(real, logits).astype(sum_dtype(dtype))
         top = reduce_groups(wide if xp is np else jax.lax.stop_gradient(wide), *groups, "max")
-        top = gather(xp.where(top == -np.inf, 0, top), ids)
+        top = take_rows(xp.where(top == -np.inf, 0, top), ids)
         weights = zero_unless(real, xp.exp(zero_unless(real, wide - top)))
-        total = gather(reduce_groups(weights, *groups, "sum"), ids)
+        total = take_rows(reduce_groups(weights, *groups, "sum"), ids)
         return (weights / xp.where(total == 0, 1, total)).astype(dtype)
 
     return per_leaf(one, graph, name, logits, "softmax")
@@ -137,8 +158,8 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     xp = namespace([array, keep])
     if xp is jnp:
         array = to_jax(array, "values")
-    dtype = _mean_dtype(array.dtype)
-    wide = _sum_dtype(dtype)
+    dtype = mean_dtype(array.dtype)
+    wide = sum_dtype(dtype)
     total = zero_unless(keep, array).astype(wide).sum()
     count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
     if axis_name is not None:
@@ -177,66 +198,24 @@ def per_leaf(
     return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
 
 
-def zero_unless(keep: Array, values: Array) -> Array:
-    xp = namespace([keep, values])
-    return xp.where(expand(keep, values.ndim), values, xp.zeros((), values.dtype))
-
-
 def _groups(graph: Graph, name: str, at: str | None) -> tuple[Array, Array, int]:
     """Each row's group, whether the row is real, and the number of groups."""
     if at is None:
         return graph_ids(graph, name), mask(graph, name), graph.num_graphs
-    check_name(name, schema_of(graph).sets)
-    fields = [f for f in schema_of(graph).fields if f.owner == name and f.kind == "index"]
+    field, into = _index_field(graph, name, at)
+    (ids,) = field_arrays(graph, field)
+    if ids.ndim != 1:
+        raise ValueError(f'"{field.label}" must hold one index a row, and is {describe(ids)}')
+    return ids, mask(graph, name), num_rows_of(graph, into)
+
+
+def _index_field(graph: Graph, name: str, at: str) -> tuple[Field, str]:
+    """The `Index` called `at` in the set `name`, and the set that it points into."""
+    schema = schema_of(graph)
+    if name != GLOBALS:
+        check_name(name, schema.sets)
+    fields = [f for f in schema.fields if f.owner == name and f.kind == "index"]
     ends = {field.label[len(name) + 1 :]: field for field in reversed(fields)}
     if at not in ends:
         raise ValueError(f'"{name}" has no Index called {at!r}; it has {sorted(ends)}')
-    (ids,) = field_arrays(graph, ends[at])
-    if ids.ndim != 1:
-        raise ValueError(f'"{ends[at].label}" must hold one index a row, and is {describe(ids)}')
-    into = schema_of(graph).columns[ends[at].columns[0]].into
-    return ids, mask(graph, name), num_rows_of(graph, str(into))
-
-
-def reduce_groups(values: Array, ids: Array, real: Array, length: int, reduce: Reduce) -> Array:
-    if reduce not in get_args(Reduce):
-        raise ValueError(f"reduce must be one of {get_args(Reduce)}, got {reduce!r}")
-    xp, dtype = namespace([values, ids]), values.dtype
-    # Padding rows only ever reach padding groups, so zeros in their place change nothing real.
-    values = zero_unless(real, values)
-    shape = (length, *values.shape[1:])
-    if reduce in ("max", "min"):
-        if xp is np:
-            out = np.zeros(shape, dtype)
-            out[ids] = values  # any member will do as a start
-            (np.maximum if reduce == "max" else np.minimum).at(out, ids, values)
-            return out
-        extreme = jax.ops.segment_max if reduce == "max" else jax.ops.segment_min
-        if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
-            values = values.astype(np.float32)
-        return zero_unless(count_ids(ids, length) > 0, extreme(values, ids, length)).astype(dtype)
-
-    floating = jnp.issubdtype(dtype, np.inexact)
-    result = _mean_dtype(dtype) if floating or reduce == "mean" else _sum_dtype(dtype)
-    values = values.astype(_sum_dtype(result))
-    if xp is np:
-        total = xp.zeros(shape, values.dtype)
-        np.add.at(total, ids, values)
-    else:
-        total = jax.ops.segment_sum(values, ids, length)
-    if reduce == "mean":
-        total = total / expand(xp.maximum(count_ids(ids, length), 1), total.ndim).astype(
-            total.dtype
-        )
-    return total.astype(result)
-
-
-def _mean_dtype(dtype: np.dtype) -> np.dtype:
-    return dtype if jnp.issubdtype(dtype, np.inexact) else np.dtype(np.float32)
-
-
-def _sum_dtype(dtype: np.dtype) -> np.dtype:
-    """At least 32 bits: a bfloat16 sum stalls at 256, and an int8 sum wraps."""
-    if dtype.itemsize >= 4:
-        return dtype
-    return np.dtype(np.float32 if jnp.issubdtype(dtype, np.floating) else np.int32)
+    return ends[at], str(schema.columns[ends[at].columns[0]].into)

@@ -82,8 +82,8 @@ class BinCapacity(NamedTuple):
 
         def ends(capacities: np.ndarray) -> np.ndarray:
             """For a batch that starts at each graph, where it must end."""
-            found = np.minimum(np.arange(count) + capacities[0], count)
-            for totals, capacity in zip(running[1:], capacities[1:], strict=True):
+            found = np.full(count, count)
+            for totals, capacity in zip(running, capacities, strict=True):
                 reach = totals.searchsorted(totals[:-1] + capacity, side="right") - 1
                 np.minimum(found, reach, out=found)
             return found

@@ -1,20 +1,24 @@
 """A budget learned from the sizes of a dataset."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, get_args
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from .._core.arrays import as_count
+from .._core.graph import Graph
+from .._core.joiner import Joiner
 from .._core.schema import GLOBALS, Schema
 from .._core.spec import merge, spec
-from .._data.dataset import Dataset, check_dataset, dataset_columns
+from .._core.table import Table
+from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.limits import spare_rows
 
 Policy = Literal["mean", "worst_case"]
-Splits: TypeAlias = Dataset | Sequence[Dataset] | Mapping[str, Dataset]
+Splits: TypeAlias = Dataset | Iterable[Dataset] | Mapping[str, Dataset] | Graph | Iterable[Graph]
 
 _MOST_GROWTH = 3  # how far beyond batch_size a budget may grow to balance its axes
 
@@ -32,7 +36,9 @@ def find_budget(
     """A budget for about `batch_size` graphs in a batch (or a shard), which every graph fits.
 
     Args:
-        data: A dataset, or several splits that are to share one compiled step.
+        data: A dataset, or several splits that are to share one compiled step. Or graphs, in a
+            list, an iterator that ends, or one `Graph`. A sample of a stream should have many more
+            graphs than `batch_size`, and `budget.with_headroom` makes room for larger ones.
         batch_size: Real graphs in a batch.
         policy: `"mean"` sizes each set for `batch_size` average graphs. If the largest graph
             needs more than that in the set with the most rows, the other sets grow to match, up
@@ -99,20 +105,30 @@ def _room_for_average(
 
 
 def pooled_sizes(data: Splits, function: str) -> tuple[Schema, np.ndarray]:
-    """The schema, and `[sets, graphs]` sizes over all the splits."""
-    splits: list[Dataset]
-    if isinstance(data, Mapping):
-        splits = list(data.values())
-    else:
-        splits = list(data) if isinstance(data, Sequence) else [data]
-    for position, split in enumerate(splits):
-        check_dataset(split, function)
-        merge(spec(splits[0]), spec(split), "dataset 0", f"dataset {position}")
-    if not sum(map(len, splits)):
+    """The schema, and `[sets, graphs]` sizes over all the splits or graphs."""
+    parts = []
+    for table in _tables(data, function):  # Of graphs from an iterator, only the sizes are kept.
+        schema = table.schema
+        parts.append(np.stack([table.sizes[axis] for axis in schema.axes[1:]]))
+    if not sum(part.size for part in parts):
         raise ValueError(f"{function} needs at least one graph to learn from")
-    parts = [np.stack(list(split.sizes.values())) for split in splits]
-    schema = dataset_columns(splits[0], function).table.schema
     return schema, np.concatenate(parts, axis=1, dtype=np.int64)
+
+
+def _tables(data: Splits, function: str) -> Iterator[Table]:
+    items: Any = data.values() if isinstance(data, Mapping) else data
+    if isinstance(items, Dataset) or not isinstance(items, Iterable):
+        items = [items]
+    rest = iter(items)
+    head = list(itertools.islice(rest, 1))
+    items = itertools.chain(head, rest)
+    if head and isinstance(head[0], Graph):
+        yield from Joiner(function).chunks(items)
+        return
+    for position, split in enumerate(items):
+        table = dataset_columns(split, function).table
+        merge(spec(head[0]), spec(split), "dataset 0", f"dataset {position}")
+        yield table
 
 
 def checked_minimums(

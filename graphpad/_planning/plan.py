@@ -176,7 +176,7 @@ def _oversize_error(
     if len(buckets) > 1:
         subject += f" in any of the {len(buckets)} budgets. For the last"
     remedy = "Use a larger budget, or pass skip_oversize=True."
-    return oversize_error(sizes, graphs, buckets[-1], subject=subject, remedy=remedy)
+    return oversize_error(sizes, graphs[:, None], buckets[-1], subject=subject, remedy=remedy)
 
 
 def _as_steps(batches: np.ndarray, options: PlanOptions) -> tuple[np.ndarray, np.ndarray]:

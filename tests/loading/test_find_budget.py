@@ -85,3 +85,16 @@ def test_bad_arguments():
             gp.find_budget(data, 2, **options)
     with pytest.raises(ValueError, match="at least one graph"):
         gp.find_budget(data.subset([]), 2)
+
+
+def test_graphs_give_the_budget_of_their_dataset():
+    data = molecules(1100)
+    expected = gp.find_budget(data, 16)
+    padded = gp.Loader(data, expected)
+    for graphs in (list(data), iter(data), data.graph, padded.epoch(0)):
+        assert gp.find_budget(graphs, 16) == expected
+    assert gp.find_buckets(list(data), 3) == gp.find_buckets(data, 3)
+    with pytest.raises(ValueError, match="at least one graph"):
+        gp.find_budget(iter([]), 16)
+    with pytest.raises(ValueError, match='graph 1 lacks "nodes"'):
+        gp.find_budget([data[0], data[1].replace(nodes=None)], 16)

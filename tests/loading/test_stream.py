@@ -127,3 +127,38 @@ def test_an_error_comes_after_the_graphs_ahead_of_it(bad, message, options):
     with pytest.raises((OSError, TypeError, ValueError), match=message):
         batches.extend(gp.pack(graphs(), BUDGET, **options))
     assert sorted(real_ids(batches)) == list(range(40))
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=40),
+    st.sampled_from([1, 5, None]),
+    st.sampled_from([None, 2]),
+    st.sampled_from(["arrival", "tight", "thorough"]),
+)
+def test_an_items_graphs_can_be_kept_together(counts, lookahead, shards, packing):
+    groups = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+    items, budget = [DATA.subset(ids).graph for ids in groups], gp.Budget(6, nodes=64, edges=170)
+    items[0] = gp.pad(items[0], budget)
+    options = {"lookahead": lookahead, "shards": shards, "packing": packing}
+    steps = list(gp.pack(items, budget, keep_together=True, **options))
+    batches = [shard for step in steps for shard in gp.unstack(step)] if shards else steps
+    found = [real_ids([batch]) for batch in batches]
+    assert sorted(itertools.chain(*found)) == list(range(sum(counts)))
+    for group in filter(len, groups):
+        (ids,) = [ids for ids in found if group[0] in ids]
+        assert ids[ids.index(group[0]) :][: len(group)] == group.tolist()
+    for batch, ids in zip(batches, found, strict=True):
+        assert_same(batch, gp.take(DATA, ids, budget))
+
+
+def test_an_item_that_does_not_fit_whole_is_named_or_skipped():
+    items = [gp.batch([sized(n) for n in sizes]) for sizes in ([2, 2], [3, 3], [1], [1, 1, 1, 1])]
+    budget, skipped = gp.Budget(4, nodes=5, edges=0), []
+    batches = gp.pack(items, budget, keep_together=True)
+    assert next(batches).n_node.tolist() == [2, 2, 1, 0]
+    with pytest.raises(gp.BudgetError, match="item 1 does not fit alone") as error:
+        next(batches)
+    assert gp.fits(items[1], error.value.needed)
+    batches = gp.pack(items, budget, keep_together=True, on_oversize=lambda *x: skipped.append(x))
+    assert [int(batch.num_real) for batch in batches] == [3]
+    assert_same(skipped, [(1, items[1]), (3, items[3])])

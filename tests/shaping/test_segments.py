@@ -22,7 +22,7 @@ def naive(values, groups, length, reduce):
 
 
 @both
-@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "var", "std"])
 def test_reductions_match_a_loop_and_ignore_nan_in_padding(run, reduce):
     graph = GRAPH.replace(edges=-GRAPH.edges.astype(np.float32))
     padded = gp.pad(graph, BUDGET, fill={"nodes": np.nan, "edges": np.nan})
@@ -228,3 +228,59 @@ def test_vmap_over_an_explicit_mesh_with_shared_values(operation, shape, dtype):
     assert_same(jax.jit(mapped)(placed, values), np.stack([operation(g, values) for g in shards]))
     grad = jax.jit(jax.grad(lambda x, graph: mapped(graph, x).sum()))
     assert_same(grad(values, placed), grad(values, gp.stack(shards)))
+
+
+@pytest.mark.parametrize("reduce", ["var", "std"])
+def test_deviations_have_finite_gradients_for_one_row_equal_rows_and_none(reduce):
+    graph = gp.pad(gp.Graph.from_edges([], [], [1, 2, 0, 2]), gp.Budget(5, nodes=7, edges=0))
+    values = np.float32([7, 3, 3, 1, 5, np.nan, np.inf])
+    gradient = jax.grad(lambda x: gp.pool(graph, "nodes", x, reduce).sum())(values)
+    slope = {"var": 2, "std": 0.5}[reduce]
+    assert gradient.tolist() == [0, 0, 0, -slope, slope, 0, 0]
+
+
+@both
+def test_a_variance_keeps_its_digits_and_its_kind(run):
+    graph = gp.Graph.from_edges([], [], [2, 1])
+    variance = run(lambda x: gp.pool(graph, "nodes", x, "var"))
+    assert_same(variance(np.float32([1e6, 1e6 + 1, 5])), np.float32([0.25, 0]))
+    assert_same(variance(np.int8([-128, 126, 5])), np.float32([127**2, 0]))
+    assert_same(variance(np.complex64([1j, -1j, 5])), np.float32([1, 0]))
+    halves = run(lambda x: gp.pool(graph, "nodes", x, "std"))(np.float16([-1000, 1000, np.nan]))
+    assert_same(halves, np.float16([1000, np.nan]))
+
+
+@given(graphs_and_budget(compound=False))
+def test_gather_follows_every_index_of_any_schema(case):
+    padded = gp.batch(*case)
+    owners = {name: rows.features or {} for name, rows in padded.sets.items()}
+    for name, features in (owners | {"globals": padded.globals or {}}).items():
+        rows = padded.sets.get(name)
+        ends = {at: getattr(rows, at) for at in ("senders", "receivers") if hasattr(rows, at)}
+        for at, index in (ends | features).items():
+            if isinstance(index, gp.Index):
+                values = np.arange(padded.sets[index.into].num_rows) + 1
+                pairs = zip(index.values, gp.mask(padded, name), strict=True)
+                expected = [(values[row] * is_real).tolist() for row, is_real in pairs]
+                assert gp.gather(padded, name, values, at=at).tolist() == expected
+
+
+@both
+def test_gather_keeps_nan_in_padding_out_of_values_and_gradients(run):
+    padded = gp.pad(GRAPH, BUDGET, fill={"nodes": np.nan})
+    found = run(lambda g: gp.gather(g, "edges", {"h": g.nodes}, at="receivers"))(padded)["h"]
+    assert_same(found, np.pad(GRAPH.nodes[GRAPH.receivers], ((0, 3), (0, 0))))
+    gradient = jax.grad(lambda x: gp.gather(padded, "edges", x).sum())(padded.nodes[:, 0])
+    assert gradient.tolist() == np.bincount(GRAPH.senders, minlength=12).tolist()
+
+
+def test_gather_on_a_mesh_and_its_errors():
+    padded = gp.pad(GRAPH, BUDGET)
+    sharding = jax.NamedSharding(mesh_of("Explicit"), P("data"))
+    stacked = jax.device_put(gp.stack([padded] * 4), sharding)
+    found = jax.jit(lambda g: gp.gather(g, "edges", g.nodes))(stacked)
+    assert_same(found, np.stack([gp.gather(padded, "edges", padded.nodes)] * 4))
+    with pytest.raises(ValueError, match='each of the 12 rows of "nodes"'):
+        gp.gather(padded, "edges", padded.edges)
+    with pytest.raises(ValueError, match=r"no Index called 'sender'.*\['receivers', 'senders'\]"):
+        gp.gather(padded, "edges", padded.nodes, at="sender")

@@ -185,3 +185,41 @@ def test_the_sets_act_as_a_read_only_dict():
     assert sets["nodes"] is sets["nodes"]
     with pytest.raises(TypeError):
         sets["atoms"] = sets["nodes"]
+
+
+def test_an_index_indexes_numpy_arrays_and_tells_jax_users_what_to_write():
+    index, values = gp.Index([2, 0], "nodes"), np.float32([[1, 2], [3, 4], [5, 6]])
+    assert values[index].tolist() == [[5, 6], [1, 2]]
+    assert values[index, 1].tolist() == [6, 2]
+    for look_up in (lambda x, i: x[i], lambda x, i: x.at[i].add(1)):
+        with pytest.raises(IndexError, match=r"in \.values"):
+            jax.jit(look_up)(values, index)
+
+
+def test_add_features_merges_and_keeps_the_padding():
+    nodes = {"a": [1], "more": {"b": [2], "c": [3]}}
+    graph = gp.pad(gp.Graph.from_edges([], [], 1, nodes=nodes), gp.Budget(2, nodes=2, edges=0))
+    add = jax.jit(lambda g: g.add_features("nodes", {"more": {"c": g.n_node}, "d": [5, 0]}))
+    found = add(graph).add_features("globals", {"y": [6, 0]})
+    as_lists = jax.tree.map(lambda x: x.tolist(), (found.nodes, found.globals, found.num_real))
+    expected = {"a": [1, 0], "more": {"b": [2, 0], "c": [1, 1]}, "d": [5, 0]}
+    assert as_lists == (expected, {"y": [6, 0]}, 1)
+    assert list(graph.nodes) == ["a", "more"]
+    with pytest.raises(TypeError, match='"nodes" are no dict.*with_features'):
+        sized(2).add_features("nodes", {"a": [1, 2]})
+    with pytest.raises(TypeError, match="takes a dict"):
+        graph.add_features("nodes", np.zeros(2))
+
+
+def test_a_heterogeneous_graph_prints_one_set_a_line():
+    writes = gp.EdgeSet(1, gp.Index([1], "author"), gp.Index([0], "paper"))
+    graph = gp.Graph({"author": gp.NodeSet(2), "paper": gp.NodeSet(1), "writes": writes})
+    assert repr(graph).splitlines() == [
+        "Graph(graphs=1,",
+        "  author=NodeSet(rows=2, features=None),",
+        "  paper=NodeSet(rows=1, features=None),",
+        "  writes=EdgeSet(rows=1, 'author' -> 'paper', features=None),",
+        "  globals=None,",
+        ")",
+    ]
+    assert "\n" not in repr(sized(2, 1))

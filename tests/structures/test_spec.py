@@ -90,3 +90,29 @@ def test_conform_adds_missing_sets():
         gp.conform(full, gp.spec(lone))
     with pytest.raises(ValueError, match='the graph lacks "nodes"'):
         gp.conform(full.replace(nodes=None), gp.spec(full))
+
+
+@given(graphs_and_budget())
+def test_a_spec_comes_back_from_json(case):
+    graphs, budget = case
+    for spec in (gp.spec(graphs[0]), gp.spec(gp.batch(graphs, budget))):
+        restored = gp.Spec.from_json(spec.to_json())
+        assert (restored, hash(restored)) == (spec, hash(spec))
+    assert_same(gp.empty_batch(restored, budget), gp.empty_batch(spec, budget))
+
+
+def test_the_json_form_of_a_spec_is_fixed():
+    text = (
+        '{"schema": {"sets": {"n": {"features": {"kind": "dense"}}}, "globals": {"kind": "sparse"}}'
+        ', "leaves": {"n": {"dtype": "bfloat16", "shape": [null, 3]}, '
+        '"globals": {"dtype": null, "shape": null}}}'
+    )
+    spec = gp.Spec.from_json(text)
+    assert spec.leaves == {
+        "n": LeafSpec("dense", "bfloat16", (None, 3)),
+        "globals": LeafSpec("sparse"),
+    }
+    assert spec.to_json() == text
+    for broken in ("", "[]", gp.Budget(1, nodes=1).to_json(), text.replace("bfloat16", "sum")):
+        with pytest.raises(ValueError, match=r"not text from Spec\.to_json"):
+            gp.Spec.from_json(broken)

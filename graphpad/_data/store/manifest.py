@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.schema import Schema
-from ..._core.schema_json import decode_schema, encode_schema
+from ..._core.schema_json import decode_schema, dtype_named, encode_schema
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "graphpad-store", 1
@@ -32,7 +31,7 @@ class FileEntry(NamedTuple):
     def from_json(cls, entry: Mapping[str, Any]) -> "FileEntry":
         if not OWN_FILE.fullmatch(entry["file"]):
             raise ValueError(f"{entry['file']!r} is not the name of a store's file")
-        dtype = np.dtype(getattr(jnp, entry["dtype"], entry["dtype"]))  # JAX adds bfloat16
+        dtype = dtype_named(entry["dtype"])
         return cls(entry["file"], dtype, tuple(map(int, entry["shape"])), entry.get("crc32"))
 
     def to_json(self) -> dict[str, Any]:
