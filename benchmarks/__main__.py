@@ -25,6 +25,7 @@ SUITES = (
     "ragged",
     "readers",
     "store",
+    "editing",
     "release",
 )
 PACKAGES = ("jax", "numpy", "jraph", "torch", "torch-geometric", "tensorflow", "tensorflow-gnn")

@@ -18,14 +18,16 @@ GRAPHS, WIDTH = 340_000, 128
 
 
 def synthetic() -> Iterator[gp.Graph]:
-    """Graphs of 10 to 40 nodes, a thousand at a time. Their globals are their numbers."""
+    """Graphs of 10 to 40 nodes, a thousand at a time. The global "id" is their number."""
     rng = np.random.default_rng(0)
     for first in range(0, GRAPHS, 1000):
         n_node = rng.integers(10, 41, 1000)
         ends = rng.integers(n_node.repeat(2 * n_node), size=(2, 2 * n_node.sum()))
         ends += (n_node.cumsum() - n_node).repeat(2 * n_node)
         nodes, ids = rng.random((n_node.sum(), WIDTH), np.float32), np.arange(first, first + 1000)
-        yield gp.Graph.from_edges(*ends, n_node, n_edge=2 * n_node, nodes=nodes, globals=ids)
+        yield gp.Graph.from_edges(
+            *ends, n_node, n_edge=2 * n_node, nodes=nodes, globals={"id": ids}
+        )
 
 
 @contextlib.contextmanager
@@ -52,7 +54,7 @@ def streamed_scan(data: gp.Dataset, rounds: int) -> Record:
 
     def step(seen: jax.Array, batch: gp.Graph) -> tuple[jax.Array, jax.Array]:
         messages = gp.aggregate(batch, "edges", batch.nodes[batch.senders])
-        seen = seen.at[batch.globals].add(gp.mask(batch).astype(np.int32))
+        seen = seen.at[batch.globals["id"]].add(gp.mask(batch).astype(np.int32))
         return seen, gp.pool(batch, "nodes", messages).sum()
 
     def epoch(number: int) -> None:
@@ -76,7 +78,7 @@ def run(rounds: int) -> Iterator[Record]:
         def epoch(number: int) -> None:
             data, seen = gp.Dataset.open(folder), np.zeros(GRAPHS, np.int8)
             for batch in gp.Loader(data, gp.find_budget(data, 256), seed=number):
-                seen[batch.globals[: batch.num_real]] += 1
+                seen[batch.globals["id"][: batch.num_real]] += 1
             if (seen != 1).any():
                 raise RuntimeError("the epoch did not deliver each graph exactly once")
 

@@ -17,7 +17,14 @@ from ._core.spec import LeafSpec, Spec, conform, spec
 from ._core.stacking import stack, unstack
 from ._core.validate import validate
 from ._data.dataset import Dataset
-from ._data.transforms import add_reverse_edges, add_self_loops, add_virtual_node
+from ._data.transforms import (
+    add_reverse_edges,
+    add_self_loops,
+    add_virtual_node,
+    coalesce,
+    select,
+    unzip,
+)
 from ._loading.collect import collect
 from ._loading.loader import Loader
 from ._loading.scan import scan_epoch
@@ -28,7 +35,6 @@ from ._ops.comparison import assert_same_structure
 from ._ops.dense import from_dense, to_dense, to_dense_pairs
 from ._ops.masks import graph_ids, mask
 from ._ops.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
-from ._ops.select import select
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
 from ._padding.buckets import bucket_of, smallest_bucket
@@ -68,6 +74,7 @@ __all__ = [
     "broadcast",
     "bucket_of",
     "check",
+    "coalesce",
     "collect",
     "cond",
     "conform",
@@ -103,6 +110,7 @@ __all__ = [
     "unbatch",
     "unpad",
     "unstack",
+    "unzip",
     "validate",
 ]
 

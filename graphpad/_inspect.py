@@ -1,4 +1,4 @@
-"""What `graphpad inspect` reports: as data, as text, and as a picture."""
+"""What `graphpad inspect` reports: as data and as text."""
 
 import json
 from typing import Any
@@ -7,12 +7,12 @@ import numpy as np
 
 from ._core.spec import spec
 from ._data.dataset import Dataset
-from ._extras import require
 from ._planning.find_budget import find_budget
 from ._planning.plan import plan
 
 _QUANTILES = {"min": 0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1}
 _MOST_LISTED = 5
+_WIDEST_VALUE = 72
 
 
 def dataset_report(data: Dataset, batch_size: int) -> dict[str, Any]:
@@ -22,6 +22,8 @@ def dataset_report(data: Dataset, batch_size: int) -> dict[str, Any]:
     return {
         "graphs": len(data),
         "splits": {name: len(ids) for name, ids in data.splits.items()},
+        "info": {name: _info(data, name) for name in data.info},
+        "attrs": dict(data.attrs),
         "schema": {label: repr(leaf) for label, leaf in spec(data).leaves.items()},
         "sizes": {name: _sizes(sizes) for name, sizes in data.sizes.items()},
         "outliers": {name: _outliers(sizes) for name, sizes in data.sizes.items()},
@@ -30,6 +32,13 @@ def dataset_report(data: Dataset, batch_size: int) -> dict[str, Any]:
         "code": f"gp.{budget}",
         "epoch": {k: {"steps": len(p), "occupancy": dict(p.occupancy)} for k, p in epochs.items()},
     }
+
+
+def _info(data: Dataset, name: str) -> dict[str, Any]:
+    """Its kind and its first entries. Of a store's strings, only those are read."""
+    first = data.subset(slice(_MOST_LISTED)).info[name]
+    kind = "text" if first.dtype.kind == "T" else first.dtype.name
+    return {"kind": kind, "first": [str(entry) for entry in first]}
 
 
 def _sizes(sizes: np.ndarray) -> dict[str, Any]:
@@ -57,6 +66,14 @@ def as_text(summary: dict[str, Any]) -> str:
     if summary["splits"]:
         lines += ["splits: " + ", ".join(f"{name} {n}" for name, n in summary["splits"].items())]
     lines += ["", "Schema", *_table(list(summary["schema"].items()), "<")]
+    if summary["info"]:
+        rows = [
+            [name, x["kind"], _first_entries(x, summary)] for name, x in summary["info"].items()
+        ]
+        lines += ["", "Info", *_table(rows, "<")]
+    if summary["attrs"]:
+        rows = [[name, _shortened(repr(value))] for name, value in summary["attrs"].items()]
+        lines += ["", "Attrs", *_table(rows, "<")]
     heads = ["", *next(iter(summary["sizes"].values()))]
     rows = [[name, *sizes.values()] for name, sizes in summary["sizes"].items()]
     lines += ["", "Rows in a graph", *_table([heads, *rows], ">"), "", "Outliers"]
@@ -75,9 +92,23 @@ def as_text(summary: dict[str, Any]) -> str:
         + [f"{e['occupancy'][name]:.1%}" for name in summary["sizes"]]
         for kind, e in summary["epoch"].items()
     ]
-    return "\n".join(
-        [*lines, "", "Steps and occupancy in a shuffled epoch", *_table([heads, *rows], ">")]
-    )
+    lines += ["", "Steps and occupancy in a shuffled epoch", *_table([heads, *rows], ">")]
+    return "\n".join(map(printable, lines))
+
+
+def printable(text: str) -> str:
+    """Line breaks, and codes that a terminal would obey, become escapes such as `\\n`."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _first_entries(info: dict[str, Any], summary: dict[str, Any]) -> str:
+    entries = list(map(repr, info["first"])) if info["kind"] == "text" else info["first"]
+    more = ["..."] if summary["graphs"] > len(entries) else []
+    return _shortened(", ".join([*entries, *more]))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _WIDEST_VALUE else f"{text[: _WIDEST_VALUE - 3]}..."
 
 
 def _table(rows: list[Any], align: str) -> list[str]:
@@ -89,25 +120,3 @@ def _table(rows: list[Any], align: str) -> list[str]:
         ).rstrip()
         for row in rows
     ]
-
-
-def plot(data: Dataset, summary: dict[str, Any], path: str) -> None:
-    """Draw each set's sizes, and its occupancy under both ways of packing."""
-    names = list(data.sizes)
-    columns = min(len(names) + 1, 3)
-    rows = len(names) // columns + 1
-    figure = require("matplotlib.figure", "plot").Figure((4 * columns, 3.2 * rows), layout="tight")
-    for position, name in enumerate(names, 1):
-        axes, sizes = figure.add_subplot(rows, columns, position), data.sizes[name]
-        step = int(sizes.max() - sizes.min()) // 50 + 1
-        axes.hist(sizes, np.arange(int(sizes.min()), int(sizes.max()) + step + 1, step), log=True)
-        axes.set(title=name, xlabel="rows in a graph", ylabel="graphs")
-    axes, places = figure.add_subplot(rows, columns, len(names) + 1), np.arange(len(names))
-    for shift, (kind, epoch) in zip((0.2, -0.2), summary["epoch"].items(), strict=True):
-        shares = [100 * epoch["occupancy"][name] for name in names]
-        bars = axes.barh(places + shift, shares, 0.4, label=f"{kind}: {epoch['steps']} steps")
-        axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
-    title = f"occupancy at batch size {summary['batch_size']}"
-    axes.set(title=title, xlabel="real rows (%)", xlim=(0, 100), yticks=places, yticklabels=names)
-    axes.legend(loc="lower left")
-    figure.savefig(path)

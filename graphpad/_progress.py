@@ -16,7 +16,13 @@ class _NoBar:
 
 
 def progress_bar(total: int | None, unit: str, show: bool | None) -> Any:
-    """A bar with `update` and `close`. `show=None` shows one on a terminal, if tqdm is there."""
+    """A bar with `update` and `close`. `show=None` shows one on a terminal, if tqdm is there.
+
+    Unless it was asked for, a bar appears only once the work has taken a second.
+    """
+    delay = 0 if show else 1
     if show is None:
         show = bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
-    return require("tqdm", "progress").tqdm(total=total, unit=f" {unit}") if show else _NoBar()
+    if not show:
+        return _NoBar()
+    return require("tqdm", "progress").tqdm(total=total, unit=f" {unit}", delay=delay)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import __version__, _inspect
+from . import __version__, _inspect, _plot
 from ._core.validate import validate
 from ._data.dataset import Dataset
 from ._data.store.reader import has_checksums
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("path", metavar="PATH", help=source)
     inspect.add_argument("--batch-size", type=int, default=32, metavar="N", help="graphs (32)")
     inspect.add_argument("--json", action="store_true", help="print JSON")
-    inspect.add_argument("--plot", metavar="FILE", help="draw the sizes and the occupancy")
+    inspect.add_argument("--plot", metavar="FILE", help="draw the sizes, budget and occupancy")
     convert = commands.add_parser("convert", parents=[reading], help="write a store")
     convert.add_argument("path", metavar="SRC", help=source)
     convert.add_argument("store", metavar="DST", help="a folder that is new, empty or a store")
@@ -96,7 +96,7 @@ def _run(arguments: argparse.Namespace) -> str:
     summary = {"path": arguments.path, "format": kind}
     summary |= _inspect.dataset_report(data, arguments.batch_size)
     if arguments.plot:
-        _inspect.plot(data, summary, arguments.plot)
+        _plot.draw(data, summary).savefig(arguments.plot)
     return json.dumps(summary, indent=2) if arguments.json else _inspect.as_text(summary)
 
 

@@ -1,4 +1,4 @@
-"""Synthetic objects that the first release stored, in `io/store_v1` and `frozen/pickles`.
+"""Synthetic objects that releases stored, in `io/store_v1`, `io/store_v2` and `frozen/pickles`.
 
 Neither these functions' results nor those files may ever change.
 """
@@ -29,6 +29,15 @@ def version_1_dataset():
     twin = gp.Index([1, 0, 2], "writes")
     graph = gp.Graph(sets, {"y": np.float64([1, np.nan, 3])}).with_features("writes", twin)
     return gp.Dataset(graph, splits={"train": [2, 0]})
+
+
+def version_2_dataset():
+    return gp.Dataset(
+        gp.Graph.from_edges([0], [1], [2, 0, 1], n_edge=[1, 0, 0]),
+        splits={"test": [1]},
+        info={"name": ["CCO", "", "β-carotene"], "year": np.int16([1994, 2003, 2020])},
+        attrs={"cutoff": 5.0, "units": {"length": "Å"}, "classes": ["a", None]},
+    )
 
 
 def budget():

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import graphpad as gp
+from graphpad import _plot
 from graphpad.cli import main
 
 from helpers import assert_same, numbered, write_files
@@ -100,3 +101,30 @@ def test_a_failure_is_one_line(tmp_path, monkeypatch, capsys, arguments, message
     assert stop.value.code in (1, 2)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
+
+
+def test_info_and_attrs_are_shown_as_text_and_survive_convert(tmp_path, run):
+    info = {"name": ["a\nb", *"cdefg"], "\x1b[2J": [0.5, float("nan"), 1, 2, 3, 4]}
+    numbered([1] * 6).replace(info=info, attrs={"cutoff": 5.0}).save(tmp_path / "a")
+    run("convert", tmp_path / "a", tmp_path / "b")
+    lines = [" ".join(line.split()) for line in run("inspect", tmp_path / "b").splitlines()]
+    assert r"name text 'a\nb', 'c', 'd', 'e', 'f', ..." in lines
+    assert r"\x1b[2J float64 0.5, nan, 1.0, 2.0, 3.0, ..." in lines
+    assert "cutoff 5.0" in lines
+    report = json.loads(run("inspect", tmp_path / "b", "--json"))
+    assert (report["attrs"], report["info"]["name"]["first"][0]) == ({"cutoff": 5.0}, "a\nb")
+
+
+def test_the_plot_names_the_data_marks_the_budget_and_hides_nothing(tmp_path, run):
+    name, path = r"$\bad{$", tmp_path / "$x^$"
+    data = gp.Dataset(gp.Graph({name: gp.NodeSet([0, 3, 5, 40] * 20), "no": gp.NodeSet([0] * 80)}))
+    data.save(path)
+    figure = _plot.draw(data, json.loads(run("inspect", path, "--json")))
+    figure.draw_without_rendering()
+    sizes = figure.axes[0]
+    assert (figure.get_suptitle(), sizes.get_title()) == (f"{path}: 80 graphs", name)
+    assert sum(bar.get_height() for bar in sizes.patches) == 80
+    budget = gp.find_budget(data, 32)[name]
+    assert sizes.lines[0].get_xdata()[0] == budget < sizes.get_xlim()[1]
+    legend = figure.legends[0].get_window_extent()
+    assert not any(axes.get_legend() or legend.overlaps(axes.bbox) for axes in figure.axes)

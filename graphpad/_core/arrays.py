@@ -102,11 +102,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, offset=-raw.ctypes.data % 64)
 
 
-def read_only(array: Array) -> Array:
-    if isinstance(array, np.ndarray):
-        array = array.view()
-        array.flags.writeable = False
-    return array
+def read_only(array: T) -> T:
+    if not isinstance(array, np.ndarray):
+        return array
+    view = array.view()
+    view.flags.writeable = False
+    return cast(T, view)
 
 
 def expand(per_row: Array, ndim: int) -> Array:

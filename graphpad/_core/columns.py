@@ -25,10 +25,17 @@ class GraphColumns:
     Args:
         table: The columns, and the graphs' sizes.
         starts: For each axis, each graph's first row. By default the graphs lie end to end.
+        own_starts: The same for single columns, by their numbers, whose graphs lie elsewhere than
+            the rest of their axis. A feature that was added to a subset is such a column.
     """
 
-    def __init__(self, table: Table, starts: Mapping[str, Array] | None = None) -> None:
-        self.table = table
+    def __init__(
+        self,
+        table: Table,
+        starts: Mapping[str, Array] | None = None,
+        own_starts: Mapping[int, Array] | None = None,
+    ) -> None:
+        self.table, self.own_starts = table, own_starts or {}
         if starts is not None:
             self.starts = starts
 
@@ -39,6 +46,20 @@ class GraphColumns:
             axis: starts_of(sizes.astype(np.int64) if isinstance(sizes, np.ndarray) else sizes)
             for axis, sizes in self.table.sizes.items()
         }
+
+    def starts_of_column(self, number: int) -> Array:
+        return self.own_starts.get(number, self.starts[self.table.schema.columns[number].axis])
+
+    def all_starts(self) -> Iterator[tuple[str | int, str, Array]]:
+        """Each of `starts` and `own_starts`, after its key and its axis."""
+        for axis, starts in self.starts.items():
+            yield axis, axis, starts
+        for number, starts in self.own_starts.items():
+            yield number, self.table.schema.columns[number].axis, starts
+
+    def with_table(self, table: Table) -> "GraphColumns":
+        """Other arrays, in which the graphs lie in the same places."""
+        return GraphColumns(table, self.starts, self.own_starts)
 
     def __len__(self) -> int:
         return self.table.num_graphs
@@ -60,27 +81,39 @@ class GraphColumns:
         """The graphs `ids`, in the same columns."""
         sizes = {axis: read_only(array[ids]) for axis, array in self.table.sizes.items()}
         starts = {axis: read_only(array[ids]) for axis, array in self.starts.items()}
-        return GraphColumns(self.table._replace(sizes=sizes), starts)
+        own_starts = {i: read_only(array[ids]) for i, array in self.own_starts.items()}
+        return GraphColumns(self.table._replace(sizes=sizes), starts, own_starts)
 
     def gather(self, ids: np.ndarray | slice = slice(None)) -> Table:
         """The graphs `ids`, end to end. If they lie so already, the columns are views."""
         table = self.table
         sizes = {axis: np.asarray(array)[ids] for axis, array in table.sizes.items()}
-        rows = {
-            axis: _slice_or_rows(np.asarray(self.starts[axis])[ids], sizes[axis])
-            for axis in {column.axis for column in table.schema.columns}
-        }
-        pairs = zip(table.schema.columns, table.columns, strict=True)
-        return table._replace(sizes=sizes, columns=[array[rows[c.axis]] for c, array in pairs])
+        rows, columns = dict[str | int, slice | np.ndarray](), []
+        for i, (_, axis, _) in enumerate(table.schema.columns):
+            key = i if i in self.own_starts else axis
+            if key not in rows:
+                rows[key] = _slice_or_rows(np.asarray(self.starts_of_column(i))[ids], sizes[axis])
+            columns.append(table.columns[i][rows[key]])
+        return table._replace(sizes=sizes, columns=columns)
 
-    def chunks(self) -> Iterator[tuple[int, Table]]:
+    def is_whole(self, number: int) -> bool:
+        """Whether a column holds these graphs end to end, and nothing else."""
+        sizes = np.asarray(self.table.sizes[self.table.schema.columns[number].axis])
+        rows = _as_slice(np.asarray(self.starts_of_column(number)), sizes)
+        return rows == slice(0, len(self.table.columns[number]))
+
+    def chunks(self, most_graphs: int | None = None) -> Iterator[tuple[int, Table]]:
         """At least one host table of bounded size, each with the number of its first graph."""
         host, size = self.on_host(), np.ones(len(self), np.int64)
+        for name in host.table.schema.marker_leaves:  # Rows without a column cost something too.
+            size += host.table.sizes[name] * np.int64(8)
         for column, array in zip(host.table.schema.columns, host.table.columns, strict=True):
             size += host.table.sizes[column.axis] * np.int64(max(array[:1].nbytes, 8))
         firsts = np.flatnonzero(np.diff(size.cumsum() // _CHUNK_BYTES)) + 1
         for first, stop in itertools.pairwise([0, *firsts.tolist(), len(self)]):
-            yield first, host.gather(slice(first, stop))
+            step = most_graphs or max(stop - first, 1)
+            for start in range(first, max(stop, first + 1), step):
+                yield start, host.gather(slice(start, min(start + step, stop)))
 
     def graph(self, index: int) -> Graph:
         """One graph, whose dense features are views of the columns."""
@@ -89,10 +122,13 @@ class GraphColumns:
             start, length = self.starts[axis].item(index), array.item(index)
             sizes[axis], lengths[axis] = array[index : index + 1], length
             rows[axis] = slice(start, start + length)
-        columns = [
-            array[rows[axis]] if into is None else array[rows[axis]].astype(np.int32, copy=False)
-            for (_, axis, into), array in zip(table.schema.columns, table.columns, strict=True)
-        ]
+        columns = []
+        for i, (_, axis, into) in enumerate(table.schema.columns):
+            if i in self.own_starts:
+                array = table.columns[i][self.own_starts[i].item(index) :][: lengths[axis]]
+            else:
+                array = table.columns[i][rows[axis]]
+            columns.append(array if into is None else array.astype(np.int32, copy=False))
         return to_graph(Table(table.schema, sizes, columns, table.widths, local=False), lengths)
 
     def on_host(self) -> "GraphColumns":
@@ -107,16 +143,36 @@ class GraphColumns:
         return device_put(GraphColumns(table, starts), target)
 
 
+def compact_columns(table: Table) -> GraphColumns:
+    """A local host table as read-only, contiguous columns."""
+    columns = []
+    for column, array in zip(table.schema.columns, table.columns, strict=True):
+        if column.into is None:
+            array = np.ascontiguousarray(array)
+        else:  # Local indices are small, and narrow ones stay in the cache.
+            largest = int(table.sizes[column.into].max(initial=0))
+            dtype = np.uint8 if largest <= 2**8 else np.uint16 if largest <= 2**16 else np.int32
+            array = np.array(array, dtype, order="C")
+        columns.append(read_only(array))
+    sizes = {axis: read_only(np.array(sizes)) for axis, sizes in table.sizes.items()}
+    widths = [read_only(np.array(width)) for width in table.widths]
+    return GraphColumns(Table(table.schema, sizes, columns, widths, local=True))
+
+
 def _slice_or_rows(starts: np.ndarray, sizes: np.ndarray) -> slice | np.ndarray:
+    return _as_slice(starts, sizes) or rows_of_runs(starts, sizes)
+
+
+def _as_slice(starts: np.ndarray, sizes: np.ndarray) -> slice | None:
     first, ends = int(starts[:1].sum()), sizes.cumsum(dtype=np.int64)
     if np.array_equal(starts - first, ends - sizes):
         return slice(first, first + int(ends[-1:].sum()))
-    return rows_of_runs(starts, sizes)
+    return None
 
 
 jax.tree_util.register_pytree_node(
     GraphColumns,
-    lambda columns: ((columns.table, columns.starts), None),
+    lambda columns: ((columns.table, columns.starts, columns.own_starts), None),
     lambda _, children: GraphColumns(*children),
 )
 

@@ -167,7 +167,12 @@ def blank_table(common: Spec, parts: Sequence[Table]) -> Table:
     for field, leaf in zip(blank.schema.fields, common.leaves.values(), strict=True):
         if leaf.dtype is None:
             at = field.columns[-1]
-            empties = [part.columns[at] for part in parts]
+            empties = [
+                part.columns[own.columns[-1]]
+                for part in parts
+                for own in part.schema.fields
+                if own.label == field.label
+            ]
             chosen = next((array for array in empties if not is_default_float(array)), empties[0])
             columns[at] = columns[at].astype(chosen.dtype)
     return blank._replace(columns=columns)

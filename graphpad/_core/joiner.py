@@ -7,7 +7,7 @@ import numpy as np
 
 from .graph import Graph
 from .join import blank_table, join, join_graphs, retype_empty_columns, snapshots
-from .spec import Spec, binding_spec, empty_table, merge_specs
+from .spec import Spec, binding_spec, empty_table, merge, merge_specs
 from .table import Table, on_host
 
 _CHUNK_ITEMS = 1024
@@ -42,9 +42,19 @@ class Joiner:
                 binding = merge_specs(
                     map(binding_spec, parts or [table]), self._count, self._binding
                 )
+        self._count += len(graphs)
+        return self._accept(table, binding)
+
+    def add(self, table: Table, name: str) -> Table:
+        """Hold a valid local table to the schema. If it differs, the error calls it `name`."""
+        binding = binding_spec(table)
+        if self._binding is not None:
+            binding = merge(self._binding, binding, "what came before", name)
+        return self._accept(table, binding)
+
+    def _accept(self, table: Table, binding: Spec) -> Table:
         self.blank = blank_table(binding, [table] if self.blank is None else [self.blank, table])
         self._binding = binding
-        self._count += len(graphs)
         return retype_empty_columns(table, self.blank)
 
     def chunks(self, graphs: Iterable[Graph]) -> Iterator[Table]:

@@ -163,10 +163,10 @@ def replace_in_set(name: str, rows: NodeSet | EdgeSet, **changes: Any) -> NodeSe
     return rows._with(name, **changes)
 
 
-def placeholder_node_set(features: PyTree) -> NodeSet:
-    """A `NodeSet` with 0 in place of its own arrays, which serves to work out a tree structure."""
+def placeholder_node_set(features: PyTree, sizes: int = 0) -> NodeSet:
+    """A `NodeSet` with numbers in place of its arrays, as a skeleton has."""
     marker = 0 if needs_marker(jax.tree.leaves(features, is_leaf=is_compound)) else None
-    return unchecked(NodeSet, sizes=0, features=features, _marker=marker)
+    return unchecked(NodeSet, sizes=sizes, features=features, _marker=marker)
 
 
 def marker_of(rows: NodeSet) -> Any:

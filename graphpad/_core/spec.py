@@ -309,6 +309,20 @@ def merge_specs(specs: Iterable[Spec], first: int = 0, like: Spec | None = None)
     return known
 
 
+def merge_leaves(schema: Schema, specs: Iterable[Spec], kind: str) -> Spec:
+    """A spec of `schema`, from specs with some of its leaves. Errors call each a `kind`."""
+    known = dict[str, LeafSpec]()
+    for position, own in enumerate(specs):
+        for label, leaf in own.leaves.items():
+            if conflict := known.setdefault(label, leaf)._conflict(leaf):
+                raise ValueError(
+                    f'"{label}" is {leaf} in {kind} {position}, but {known[label]} in an earlier '
+                    f"one: {conflict}"
+                )
+            known[label] = known[label].merge(leaf)
+    return unchecked(Spec, _schema=schema, _leaves=tuple(known[f.label] for f in schema.fields))
+
+
 def difference(a: Spec, b: Spec, name_a: str, name_b: str) -> str | None:
     """The first thing that keeps two specs from merging, in words."""
     sides = ((a, b, name_a, name_b), (b, a, name_b, name_a))

@@ -88,6 +88,13 @@ def rebase(table: Table, *, local: bool) -> Table:
     return table._replace(columns=columns, local=local)
 
 
+def with_int32_indices(table: Table) -> Table:
+    """A host table whose indices are as wide as a graph's. A dataset may keep them narrower."""
+    pairs = zip(table.schema.columns, table.columns, strict=True)
+    columns = [x if column.into is None else np.asarray(x, np.int32) for column, x in pairs]
+    return table._replace(columns=columns)
+
+
 def first_graphs(table: Table, count: int) -> Table:
     """The first `count` graphs of a table with concrete sizes."""
     sizes = {axis: np.asarray(sizes)[:count] for axis, sizes in table.sizes.items()}

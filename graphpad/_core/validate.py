@@ -65,8 +65,11 @@ def to_host(graph: Graph, function: str) -> Graph:
     return graph
 
 
-def validated_table(graph: Graph) -> Table:
-    """The real graphs of an unstacked host graph as a table, once every invariant is checked."""
+def validated_table(graph: Graph, first: int = 0) -> Table:
+    """The real graphs of an unstacked host graph as a table, once every invariant is checked.
+
+    Messages number the graphs from `first`.
+    """
     _check_integer_leaves(graph)
     check_compounds(graph)
     table = to_table(graph)
@@ -78,7 +81,7 @@ def validated_table(graph: Graph) -> Table:
                 f'"{name}" has {num_rows_of(graph, name)} rows, but the sizes call for {rows[name]}'
             )
     real = first_graphs(table, int(graph.num_real))
-    check_indices(real)
+    check_indices(real, lambda graph: f"graph {first + graph}")
     _check_padding_indices(table, total_rows_by_axis(real), rows)
     return real
 

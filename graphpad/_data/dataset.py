@@ -1,23 +1,25 @@
 """Many graphs, stored by column."""
 
+import contextlib
+import json
 import operator
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import jax
 import numpy as np
 
-from .._core.arrays import Array, ArrayLike, describe, is_traced, read_only
-from .._core.columns import GraphColumns
+from .._core.arrays import ArrayLike, PyTree, is_traced, read_only
+from .._core.columns import GraphColumns, compact_columns
 from .._core.convert import to_graph
 from .._core.frozen import Frozen, unchecked
 from .._core.graph import Graph, check_graph, map_leaves
 from .._core.joiner import Joiner
-from .._core.schema import GLOBALS, Schema, schema_of_skeleton
+from .._core.regroup import regroup_columns
+from .._core.schema import GLOBALS, Schema
 from .._core.spec import Spec, spec, table_spec
-from .._core.table import Table, check_length, on_host, rebase, total_rows_by_axis
+from .._core.table import Table, check_length, rebase, total_rows_by_axis
 from .._core.transfer import device_put
 from .._core.validate import (
     check_compound_columns,
@@ -26,8 +28,33 @@ from .._core.validate import (
     validate,
     validated_table,
 )
-from .store.reader import describe_damage, from_references, open_store, to_reference
+from .chunked import (
+    CHUNK_SIZE,
+    ChunkFunction,
+    StorePath,
+    checked_mask,
+    keep_tables,
+    mapped_tables,
+    mask_by_chunks,
+)
+from .concat import concatenated_metadata, concatenated_tables
+from .features import with_features
+from .info import Info, arrays_of
+from .metadata import Metadata, checked_ids, checked_metadata
+from .pickling import from_state, to_state
+from .store.reader import describe_damage, open_store
 from .store.writer import TableWriter
+from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
+
+
+class _Unchanged:
+    """The default where `None` is a value: a set may have `None` for its features."""
+
+    def __repr__(self) -> str:
+        return "unchanged"
+
+
+_UNCHANGED = _Unchanged()
 
 
 class Dataset(Frozen):
@@ -39,16 +66,26 @@ class Dataset(Frozen):
     Args:
         graph: A graph that holds all the graphs. Padding is dropped.
         splits: Named lists of graph numbers, such as `{"train": ..., "test": ...}`.
+        info: Named vectors with one string or number for each graph, such as its name.
+        attrs: JSON values by name, such as a cutoff. Like `info`, they stay on the host, and are
+            no part of the pytree.
 
-    >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
-    >>> len(data), data[2].n_node.tolist()
-    (3, [1])
+    >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), info={"name": ["a", "b", "c"]})
+    >>> len(data), data[2].n_node.tolist(), data.info["name"][2]
+    (3, [1], 'c')
     """
 
     _columns: GraphColumns
-    _splits: dict[str, Array]
+    _metadata: Metadata
 
-    def __init__(self, graph: Graph, *, splits: Mapping[str, ArrayLike] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        splits: Mapping[str, ArrayLike] | None = None,
+        info: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
         if not isinstance(graph, Graph):
             raise TypeError(
                 f"Dataset takes one Graph, got {type(graph).__name__}; "
@@ -56,45 +93,107 @@ class Dataset(Frozen):
             )
         check_graph(graph, "Dataset")
         table = rebase(validated_table(to_host(graph, "Dataset")), local=True)
-        self._set(
-            _columns=_compact_columns(table), _splits=checked_splits(splits, table.num_graphs)
-        )
+        metadata = checked_metadata(table.num_graphs, splits, info, attrs)
+        self._set(_columns=compact_columns(table), _metadata=metadata)
+
+    @classmethod
+    def _of(cls, columns: GraphColumns, metadata: Metadata) -> Self:
+        return unchecked(cls, _columns=columns, _metadata=metadata)
 
     @classmethod
     def from_graphs(
-        cls, graphs: Iterable[Graph], *, splits: Mapping[str, ArrayLike] | None = None
-    ) -> "Dataset":
+        cls,
+        graphs: Iterable[Graph],
+        *,
+        splits: Mapping[str, ArrayLike] | None = None,
+        info: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Self:
         """Join the real graphs of an iterable. It is read once, a chunk at a time."""
         joiner = Joiner("from_graphs")
         tables = list(joiner.chunks(graphs))
         if joiner.blank is None:
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
-        return from_table(joiner.rejoin(tables), splits)
+        columns = compact_columns(joiner.rejoin(tables))
+        return cls._of(columns, checked_metadata(len(columns), splits, info, attrs))
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Dataset":
-        """Open a store, memory-mapped. Only the sizes and splits are read now."""
-        table, splits = open_store(path)
-        return unchecked(cls, _columns=GraphColumns(table), _splits=splits)
+    def open(cls, path: StorePath) -> Self:
+        """Open a store, memory-mapped. Only the sizes, the splits and `attrs` are read now."""
+        table, metadata = open_store(path)
+        return cls._of(GraphColumns(table), metadata)
 
-    def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
+    @classmethod
+    def concat(
+        cls,
+        datasets: Iterable["Dataset"],
+        *,
+        missing: Any = None,
+        path: StorePath | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """The graphs of several datasets, end to end. Splits of the same name are joined.
+
+        Args:
+            datasets: They need the same sets, and `attrs` of the same name must be equal.
+            missing: The value of a feature, or of an entry of `info`, that only some datasets have.
+                It is one value for all, or a dict that is keyed as `fill` is in `pad`, with
+                `"info"` as one more key. Missing strings, and missing ragged and sparse rows, are
+                then empty. Without it, such a feature is an error.
+            path: As in `map`.
+            progress: As in `save`.
+
+        >>> graph = gp.Graph.from_edges([], [], 2)
+        >>> labelled = gp.Dataset(graph.replace(globals={"y": [0.5]}))
+        >>> gp.Dataset.concat([labelled, gp.Dataset(graph)], missing=np.nan).graph.globals
+        {'y': array([0.5, nan])}
+        """
+        parts = [] if isinstance(datasets, Dataset) else list(datasets)
+        if not parts:
+            raise ValueError("concat needs a list with at least one Dataset")
+        columns = [dataset_columns(part, "concat").on_host() for part in parts]
+        tables, lengths = concatenated_tables(columns, missing), list(map(len, parts))
+        metadata = concatenated_metadata([part._metadata for part in parts], lengths, missing)
+        return cls._of(*keep_tables(tables, sum(lengths), metadata, path, progress))
+
+    @classmethod
+    def zip(cls, datasets: Mapping[str, "Dataset"]) -> Self:
+        """Graph `i` of each dataset as one graph, for pairs and triples. No features are copied.
+
+        Sets, `info` and `attrs` get names such as `"left/nodes"`, and the globals are a dict by
+        part. So does a split on which the parts disagree. `gp.unzip` takes a batch apart again.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
+        >>> pairs = gp.Dataset.zip({"left": data.subset([0, 0]), "right": data.subset([1, 2])})
+        >>> pairs.sizes["right/nodes"]
+        array([0, 1], dtype=int32)
+        """
+        if not isinstance(datasets, Mapping):
+            raise TypeError(
+                f'zip takes a dict, as in {{"left": a, "right": b}}, got {type(datasets).__name__}'
+            )
+        columns = zip_columns({key: dataset_columns(x, "zip") for key, x in datasets.items()})
+        return cls._of(columns, zip_metadata({key: x._metadata for key, x in datasets.items()}))
+
+    def save(self, path: StorePath, *, progress: bool | None = None) -> None:
         """Write a store to the folder `path`. One that is already there is replaced atomically.
+
+        If the dataset was opened from `path`, the columns that it still has are not written again.
 
         Args:
             path: A folder that is new, empty or a store.
-            progress: Whether to show a bar. By default, if tqdm is there and stderr is a terminal.
+            progress: Whether to show a bar. By default, long work shows one if tqdm is there and
+                stderr is a terminal.
 
         Raises:
             BlockingIOError: If another writer is saving to the same folder.
         """
-        writer = TableWriter(path)
-        try:
+        with contextlib.closing(TableWriter(path)) as writer:
             writer.begin(len(self), progress)
+            writer.keep_files_of(self._columns)
             for _, table in self._columns.chunks():
                 writer.append(table)
-            writer.commit(self.splits)
-        finally:
-            writer.close()
+            writer.commit(self._metadata)
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -119,8 +218,27 @@ class Dataset(Frozen):
 
     @property
     def splits(self) -> Mapping[str, np.ndarray]:
-        """Named lists of graph numbers, to pass to `subset`. A subset itself has none."""
-        return MappingProxyType({name: np.asarray(ids) for name, ids in self._splits.items()})
+        """Named lists of graph numbers. `subset` takes their names, and its result has none."""
+        splits = self._metadata.splits
+        return MappingProxyType({name: np.asarray(ids) for name, ids in splits.items()})
+
+    @property
+    def info(self) -> Mapping[str, np.ndarray]:
+        """Read-only vectors with one entry for each graph. Strings have NumPy's `StringDType`."""
+        return Info(self._metadata.info)
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """JSON values by name. To change them, use `replace`."""
+        return MappingProxyType(json.loads(self._metadata.attrs))
+
+    @property
+    def source_ids(self) -> np.ndarray:
+        """Each graph's number in the original, through any subsets, filters and other edits.
+
+        An original is a dataset that was built, read, opened or zipped.
+        """
+        return self._metadata.source_ids_of(len(self))
 
     @property
     def graph(self) -> Graph:
@@ -129,37 +247,129 @@ class Dataset(Frozen):
         check_length(rows)
         return map_leaves(read_only, to_graph(self._columns.gather(), rows))
 
-    def subset(self, ids: ArrayLike | slice | range) -> "Dataset":
-        """The graphs `ids` (numbers, a slice or a mask), in that order. No features are copied."""
-        if isinstance(ids, slice):
+    def subset(self, ids: ArrayLike | slice | range | str) -> Self:
+        """The graphs `ids`, in that order. No features are copied.
+
+        Args:
+            ids: Graph numbers, a slice, a mask, or the name of a split.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), splits={"test": [2, 1]})
+        >>> data.subset("test").source_ids
+        array([2, 1], dtype=int32)
+        """
+        if isinstance(ids, str):
+            if ids not in self.splits:
+                raise KeyError(f"there is no split {ids!r}; the splits are {list(self.splits)}")
+            ids = self.splits[ids]
+        elif isinstance(ids, slice):
             ids = np.arange(*ids.indices(len(self)))
         chosen = np.asarray(ids)
         if chosen.dtype == bool and chosen.shape == (len(self),):
             chosen = chosen.nonzero()[0]
         chosen = checked_ids(chosen, len(self), "ids")
-        return unchecked(type(self), _columns=self._columns.subset(chosen), _splits={})
+        return self._of(self._columns.subset(chosen), self._metadata.subset(chosen))
 
-    def to_device(self, device: Any = None) -> "Dataset":
+    def filter(
+        self,
+        fn: Callable[[Graph], ArrayLike] | ArrayLike,
+        *,
+        chunk_size: int = CHUNK_SIZE,
+        progress: bool | None = None,
+    ) -> Self:
+        """The graphs that `fn` keeps, with the splits renumbered. No features are copied.
+
+        Args:
+            fn: It gets chunks as in `map`, and returns one bool for each of their graphs. Or give
+                the bools for all graphs, which may come from `sizes` or `info`.
+            chunk_size: As in `map`.
+            progress: As in `save`.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), splits={"test": [2, 1]})
+        >>> data.filter(lambda graph: graph.n_node > 0).splits["test"]
+        array([1], dtype=int32)
+        """
+        if callable(fn):
+            keep = mask_by_chunks(self._columns, lambda graph, _: fn(graph), chunk_size, progress)
+        else:
+            keep = checked_mask(fn, len(self), "the mask")
+        return self._of(self._columns.subset(np.flatnonzero(keep)), self._metadata.filter(keep))
+
+    def map(
+        self,
+        fn: Callable[[Graph], Graph],
+        *,
+        path: StorePath | None = None,
+        chunk_size: int = CHUNK_SIZE,
+        progress: bool | None = None,
+    ) -> Self:
+        """The dataset that `fn` makes of this one, a chunk of graphs at a time.
+
+        Args:
+            fn: It gets consecutive graphs as one unpadded `Graph` of read-only NumPy arrays. It
+                returns as many graphs, in the same order, and always with one schema.
+            path: Write the result to a store here as it is made, and open it. After an error, any
+                store that was there is as it was.
+            chunk_size: The most graphs in a chunk. A chunk also ends at about 32 MB.
+            progress: As in `save`.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[1, 2, 3]))
+        >>> data.map(lambda graph: graph.replace(nodes=10 * graph.nodes))[1].nodes
+        array([30])
+        """
+        if not callable(fn):
+            raise TypeError(f"map needs a function of a Graph, got {type(fn).__name__}")
+        tables = mapped_tables(self._columns, lambda graph, _: fn(graph), chunk_size)
+        return self._of(*keep_tables(tables, len(self), self._metadata, path, progress))
+
+    def replace(
+        self,
+        *,
+        nodes: PyTree = _UNCHANGED,
+        edges: PyTree = _UNCHANGED,
+        globals: PyTree = _UNCHANGED,
+        splits: Mapping[str, ArrayLike] | None = None,
+        info: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A copy with some parts replaced whole. It shares the rest, which is not read.
+
+        Features are for all graphs, as `data.graph` has them. An empty dict clears the splits,
+        `info` or `attrs`.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1]), splits={"test": [1]})
+        >>> data.replace(nodes=[1, 2, 3]).subset("test")[0].nodes
+        array([3])
+        """
+        data = self._of(self._columns, self._metadata.with_checked(len(self), splits, info, attrs))
+        for name, features in (("nodes", nodes), ("edges", edges), (GLOBALS, globals)):
+            if features is not _UNCHANGED:
+                data = data.with_features(name, features)
+        return data
+
+    def with_features(self, name: str, features: PyTree) -> Self:
+        """As `replace`, for the features of any set, or of `"globals"`."""
+        return self._of(with_features(self._columns, name, features, merge=False), self._metadata)
+
+    def add_features(self, name: str, features: Mapping[Any, PyTree]) -> Self:
+        """As `with_features`, but the set keeps its other features, as in `Graph.add_features`.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], globals={"y": [0, 1]}))
+        >>> data.add_features("globals", {"weight": [0.5, 2.0]})[1].globals
+        {'weight': array([2.]), 'y': array([1])}
+        """
+        return self._of(with_features(self._columns, name, features, merge=True), self._metadata)
+
+    def to_device(self, device: Any = None) -> Self:
         """A copy on a device, or replicated by a sharding. Raises if a value would be lost."""
-        columns, splits = self._columns.to_device(device), device_put(self._splits, device)
-        return unchecked(type(self), _columns=columns, _splits=splits)
+        columns, splits = self._columns.to_device(device), device_put(self._metadata.splits, device)
+        return self._of(columns, self._metadata._replace(splits=splits))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A memory-mapped column is pickled as its file's name, so worker processes map it too."""
-        (sizes, starts, columns, widths, splits), schema = _flatten(self)
-        return {
-            "skeleton": schema.skeleton,
-            "sizes": sizes,
-            "starts": starts,
-            "columns": [to_reference(column) for column in columns],
-            "widths": widths,
-            "splits": splits,
-        }
+        return to_state(self._columns, self._metadata)
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        schema, columns = schema_of_skeleton(state["skeleton"]), from_references(state["columns"])
-        table = Table(schema, state["sizes"], columns, state["widths"], local=True)
-        self._set(_columns=GraphColumns(table, state["starts"]), _splits=state["splits"])
+        columns, metadata = from_state(state)
+        self._set(_columns=columns, _metadata=metadata)
 
     def __repr__(self) -> str:
         table = self._columns.table
@@ -167,14 +377,11 @@ class Dataset(Frozen):
         if is_traced(*sizes) or not all(hasattr(array, "sum") for array in sizes):
             return f"Dataset({table.schema})"
         rows = {a: n for a, n in sorted(total_rows_by_axis(table).items()) if a != GLOBALS}
-        splits = f", splits={list(self._splits)}" if self._splits else ""
-        return f"Dataset(graphs={len(self)}, rows={rows}{splits})"
-
-
-def from_table(table: Table, splits: Mapping[str, ArrayLike] | None = None) -> Dataset:
-    """A dataset from a local table that is known to be valid."""
-    columns = _compact_columns(on_host(table))
-    return unchecked(Dataset, _columns=columns, _splits=checked_splits(splits, len(columns)))
+        named = {"splits": self._metadata.splits, "info": self.info, "attrs": self.attrs}
+        head = [f"graphs={len(self)}", f"rows={rows}"]
+        head += [f"{part}={list(names)}" for part, names in named.items() if names]
+        lines = [f"  {label}: {leaf}" for label, leaf in table_spec(table).leaves.items()]
+        return "\n".join([f"Dataset({', '.join(head)},", *lines, ")"])
 
 
 def dataset_columns(data: Dataset, function: str) -> GraphColumns:
@@ -183,20 +390,21 @@ def dataset_columns(data: Dataset, function: str) -> GraphColumns:
     return data._columns
 
 
-def _compact_columns(table: Table) -> GraphColumns:
-    """A local host table as read-only, contiguous columns."""
-    columns = []
-    for column, array in zip(table.schema.columns, table.columns, strict=True):
-        if column.into is None:
-            array = np.ascontiguousarray(array)
-        else:  # Local indices are small, and narrow ones stay in the cache.
-            largest = int(table.sizes[column.into].max(initial=0))
-            dtype = np.uint8 if largest <= 2**8 else np.uint16 if largest <= 2**16 else np.int32
-            array = np.array(array, dtype, order="C")
-        columns.append(read_only(array))
-    sizes = {axis: read_only(np.array(sizes)) for axis, sizes in table.sizes.items()}
-    widths = [read_only(np.array(width)) for width in table.widths]
-    return GraphColumns(Table(table.schema, sizes, columns, widths, local=True))
+def map_chunks(data: Dataset, function: ChunkFunction, path: StorePath | None) -> Dataset:
+    """`data.map`, for a function that also needs to know where each chunk starts."""
+    tables = mapped_tables(data._columns, function, CHUNK_SIZE)
+    return data._of(*keep_tables(tables, len(data), data._metadata, path, None))
+
+
+def unzip_dataset(data: Dataset) -> dict[str, Dataset]:
+    columns = data._columns.on_host()
+    skeletons = part_skeletons(columns.table.schema)
+    return {
+        key: data._of(
+            regroup_columns([columns], skeleton), part_metadata(data._metadata, key, [*skeletons])
+        )
+        for key, skeleton in skeletons.items()
+    }
 
 
 def check_dataset(data: object, function: str) -> None:
@@ -207,26 +415,6 @@ def check_dataset(data: object, function: str) -> None:
         )
 
 
-def checked_ids(ids: ArrayLike, num_graphs: int, what: str) -> np.ndarray:
-    array = np.asarray(ids)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise TypeError(f"{what} must be a vector of graph numbers, got {describe(array)}")
-    stray = array[(array < 0) | (array >= num_graphs)]
-    if stray.size:
-        raise IndexError(f"{what} has graph {stray[0]}, but the dataset has {num_graphs} graphs")
-    return array.astype(np.int32)
-
-
-def checked_splits(splits: Mapping[str, ArrayLike] | None, num_graphs: int) -> dict[str, Array]:
-    for name in splits or {}:
-        if not isinstance(name, str):
-            raise TypeError(f"a split's name is a string, got {name!r}")
-    return {
-        name: read_only(checked_ids(ids, num_graphs, f'the split "{name}"'))
-        for name, ids in (splits or {}).items()
-    }
-
-
 @spec.register
 def _(data: Dataset) -> Spec:
     return table_spec(data._columns.table)
@@ -234,7 +422,9 @@ def _(data: Dataset) -> Spec:
 
 @validate.register
 def _(data: Dataset) -> None:
-    damage = describe_damage([*data._columns.table.arrays(), *data._splits.values()])
+    splits, info, *_ = data._metadata
+    arrays = [*data._columns.table.arrays(), *splits.values()]
+    damage = describe_damage([*arrays, *(x for vector in info.values() for x in arrays_of(vector))])
     try:
         for first, table in data._columns.chunks():
             check_indices(table, lambda graph, first=first: f"graph {first + graph}")  # type: ignore[misc]
@@ -248,14 +438,16 @@ def _(data: Dataset) -> None:
 
 
 def _flatten(data: Dataset) -> tuple[tuple[Any, ...], Schema]:
-    table, starts = data._columns.table, data._columns.starts
-    return (table.sizes, starts, table.columns, table.widths, data._splits), table.schema
+    """Few datasets have `own_starts`, and the others keep the structure of the first release."""
+    columns, table = data._columns, data._columns.table
+    children = table.sizes, columns.starts, table.columns, table.widths, data._metadata.splits
+    return (*children, columns.own_starts) if columns.own_starts else children, table.schema
 
 
 def unflatten_dataset(schema: Schema, children: Iterable[Any]) -> Dataset:
-    sizes, starts, columns, widths, splits = children
+    sizes, starts, columns, widths, splits, *own_starts = children
     table = Table(schema, sizes, columns, widths, local=True)
-    return unchecked(Dataset, _columns=GraphColumns(table, starts), _splits=splits)
+    return Dataset._of(GraphColumns(table, starts, *own_starts), Metadata(splits))
 
 
 jax.tree_util.register_pytree_node(Dataset, _flatten, unflatten_dataset)

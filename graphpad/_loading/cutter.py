@@ -97,10 +97,10 @@ class Cutter:
             for fill, dtype in zip(self._fills, dtypes, strict=True)
         ]
         copies = list[Callable[[], None]]()
-        movers = run_movers(columns.starts, ids, layout, copies.append)
+        movers = run_movers(columns, ids, layout, copies.append)
         jobs = column_jobs(table, layout, movers, fills)
         for i in by_step:
-            mover = movers[table.schema.columns[i].axis]
+            mover = movers.get(i, movers[table.schema.columns[i].axis])
             jobs[i] = functools.partial(mover.features_by_step, table.columns[i], fills[i])
         arrays = [job() for job in jobs]
         if held.sum(dtype=np.int64) >= _ROWS_FOR_TWO_THREADS:

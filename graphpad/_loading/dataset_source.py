@@ -38,8 +38,7 @@ class DatasetOnDevice:
     limits: Limits = dataclasses.field(metadata={"static": True})
 
     def batch(self, row: Array) -> Graph:
-        table, starts = self.columns.table, self.columns.starts
-        return assemble_on_device(self.limits, table, starts, row, ok=True, fills=self.fills)
+        return assemble_on_device(self.limits, self.columns, row, ok=True, fills=self.fills)
 
 
 class DatasetSource:

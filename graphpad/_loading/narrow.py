@@ -26,7 +26,7 @@ def narrowed(columns: GraphColumns, fills: Sequence[Array | None]) -> GraphColum
         is_mostly_used = 2 * rows[column.axis] >= len(arrays[i])  # A subset shares its columns.
         if column.into is None and is_mostly_used:
             arrays[i] = _narrow(arrays[i], fill)
-    return GraphColumns(table._replace(columns=arrays), columns.starts)
+    return columns.with_table(table._replace(columns=arrays))
 
 
 def _narrow(array: Array, fill: Array | None) -> Array:

@@ -65,6 +65,6 @@ def _take(columns: GraphColumns, ids: Array, limits: Limits, fill: Fill) -> Grap
     ok = enforce(count_chosen_graphs(table.sizes, ids, limits), limits)
     if is_traced(ids):
         ok = all_of([ok, to_python_bool(~misplaced_ids(ids, len(columns)).any())])
-        pairs = zip(table.schema.columns, table.columns, strict=True)
-        check_length({column.axis: len(array) for column, array in pairs})
+        for column, array in zip(table.schema.columns, table.columns, strict=True):
+            check_length({column.axis: len(array)})
     return pad_chosen_graphs(columns, ids, ok, limits, fill)

@@ -1,4 +1,4 @@
-"""Keeping some rows of a graph."""
+"""Keeping some rows of a `Graph`. The public `select` is in `_data/transforms.py`."""
 
 from collections.abc import Mapping
 
@@ -17,69 +17,82 @@ from .._core.arrays import (
     splits_of,
     true_first,
 )
-from .._core.convert import axis_lengths
-from .._core.graph import Graph, check_graph, check_name, schema_of
+from .._core.convert import axis_lengths, to_graph
+from .._core.graph import Graph, check_name
 from .._core.report import MaybeTracedBool, all_of, to_python_bool
-from .._core.schema import GLOBALS
+from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, on_device
-from .._core.validate import checked_table, is_intact
+from .._core.validate import is_intact
 from .._padding.assemble import pad_first_graphs
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
-from .._padding.limits import Limits, limits_of
+from .._padding.limits import limits_of
 from .masks import mask
 
 
-def select(
-    graph: Graph, keep: Mapping[str, ArrayLike], budget: Budget, *, fill: Fill = None
-) -> Graph:
-    """Keep the chosen rows, renumber every `Index`, and pad to `budget`.
-
-    A row that points at a dropped row is dropped too, through any number of steps: edges go with
-    their nodes, and triplets with their edges. Graphs stay, even if they become empty.
-
-    Args:
-        graph: Any unstacked graph.
-        keep: For some sets, one bool per row (padding included, and ignored).
-        budget: The shapes that come out. Static.
-        fill: As in `pad`.
-
-    Returns:
-        As `pad`. Dropping a row that globals point at raises, or sets `overflow` if traced.
-
-    >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3)
-    >>> rest = gp.select(path, {"nodes": [False, True, True]}, gp.Budget(2, nodes=3, edges=1))
-    >>> rest.senders.tolist(), rest.receivers.tolist()
-    ([0], [1])
-    """
-    check_graph(graph, "select")
-    limits = limits_of(schema_of(graph), budget)
+def checked_keep(
+    keep: Mapping[str, ArrayLike], schema: Schema, rows: Mapping[str, int]
+) -> dict[str, Array]:
+    """The masks that a user gave, for sets with these `rows`."""
     if not isinstance(keep, Mapping):
         raise TypeError(f'keep maps sets to masks, as in {{"nodes": mask}}; got {describe(keep)}')
-    table, rows = checked_table(graph), axis_lengths(graph)
-    kept = {axis: mask(graph, axis) for axis in table.schema.axes}
+    masks = {}
     for name, chosen in keep.items():
-        check_name(name, table.schema.sets)
+        check_name(name, schema.sets)
         chosen = as_array(chosen)
         if chosen.shape != (rows[name],) or (chosen.size and chosen.dtype != bool):
             raise ValueError(
                 f'keep["{name}"] must be bool[{rows[name]}], padding included; '
                 f"got {describe(chosen)}"
             )
-        kept[name] = kept[name] & chosen.astype(bool)
+        masks[name] = chosen if chosen.size else chosen.astype(bool)
+    return masks
+
+
+def select_rows(
+    graph: Graph,
+    table: Table,
+    keep: Mapping[str, Array],
+    budget: Budget | None = None,
+    *,
+    fill: Fill = None,
+    first: int = 0,
+) -> Graph:
+    """`gp.select` for a graph and its checked table. Messages number the graphs from `first`."""
+    rows = axis_lengths(graph)
+    kept = {axis: mask(graph, axis) for axis in table.schema.axes}
+    for name, chosen in keep.items():
+        kept[name] = kept[name] & chosen
     if namespace([*table.arrays(), *kept.values()]) is jnp:
         table, kept = on_device(table), jax.tree.map(jnp.asarray, kept)
 
     kept = _cascade(table, kept)
-    rooted = _keeps_roots(table, kept[GLOBALS], mask(graph))
+    rooted = _keeps_roots(table, kept[GLOBALS], mask(graph), first)
     kept[GLOBALS] = namespace(kept.values()).asarray(mask(graph))
-    table = _compact(table, kept, limits)
+    if budget is None and not graph.is_padded:
+        return _unpadded(table, kept, fill)
 
+    if budget is None:
+        budget = Budget(graph.num_graphs, {axis: rows[axis] for axis in table.schema.axes[1:]})
+    limits = limits_of(table.schema, budget)
+    table = _compact(table, kept, limits.capacity)
     counts = count_first_graphs(table.sizes, rows, graph.num_real, limits)
     ok = all_of([enforce(counts, limits), rooted, is_intact(graph)])
     return pad_first_graphs(table, graph.num_real, ok, limits, fill)
+
+
+def _unpadded(table: Table, kept: dict[str, Array], fill: Fill) -> Graph:
+    if is_traced(*kept.values(), *table.sizes.values()):
+        raise TypeError(
+            "under jit, the shapes cannot depend on which rows are kept; give select a budget, or "
+            "a padded graph"
+        )
+    if fill is not None:
+        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    rows = {axis: int(keep.sum()) for axis, keep in kept.items()}
+    return to_graph(_compact(table, kept, rows), rows)
 
 
 def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
@@ -109,7 +122,7 @@ def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
     return pair[1]
 
 
-def _keeps_roots(table: Table, alive: Array, real: Array) -> MaybeTracedBool:
+def _keeps_roots(table: Table, alive: Array, real: Array, first: int) -> MaybeTracedBool:
     """Whether every real graph's globals still have the rows that they point at."""
     roots = [
         column.label for column in table.schema.columns if column.axis == GLOBALS and column.into
@@ -117,17 +130,17 @@ def _keeps_roots(table: Table, alive: Array, real: Array) -> MaybeTracedBool:
     ok = not roots or to_python_bool((alive == real).all())
     if ok is False:
         raise ValueError(
-            f"graph {int((alive != real).argmax())} would lose a row that its globals point at "
-            f"({', '.join(roots)}); keep that row, or replace the globals first"
+            f"graph {first + int((alive != real).argmax())} would lose a row that its globals "
+            f"point at ({', '.join(roots)}); keep that row, or replace the globals first"
         )
     return ok
 
 
-def _compact(table: Table, kept: dict[str, Array], limits: Limits) -> Table:
+def _compact(table: Table, kept: dict[str, Array], capacity: Mapping[str, int]) -> Table:
     """Move the kept rows to the front. What follows them is arbitrary, and no more than fits."""
     order, before, sizes = {}, {}, {}
     for axis, keep in kept.items():
-        order[axis] = true_first(keep)[: limits.capacity[axis]]
+        order[axis] = true_first(keep)[: capacity[axis]]
         before[axis] = splits_of(keep.astype(np.int32))
         bounds = gather(before[axis], splits_of(table.sizes[axis]))
         sizes[axis] = bounds[1:] - bounds[:-1]

@@ -4,7 +4,7 @@ The callers have checked that the graphs fit. If `ok` is false, the result is al
 `overflow` is set.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from .fill import Fill, resolve_fill
 from .host_rows import PrefixRows, run_movers
 from .layout import Layout, held_rows, lay_out, lay_out_first
 from .limits import Limits
-from .rows import RowMover, column_jobs, padded_table
+from .rows import Movers, column_jobs, padded_table
 
 
 def pad_first_graphs(
@@ -32,9 +32,9 @@ def pad_first_graphs(
         table = table._replace(local=False)
     if not _all_on_host(table, count, ok, fill):
         table, ids = on_device(table), first_ids(count, limits.budget.graphs)
-        return _compiled_assemble(limits, table, None, ids, ok, resolve_fill(table, fill))
+        return _compiled_assemble(limits, table, ids, ok, resolve_fill(table, fill))
     layout = lay_out_first(table.sizes, int(count) if ok else 0, limits)
-    movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
+    movers: Movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
     return _assemble(limits, table, layout, movers, resolve_fill(table, fill), np.asarray(not ok))
 
 
@@ -44,35 +44,39 @@ def pad_chosen_graphs(
     """The graphs `ids`, padded. Any number of -1 may follow them."""
     table, ids = columns.table, resize(ids, limits.budget.graphs, -1)
     if not _all_on_host(table, ids, ok, fill):
-        table = on_device(table)
-        return _compiled_assemble(limits, table, columns.starts, ids, ok, resolve_fill(table, fill))
+        columns = columns.with_table(on_device(table))
+        return _compiled_assemble(limits, columns, ids, ok, resolve_fill(columns.table, fill))
     if not ok:
         ids = np.full_like(ids, -1)
     layout = lay_out(held_rows(table.sizes, ids, limits), limits)
-    movers = run_movers(columns.starts, ids, layout)
+    movers = run_movers(columns, ids, layout)
     return _assemble(limits, table, layout, movers, resolve_fill(table, fill), np.asarray(not ok))
 
 
 def assemble_on_device(
     limits: Limits,
-    table: Table,
-    starts: Mapping[str, Array] | None,
+    source: Table | GraphColumns,
     ids: Array,
     ok: MaybeTracedBool,
     fills: Sequence[Array | None],
 ) -> Graph:
     """The traced form of both functions above, for exactly `budget.graphs` ids.
 
-    `starts` has each graph's first row on each axis. For the table's first graphs none is needed.
+    From a plain table, the ids must be those of its first graphs.
     """
+    table = source if isinstance(source, Table) else source.table
     if ok is not True:
         ids = jnp.where(ok, ids, -1)
     layout = lay_out(held_rows(table.sizes, ids, limits), limits)
-    runs = runs_of(layout.begins, list(limits.capacity.values()))
-    movers = {}
-    for (axis, rows), run_of_row in zip(layout.axes.items(), runs, strict=True):
-        first = None if starts is None else gather(starts[axis], ids)
-        movers[axis] = DeviceRows(first, rows, run_of_row)
+    runs = dict(zip(layout.axes, runs_of(layout.begins, [*limits.capacity.values()]), strict=True))
+    movers: Movers
+    if isinstance(source, Table):
+        movers = {axis: DeviceRows(None, rows, runs[axis]) for axis, rows in layout.axes.items()}
+    else:
+        movers = {
+            key: DeviceRows(gather(starts, ids), layout.axes[axis], runs[axis])
+            for key, axis, starts in source.all_starts()
+        }
     # Under shard_map the flag must vary between shards, as the rest of the graph does.
     false_on_every_shard = layout.num_real < 0
     return _assemble(limits, table, layout, movers, fills, negate(ok) | false_on_every_shard)
@@ -95,7 +99,7 @@ def _assemble(
     limits: Limits,
     table: Table,
     layout: Layout,
-    movers: Mapping[str, RowMover],
+    movers: Movers,
     fills: Sequence[Array | None],
     overflow: Array,
 ) -> Graph:

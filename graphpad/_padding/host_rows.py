@@ -3,12 +3,13 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._core.arrays import Array, aligned_empty, expand, gather, rows_of_runs
+from .._core.columns import GraphColumns
 from .layout import AxisLayout, Layout
 
 # With fewer rows than this, working out the blocks costs more than it saves.
@@ -203,12 +204,12 @@ class RunRows:
 
 
 def run_movers(
-    starts: Mapping[str, Array], ids: Array, layout: Layout, schedule: Schedule = operator.call
-) -> dict[str, RunRows]:
-    """A mover for each axis, for the graphs `ids` of columns in which they have these `starts`."""
+    columns: GraphColumns, ids: Array, layout: Layout, schedule: Schedule = operator.call
+) -> dict[str | int, RunRows]:
+    """The `Movers` for the graphs `ids`."""
     return {
-        axis: RunRows(np.asarray(gather(starts[axis], ids)), rows, schedule)
-        for axis, rows in layout.axes.items()
+        key: RunRows(np.asarray(gather(starts, ids)), layout.axes[axis], schedule)
+        for key, axis, starts in columns.all_starts()
     }
 
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -30,8 +30,12 @@ class RowMover(Protocol):
         """The real rows of `column`, each graph's moved by its `shift`, and then `targets`."""
 
 
+# A mover for each axis by name, and one for each column that has starts of its own, by number.
+Movers: TypeAlias = Mapping[str | int, RowMover]
+
+
 def column_jobs(
-    table: Table, layout: Layout, movers: Mapping[str, RowMover], fills: Sequence[Array | None]
+    table: Table, layout: Layout, movers: Movers, fills: Sequence[Array | None]
 ) -> list[Callable[[], Any]]:
     """For each column of `table`, a function that returns it as the batch has it."""
     targets = {
@@ -39,14 +43,13 @@ def column_jobs(
         for axis, into in table.schema.links
     }
     jobs: list[Callable[[], Any]] = []
-    for (_, axis, into), column, fill in zip(
-        table.schema.columns, table.columns, fills, strict=True
-    ):
+    for i, (_, axis, into) in enumerate(table.schema.columns):
+        mover, column = movers.get(i, movers[axis]), table.columns[i]
         if into is None:
-            jobs.append(functools.partial(movers[axis].features, column, fill))
+            jobs.append(functools.partial(mover.features, column, fills[i]))
         else:
             shift = layout.axes[into].begins if table.local else None
-            jobs.append(functools.partial(movers[axis].indices, column, shift, targets[axis, into]))
+            jobs.append(functools.partial(mover.indices, column, shift, targets[axis, into]))
     return jobs
 
 

@@ -1,11 +1,13 @@
 """The raw CSV layout of the Open Graph Benchmark (Hu et al. 2020)."""
 
 import re
+import warnings
 
 import numpy as np
 
 from .._core.graph import Graph
 from .._data.dataset import Dataset
+from ._cells import delimiter_of, split_rows
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._matrix import Matrix
 
@@ -23,7 +25,8 @@ def read_ogb(
     Nodes, edges and globals are each a dict of `[rows, columns]` arrays, or `None`:
     `"attributes"` from `*-feat.csv`, `"label"` from `*-label.csv`, and other files by their names.
     Empty labels are NaN. `data.splits` has `"train"`, `"valid"` and `"test"`, or
-    `"scaffold/train"` and so on if there are several schemes.
+    `"scaffold/train"` and so on if there are several schemes. `data.info["smiles"]` comes from
+    `mapping/mol.csv`, if there is one.
 
     Args:
         path: The folder or the zip.
@@ -86,7 +89,9 @@ def read_ogb(
         edges=edges or None,
         globals=features("graph", num_graphs, node_list) or None,
     )
-    return Dataset(whole, splits=_splits(files, re.sub(r"(?i)raw/$", "", raw), num_graphs))
+    root = re.sub(r"(?i)raw/$", "", raw)
+    splits = _splits(files, root, num_graphs)
+    return Dataset(whole, splits=splits, info=_info(files, root, num_graphs))
 
 
 def _counts(matrix: Matrix, num_graphs: int, other: Matrix) -> np.ndarray:
@@ -107,3 +112,31 @@ def _splits(files: Files, root: str, num_graphs: int) -> dict[str, np.ndarray]:
         )
         splits[f"{match[1]}/{match[2]}".lower() if several else match[2].lower()] = ids
     return splits
+
+
+def _info(files: Files, root: str, num_graphs: int) -> dict[str, list[str]]:
+    """The graphs are whole without their names, so a fault here is only a warning."""
+    name = files.get(f"{root}mapping/mol.csv")
+    try:
+        return {} if name is None else {"smiles": _smiles(files, name, num_graphs)}
+    except (OSError, ValueError) as error:
+        warnings.warn(f'{error}. The graphs were read without info["smiles"].', stacklevel=3)
+        return {}
+
+
+def _smiles(files: Files, name: str, num_graphs: int) -> list[str]:
+    text, label = files.text(name), files.label(name)
+    rows = [row for row in split_rows(text, delimiter_of(text), label) if any(row[1])]
+    header = [cell.lower() for cell in rows[0][1]] if rows else []
+    if "smiles" not in header:
+        raise ValueError(f'{label} has no column "smiles" in its first line')
+    for line, cells in rows[1:]:
+        if len(cells) != len(header):
+            raise ValueError(
+                f"{label}, line {line}: there are {len(cells)} values, and the header has "
+                f"{len(header)}"
+            )
+    if len(rows) - 1 != num_graphs:
+        raise ValueError(f"{label} has {len(rows) - 1} rows, and there are {num_graphs} graphs")
+    column = header.index("smiles")
+    return [cells[column] for _, cells in rows[1:]]

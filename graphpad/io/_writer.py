@@ -2,14 +2,15 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from typing import Any, Self
 
 from .._core.arrays import ArrayLike
 from .._core.graph import Graph, check_graph, labelled_leaves
 from .._core.join import snapshot
 from .._core.joiner import Joiner
 from .._core.spec import Spec, spec
-from .._data.dataset import Dataset, checked_splits
+from .._data.dataset import Dataset
+from .._data.metadata import checked_metadata
 from .._data.store.writer import TableWriter
 from ._files import PathLike
 
@@ -32,6 +33,8 @@ class StoreWriter:
 
     Attributes:
         splits: Named lists of graph numbers to store. Set them at any time before the end.
+        info: Likewise, vectors with one entry for each graph, as in `Dataset`.
+        attrs: Likewise, JSON values.
     """
 
     def __init__(
@@ -43,6 +46,8 @@ class StoreWriter:
         progress: bool | None = None,
     ) -> None:
         self.splits: Mapping[str, ArrayLike] = {}
+        self.info: dict[str, Any] = {}
+        self.attrs: dict[str, Any] = {}
         self._joiner = Joiner("StoreWriter", None if like is None else spec(like))
         self._buffer: list[Graph] = []
         self._bytes, self._open, self._stored = 0, True, False
@@ -74,7 +79,8 @@ class StoreWriter:
             if self._joiner.blank is None:
                 raise ValueError("no graph was appended, so the schema is unknown; pass like=")
             self._writer.append(self._joiner.blank)
-            self._writer.commit(checked_splits(self.splits, self._writer.num_graphs))
+            count = self._writer.num_graphs
+            self._writer.commit(checked_metadata(count, self.splits, self.info, self.attrs))
             self._stored = True
 
     def __enter__(self) -> Self:

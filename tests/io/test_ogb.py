@@ -16,6 +16,7 @@ FILES = {
     "raw/graph-label.csv.gz": "1,0\n0,1\n1,1\n",
     "split/scaffold/train.csv.gz": "2\n0\n",
     "split/scaffold/test.csv.gz": "1\n",
+    "mapping/mol.csv.gz": "y,smiles,mol_id\n1,CCO,A\n0,[H],B\n1,C#N,C\n",
 }
 
 
@@ -37,6 +38,7 @@ def test_files_as_people_save_them(tmp_path, resave):
     )
     data = gp.io.read_ogb(tmp_path)
     assert_same(data.graph, expected)
+    assert data.info["smiles"].tolist() == ["CCO", "[H]", "C#N"]
     assert {name: ids.tolist() for name, ids in data.splits.items()} == {
         "train": [2, 0],
         "test": [1],
@@ -123,6 +125,24 @@ def test_public_sets(data_dir, name, count):
         np.loadtxt(data_dir / f"ogb/{name}/raw/{f}.csv.gz", delimiter=",")
         for f in ("edge", "graph-label")
     )
+    carbons = np.strings.count(np.strings.replace(data.info["smiles"], "Cl", ""), "C")
+    carbons += np.strings.count(data.info["smiles"], "c")
+    assert carbons.tolist() == [(g.nodes["attributes"][:, 0] == 5).sum() for g in data]
     assert sorted(np.concatenate(list(data.splits.values()))) == list(range(count))
     assert_same(np.concatenate([g.senders for g in data]), bonds.ravel().astype(np.int32))
     np.testing.assert_allclose(data.graph.globals["label"][:, 0], labels, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("smiles\nC\n", "has 1 rows, and there are 3 graphs"),
+        ("y,smiles\n1,C\n0,5,N\n1,O\n", "line 3: there are 3 values"),
+        ("C\nN\nO\n", 'no column "smiles"'),
+    ],
+)
+def test_faulty_smiles_are_a_warning_and_the_graphs_are_read(tmp_path, text, message):
+    write_files(tmp_path, FILES | {"mapping/mol.csv.gz": text})
+    with pytest.warns(UserWarning, match=f"mol.csv.gz.*{message}"):
+        data = gp.io.read_ogb(tmp_path)
+    assert (len(data), list(data.info)) == (3, [])

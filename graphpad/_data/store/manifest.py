@@ -14,9 +14,9 @@ from ..._core.schema import Schema
 from ..._core.schema_json import decode_schema, dtype_named, encode_schema
 
 MANIFEST = "manifest.json"
-FORMAT, VERSION = "graphpad-store", 1
+FORMAT, VERSION = "graphpad-store", 2
 # A save's files start with its own token, so they never overwrite those of the store in use.
-OWN_FILE = re.compile(r"[0-9a-f]{12}-((sizes|column|split)-\d+\.npy|manifest\.tmp)")
+OWN_FILE = re.compile(r"[0-9a-f]{12}-((sizes|column|split|info)-\d+\.npy|manifest\.tmp)")
 
 
 class FileEntry(NamedTuple):
@@ -32,6 +32,8 @@ class FileEntry(NamedTuple):
         if not OWN_FILE.fullmatch(entry["file"]):
             raise ValueError(f"{entry['file']!r} is not the name of a store's file")
         dtype = dtype_named(entry["dtype"])
+        if dtype.hasobject:
+            raise ValueError(f"{entry['file']} cannot hold {dtype}")
         return cls(entry["file"], dtype, tuple(map(int, entry["shape"])), entry.get("crc32"))
 
     def to_json(self) -> dict[str, Any]:
@@ -46,6 +48,8 @@ class Manifest(NamedTuple):
         columns: A file for each column.
         widths: As in `Table`.
         splits: A file for each split, by name.
+        info: For each name, a file of numbers; or for text, the files of its offsets and bytes.
+        attrs: As in `Metadata`.
     """
 
     schema: Schema
@@ -54,6 +58,12 @@ class Manifest(NamedTuple):
     columns: Sequence[FileEntry]
     widths: Sequence[Array]
     splits: Mapping[str, FileEntry]
+    info: Mapping[str, Sequence[FileEntry]]
+    attrs: str
+
+    def entries(self) -> list[FileEntry]:
+        info = [entry for files in self.info.values() for entry in files]
+        return [*self.sizes, *self.columns, *self.splits.values(), *info]
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
@@ -62,7 +72,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
     columns = zip(schema.columns, manifest.columns, strict=True)
     fields = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "num_graphs": manifest.num_graphs,
         "schema": encode_schema(schema),
         "sizes": [{"axis": axis, **entry.to_json()} for axis, entry in sizes],
@@ -73,6 +83,13 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "sparse_shapes": [width.tolist() for width in manifest.widths],
         "splits": [{"name": name, **entry.to_json()} for name, entry in manifest.splits.items()],
     }
+    attrs = json.loads(manifest.attrs)
+    if manifest.info or attrs:  # Without them, releases that know only version 1 can open it.
+        info = [
+            {"name": name, "files": [entry.to_json() for entry in files]}
+            for name, files in manifest.info.items()
+        ]
+        fields |= {"version": 2, "info": info, "attrs": attrs}
     return json.dumps({**fields, "crc32": _checksum(fields)}, indent=1).encode()
 
 
@@ -103,7 +120,7 @@ def decode_manifest(text: bytes, folder: Path) -> Manifest:
         if fields["format"] != FORMAT:
             raise ValueError(f"its format is {fields['format']!r}")
         if fields["version"] <= VERSION:
-            return _decode_version_1(fields)
+            return _decode_fields(fields)
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(
@@ -115,7 +132,7 @@ def decode_manifest(text: bytes, folder: Path) -> Manifest:
     )
 
 
-def _decode_version_1(fields: Mapping[str, Any]) -> Manifest:
+def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
     schema, num_graphs = decode_schema(fields["schema"]), fields["num_graphs"]
     sizes = [FileEntry.from_json(entry) for entry in fields["sizes"]]
     columns = [FileEntry.from_json(entry) for entry in fields["columns"]]
@@ -133,4 +150,18 @@ def _decode_version_1(fields: Mapping[str, Any]) -> Manifest:
         if column.into is not None and entry.dtype != np.int32:
             raise ValueError(f"{entry.file} must hold int32 indices")
     splits = dict(zip(split_names, split_files, strict=True))
-    return Manifest(schema, num_graphs, sizes, columns, widths, splits)
+    info, attrs = {}, {}
+    if fields["version"] >= 2:
+        info = {str(entry["name"]): _info_files(entry, num_graphs) for entry in fields["info"]}
+        attrs = dict(fields["attrs"].items())
+    return Manifest(schema, num_graphs, sizes, columns, widths, splits, info, json.dumps(attrs))
+
+
+def _info_files(entry: Mapping[str, Any], num_graphs: int) -> list[FileEntry]:
+    files = [FileEntry.from_json(file) for file in entry["files"]]
+    match [(file.dtype.name, *file.shape) for file in files]:
+        case [(_, count)] if count == num_graphs:
+            return files
+        case [("int64", count), ("uint8", _)] if count == num_graphs + 1:
+            return files
+    raise ValueError(f"the files of info[{entry['name']!r}] must hold an entry for each graph")

@@ -174,6 +174,15 @@ def file_behind(array: object) -> MappedFile | LoadedFile | None:
     return array if isinstance(array, (MappedFile, LoadedFile)) else None
 
 
+def origin_of(array: Any) -> Origin | None:
+    """The file of a store, if `array` is the whole of it, mapped, and in its order."""
+    file = file_behind(array)
+    if not isinstance(file, MappedFile) or not array.flags.c_contiguous:
+        return None
+    entry = file.origin.entry
+    return file.origin if (array.shape, array.dtype) == (entry.shape, entry.dtype) else None
+
+
 def checksum_of(file: MappedFile | LoadedFile) -> int:
     contents = memoryview(file)
     offset = len(contents) - _data_bytes(file.origin.entry)

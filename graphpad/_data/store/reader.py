@@ -1,6 +1,7 @@
 """Opening a store, checking its files, and naming them in pickles."""
 
 import errno
+import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -13,12 +14,14 @@ from ..._core.arrays import Array, read_only
 from ..._core.schema import GLOBALS
 from ..._core.table import Table
 from ..._core.validate import check_sizes
+from ..info import vector_of
+from ..metadata import Metadata
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
-from .npy import REMEDY, MappedFile, Origin, checksum_of, file_behind, open_array
+from .npy import REMEDY, Origin, checksum_of, file_behind, open_array, origin_of
 
 
-def open_store(path: str | os.PathLike[str]) -> tuple[Table, dict[str, Array]]:
-    """Map a store's columns, and read its sizes and splits."""
+def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
+    """Map a store's columns and `info`, and read its sizes and splits."""
     folder = Path(path)
     text = read_manifest(folder)
     while True:
@@ -31,7 +34,7 @@ def open_store(path: str | os.PathLike[str]) -> tuple[Table, dict[str, Array]]:
                 raise _missing(error.filename) from None
 
 
-def _open_files(folder: Path, text: bytes) -> tuple[Table, dict[str, Array]]:
+def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
 
     def load(entry: FileEntry) -> Array:
@@ -40,7 +43,10 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, dict[str, Array]]:
     sizes = dict(zip(manifest.schema.axes[1:], map(load, manifest.sizes), strict=True))
     sizes[GLOBALS] = read_only(np.ones(manifest.num_graphs, np.int32))
     splits = {name: load(entry) for name, entry in manifest.splits.items()}
-    columns = _map_columns([Origin(absolute, entry, text) for entry in manifest.columns])
+    entries = itertools.chain(manifest.columns, *manifest.info.values())
+    mapped = iter(_map_columns([Origin(absolute, entry, text) for entry in entries]))
+    columns = [next(mapped) for _ in manifest.columns]
+    info = {name: vector_of([next(mapped) for _ in files]) for name, files in manifest.info.items()}
     table = Table(manifest.schema, sizes, columns, manifest.widths, True)
     try:
         check_sizes(table)
@@ -48,10 +54,10 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, dict[str, Array]]:
     except ValueError as error:
         damage = describe_damage([*sizes.values(), *splits.values()])
         raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
-    return table, splits
+    return table, Metadata(splits, info, manifest.attrs)
 
 
-def _map_columns(origins: list[Origin]) -> list[Array]:
+def _map_columns(origins: list[Origin]) -> list[np.ndarray]:
     try:
         return [open_array(origin, mapped=True) for origin in origins]
     except OSError as error:
@@ -102,20 +108,14 @@ def has_checksums(path: str | os.PathLike[str]) -> bool:
     """Whether the manifest and every file that it lists have one."""
     folder = Path(path)
     text = read_manifest(folder)
-    manifest = decode_manifest(text, folder)
-    entries = [*manifest.sizes, *manifest.columns, *manifest.splits.values()]
+    entries = decode_manifest(text, folder).entries()
     return "crc32" in json.loads(text) and all(entry.crc32 is not None for entry in entries)
 
 
 def to_reference(column: Array) -> Array | dict[str, Any]:
     """Plain values that name the file, if `column` is a whole mapped one; otherwise `column`."""
-    file = file_behind(column)
-    if not isinstance(file, MappedFile):
-        return column
-    folder, entry, _ = file.origin
-    if (column.shape, column.dtype) != (entry.shape, entry.dtype):
-        return column
-    return {"folder": str(folder), **entry.to_json()}
+    origin = origin_of(column)
+    return column if origin is None else {"folder": str(origin.folder), **origin.entry.to_json()}
 
 
 def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
@@ -130,7 +130,7 @@ def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
     return [next(mapped) if isinstance(item, dict) else item for item in items]
 
 
-def map_again(origins: list[Origin]) -> list[Array]:
+def map_again(origins: list[Origin]) -> list[np.ndarray]:
     """Map the files that a pickle names."""
     try:
         return _map_columns(origins)

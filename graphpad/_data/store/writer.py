@@ -3,19 +3,23 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..._core.arrays import Array
+from ..._core.columns import GraphColumns
 from ..._core.schema_json import encode_schema
-from ..._core.table import Table
+from ..._core.table import Table, with_int32_indices
 from ..._progress import progress_bar
+from ..info import Vector, arrays_of
+from ..metadata import Metadata
+from ..text import Text
 from .lock import FolderLock
 from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest
-from .npy import GrowingFile
+from .npy import GrowingFile, origin_of
 
 
 class TableWriter:
@@ -30,6 +34,7 @@ class TableWriter:
         self._folder_is_new = not self._folder.exists()
         self._bar: Any = progress_bar(None, "graphs", False)
         self._files: dict[str, GrowingFile] = {}
+        self._kept: dict[str, FileEntry] = {}
         self._last: Table | None = None
         self.num_graphs = 0
 
@@ -43,33 +48,49 @@ class TableWriter:
         self._lock.acquire()
         self._bar = progress_bar(total, "graphs", progress)
 
+    def keep_files_of(self, columns: GraphColumns) -> None:
+        """Do not write again the columns that are files in this folder already.
+
+        Each gets a second name, so that it outlives the store that is being replaced. Exactly the
+        graphs of `columns` must then be appended.
+        """
+        for i, column in enumerate(columns.table.columns):
+            origin = origin_of(column)
+            if origin is None or origin.entry.crc32 is None or not columns.is_whole(i):
+                continue
+            name = self._file_name(f"column-{i}")
+            with contextlib.suppress(OSError):  # Then the file is gone, or there are no links here.
+                if origin.folder.samefile(self._folder):
+                    os.link(origin.path, self._folder / name)
+                    self._kept[f"column-{i}"] = origin.entry._replace(file=name)
+
     def append(self, table: Table) -> None:
         if self._last is None:
             encode_schema(table.schema)  # raises for containers that cannot be stored
         with self._naming_the_store():
             for i, axis in enumerate(table.schema.axes[1:]):
                 self._write(f"sizes-{i}", table.sizes[axis])
-            for i, column in enumerate(table.schema.columns):
-                dtype = None if column.into is None else np.int32
-                self._write(f"column-{i}", np.asarray(table.columns[i], dtype))
+            for i, column in enumerate(with_int32_indices(table).columns):
+                self._write(f"column-{i}", column)
         self._last = table._replace(sizes={}, columns=[])
         self.num_graphs += table.num_graphs
         self._bar.update(table.num_graphs)
 
-    def commit(self, splits: Mapping[str, Array]) -> None:
+    def commit(self, metadata: Metadata) -> None:
         """Make what was appended the store, in one atomic rename, and close."""
         assert self._last is not None, "callers append at least one table"
         schema, draft = self._last.schema, self._folder / f"{self._token}-manifest.tmp"
         with self._naming_the_store():
-            for i, ids in enumerate(splits.values()):
-                self._write(f"split-{i}", ids)
+            splits = self._write_whole("split", list(metadata.splits.values()))
             manifest = Manifest(
                 schema,
                 self.num_graphs,
                 sizes=self._finish("sizes", len(schema.axes) - 1),
                 columns=self._finish("column", len(schema.columns)),
                 widths=self._last.widths,
-                splits=dict(zip(splits, self._finish("split", len(splits)), strict=True)),
+                splits=dict(zip(metadata.splits, splits, strict=True)),
+                info=self._write_info(metadata.info),
+                attrs=metadata.attrs,
             )
             with draft.open("wb") as file:
                 file.write(encode_manifest(manifest))
@@ -105,12 +126,31 @@ class TableWriter:
                     path.unlink()
 
     def _write(self, key: str, array: Array) -> None:
+        if key in self._kept:
+            return
         if key not in self._files:
-            self._files[key] = GrowingFile(self._folder / f"{self._token}-{key}.npy")
+            self._files[key] = GrowingFile(self._folder / self._file_name(key))
         self._files[key].append(np.asarray(array))
 
     def _finish(self, kind: str, count: int) -> list[FileEntry]:
-        return [self._files[f"{kind}-{i}"].finish() for i in range(count)]
+        keys = [f"{kind}-{i}" for i in range(count)]
+        return [self._kept.get(key) or self._files[key].finish() for key in keys]
+
+    def _write_whole(self, kind: str, arrays: Sequence[Array]) -> list[FileEntry]:
+        for i, array in enumerate(arrays):
+            self._write(f"{kind}-{i}", array)
+        return self._finish(kind, len(arrays))
+
+    def _write_info(self, info: Mapping[str, Vector]) -> dict[str, list[FileEntry]]:
+        parts = {
+            name: arrays_of(vector.compact() if isinstance(vector, Text) else vector)
+            for name, vector in info.items()
+        }
+        entries = iter(self._write_whole("info", [x for arrays in parts.values() for x in arrays]))
+        return {name: [next(entries) for _ in arrays] for name, arrays in parts.items()}
+
+    def _file_name(self, key: str) -> str:
+        return f"{self._token}-{key}.npy"
 
     @contextlib.contextmanager
     def _naming_the_store(self) -> Iterator[None]:

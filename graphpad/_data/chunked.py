@@ -1,0 +1,134 @@
+"""Working through a dataset a chunk at a time, and keeping the results in memory or a store."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core.arrays import as_count, describe, read_only
+from .._core.columns import GraphColumns, compact_columns
+from .._core.convert import to_graph
+from .._core.graph import Graph, check_graph, map_leaves
+from .._core.joiner import Joiner
+from .._core.table import Table, rebase, total_rows_by_axis, with_int32_indices
+from .._core.validate import to_host, validated_table
+from .._progress import progress_bar
+from .metadata import Metadata
+from .store.reader import open_store
+from .store.writer import TableWriter
+
+StorePath: TypeAlias = str | os.PathLike[str]
+# A function of a chunk of graphs, and of the number that the first of them has in the dataset.
+ChunkFunction: TypeAlias = Callable[[Graph, int], Any]
+
+CHUNK_SIZE = 4096
+
+
+def mapped_tables(
+    columns: GraphColumns, function: ChunkFunction, chunk_size: int
+) -> Iterator[Table]:
+    """The graphs that `function` makes of each chunk, once they are checked."""
+    joiner = Joiner("map")
+    for first, count, result in _results(columns, function, chunk_size):
+        name = f"the result for {_graphs(first, count)}"
+        if not isinstance(result, Graph):
+            raise TypeError(f"{name} is a {type(result).__name__}, and map needs a Graph")
+        try:
+            check_graph(result, "map")
+            table = validated_table(to_host(result, "map"), first)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        if table.num_graphs != count:
+            raise ValueError(
+                f"{name} has {table.num_graphs} graphs, and map needs {count}, one for each that "
+                "it gave the function; to drop graphs, use filter"
+            )
+        yield joiner.add(rebase(table, local=True), name)
+
+
+def mask_by_chunks(
+    columns: GraphColumns, function: ChunkFunction, chunk_size: int, progress: bool | None
+) -> np.ndarray:
+    """The bool that `function` gives each graph."""
+    keep = np.zeros(len(columns), bool)
+    with contextlib.closing(progress_bar(len(columns), "graphs", progress)) as bar:
+        for first, count, result in _results(columns, function, chunk_size):
+            name = f"the result for {_graphs(first, count)}"
+            keep[first : first + count] = checked_mask(result, count, name)
+            bar.update(count)
+    return keep
+
+
+def checked_mask(values: Any, num_graphs: int, name: str) -> np.ndarray:
+    mask = np.asarray(values)
+    if mask.shape != (num_graphs,) or (mask.size and mask.dtype != bool):
+        raise ValueError(
+            f"{name} is {describe(mask)}, and filter needs bool[{num_graphs}], one for each graph"
+        )
+    return mask.astype(bool)
+
+
+def _results(
+    columns: GraphColumns, function: ChunkFunction, chunk_size: int
+) -> Iterator[tuple[int, int, Any]]:
+    """For each chunk, its first graph, how many graphs it has, and what `function` returned."""
+    for first, table in columns.chunks(as_count(chunk_size, "chunk_size", 1)):
+        chunk = map_leaves(read_only, to_graph(table, total_rows_by_axis(table)))
+        try:
+            result = function(chunk, first)
+        except Exception as error:
+            error.add_note(f"This happened in the chunk with {_graphs(first, chunk.num_graphs)}.")
+            raise
+        yield first, chunk.num_graphs, result
+
+
+def _graphs(first: int, count: int) -> str:
+    if count == 0:
+        return "no graphs"
+    return f"graph {first}" if count == 1 else f"graphs {first} to {first + count - 1}"
+
+
+def keep_tables(
+    tables: Iterable[Table],
+    num_graphs: int,
+    metadata: Metadata,
+    path: StorePath | None,
+    progress: bool | None,
+) -> tuple[GraphColumns, Metadata]:
+    """The parts of a dataset, in memory or in a store at `path`.
+
+    There is at least one table. Only their empty columns may differ in dtype and shape, and the
+    last table has the right ones.
+    """
+    if path is None:
+        return _in_memory(tables, num_graphs, progress), metadata
+    with contextlib.closing(TableWriter(path)) as writer:
+        writer.begin(num_graphs, progress)
+        for table in tables:
+            writer.append(table)
+        writer.commit(metadata)
+    table, stored = open_store(path)
+    return GraphColumns(table), stored._replace(source_ids=metadata.source_ids)
+
+
+def _in_memory(tables: Iterable[Table], num_graphs: int, progress: bool | None) -> GraphColumns:
+    """Each array grows in place, so the result is never held twice, as it would be by a join."""
+    buffers: list[bytearray] = []
+    with contextlib.closing(progress_bar(num_graphs, "graphs", progress)) as bar:
+        for table in tables:
+            schema = table.schema
+            arrays = [
+                *(table.sizes[axis] for axis in schema.axes),
+                *with_int32_indices(table).columns,
+            ]
+            buffers = buffers or [bytearray() for _ in arrays]
+            for buffer, array in zip(buffers, arrays, strict=True):
+                buffer += np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+            bar.update(table.num_graphs)
+    flat = (np.frombuffer(buffer, last.dtype) for buffer, last in zip(buffers, arrays, strict=True))
+    table = table._replace(sizes={axis: next(flat) for axis in schema.axes})
+    rows, pairs = total_rows_by_axis(table), zip(schema.columns, table.columns, strict=True)
+    columns = [next(flat).reshape(rows[column.axis], *last.shape[1:]) for column, last in pairs]
+    return compact_columns(table._replace(columns=columns))

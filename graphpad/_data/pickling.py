@@ -1,0 +1,42 @@
+"""A dataset as plain values, for pickling.
+
+A memory-mapped array is pickled as its file's name, so worker processes map it too.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.columns import GraphColumns
+from .._core.schema import schema_of_skeleton
+from .._core.table import Table
+from .info import arrays_of, vector_of
+from .metadata import Metadata
+from .store.reader import from_references, to_reference
+
+
+def to_state(columns: GraphColumns, metadata: Metadata) -> dict[str, Any]:
+    table = columns.table
+    return {
+        "skeleton": table.schema.skeleton,
+        "sizes": table.sizes,
+        "starts": columns.starts,
+        "own_starts": columns.own_starts,
+        "columns": [to_reference(column) for column in table.columns],
+        "widths": table.widths,
+        "splits": metadata.splits,
+        "info": {
+            name: [to_reference(array) for array in arrays_of(vector)]
+            for name, vector in metadata.info.items()
+        },
+        "attrs": metadata.attrs,
+        "source_ids": metadata.source_ids,
+    }
+
+
+def from_state(state: Mapping[str, Any]) -> tuple[GraphColumns, Metadata]:
+    """Earlier pickles lack the keys that are read with `get`."""
+    schema, columns = schema_of_skeleton(state["skeleton"]), from_references(state["columns"])
+    table = Table(schema, state["sizes"], columns, state["widths"], local=True)
+    info = {name: vector_of(from_references(x)) for name, x in state.get("info", {}).items()}
+    metadata = Metadata(state["splits"], info, state.get("attrs", "{}"), state.get("source_ids"))
+    return GraphColumns(table, state["starts"], state.get("own_starts")), metadata

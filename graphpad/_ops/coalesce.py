@@ -1,0 +1,49 @@
+"""Merging the parallel edges of a host `Graph`. The public function is in `_data/transforms.py`."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from .._core.graph import Graph, check_name, num_rows_of
+from .._core.table import Table
+from .masks import mask
+from .reductions import Reduce, reduce_groups
+from .select import select_rows
+
+Merge = Literal["first", Reduce]
+
+
+def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge) -> Graph:
+    """Each edge that repeats an earlier one is merged into that one, and then dropped."""
+    schema = table.schema
+    check_name(name, schema.edge_sets)
+    if reduce not in get_args(Merge):
+        raise ValueError(f"reduce must be one of {get_args(Merge)}, got {reduce!r}")
+    earliest, real = _earliest_copies(graph, name), mask(graph, name)
+    columns = list(table.columns)
+    for field in schema.fields:
+        at = field.columns[-1]
+        if field.owner == name and field.path is not None and reduce != "first":
+            if field.kind != "dense":
+                raise ValueError(
+                    f'"{field.label}" is {field.kind}, and has no {reduce}; use reduce="first", or '
+                    "replace this feature beforehand"
+                )
+            columns[at] = reduce_groups(columns[at], earliest, real, len(earliest), reduce)
+        elif field.kind == "index" and schema.columns[at].into == name:
+            columns[at] = earliest[columns[at]]
+    keep = {name: earliest == np.arange(len(earliest))}
+    return select_rows(graph, table._replace(columns=columns), keep)
+
+
+def _earliest_copies(graph: Graph, name: str) -> np.ndarray:
+    """For each edge, the first edge that has the same two ends."""
+    senders, receivers = graph.sets[name].senders, graph.sets[name].receivers
+    if senders.values.ndim != 1 or receivers.values.ndim != 1:
+        raise ValueError(
+            f'"{name}" must join single rows to be coalesced, and it joins {senders!r} to '
+            f"{receivers!r}"
+        )
+    pairs = senders.values.astype(np.int64) * num_rows_of(graph, receivers.into) + receivers.values
+    _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
+    return firsts.astype(np.int32)[pair_of_edge]
