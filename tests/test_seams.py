@@ -53,6 +53,7 @@ def test_only_the_core_knows_where_a_graphs_leaves_lie():
     positions = {"graph_from_leaves", "leaves_across", "size_leaves", "marker_leaves"}
     positions |= {
         "graphs_from_leaves",
+        "leaf_picker",
         "row_leaves",
         "attribute_leaves",
         "set_leaves",

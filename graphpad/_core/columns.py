@@ -14,7 +14,7 @@ from .graph import Graph
 from .table import Table, check_length, check_transfers, total_rows_by_axis
 from .transfer import device_put
 
-_CHUNK_BYTES = 32 << 20
+_CHUNK_BYTES = 16 << 20  # The allocator reuses the memory of arrays as small as this.
 
 
 class GraphColumns:

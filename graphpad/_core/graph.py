@@ -377,6 +377,17 @@ def graphs_from_leaves(schema: Schema, steps: Iterable[tuple[Any, ...]]) -> Iter
     return map(_unflatten, itertools.repeat(schema), steps)
 
 
+def leaf_picker(schema: Schema, numbers: Sequence[int]) -> Callable[[Graph], Graph]:
+    """From a graph to one of `schema`, with its leaves `numbers` and its padding. For the core."""
+    pick = operator.itemgetter(*numbers)  # Every graph has two leaves or more, so this is a tuple.
+
+    def picked(graph: Graph) -> Graph:
+        leaves = graph._leaves
+        return _unflatten(schema, pick(leaves) + leaves[graph._schema.num_leaves :])
+
+    return picked
+
+
 def leaves_across(graphs: Sequence[Graph]) -> list[tuple[Any, ...]] | None:
     """For each leaf, its array in every graph. For the core alone.
 

@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array, PyTree
 from .columns import GraphColumns
 from .frozen import unchecked
-from .graph import Graph, graph_from_leaves, padding_of
+from .graph import Graph, leaf_picker
 from .index import Index
 from .schema import GLOBALS, Field, Schema, schema_for
 from .sets import EdgeSet, placeholder_node_set
@@ -65,10 +65,10 @@ def with_sets_renamed(skeleton: Skeleton, rename: Callable[[str], str]) -> Skele
     return {rename(name): rows for name, rows in sets.items()}, globals_
 
 
-def regroup_graph(graph: Graph, skeleton: Skeleton) -> Graph:
-    """The graph for a skeleton that was made from its own. Its padding stays."""
-    (numbers, treedef), leaves = jax.tree.flatten(skeleton), jax.tree.leaves(graph)
-    return graph_from_leaves(schema_for(treedef), [leaves[i] for i in numbers], padding_of(graph))
+def graph_regrouper(skeleton: Skeleton) -> Callable[[Graph], Graph]:
+    """From a graph to the one for a skeleton that was made from its own. Its padding stays."""
+    numbers, treedef = jax.tree.flatten(skeleton)
+    return leaf_picker(schema_for(treedef), numbers)
 
 
 def regroup_columns(sources: Sequence[GraphColumns], skeleton: Skeleton) -> GraphColumns:

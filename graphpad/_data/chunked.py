@@ -3,8 +3,10 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 
 from .._core.arrays import as_count, describe, read_only
@@ -106,11 +108,24 @@ def keep_tables(
         return _in_memory(tables, num_graphs, progress), metadata
     with contextlib.closing(TableWriter(path)) as writer:
         writer.begin(num_graphs, progress)
-        for table in tables:
-            writer.append(table)
+        _write_behind(writer, tables)
         writer.commit(metadata)
     table, stored = open_store(path)
     return GraphColumns(table), stored._replace(source_ids=metadata.source_ids)
+
+
+def _write_behind(writer: TableWriter, tables: Iterable[Table]) -> None:
+    """A second thread writes each table while this one makes the next."""
+    with ThreadPoolExecutor(1, "graphpad-write") as pool:
+        writing = None
+        for table in tables:
+            # A user's function may write its next result into the same arrays.
+            own = jax.tree.map(lambda x: x.copy() if x.flags.writeable else x, table)
+            if writing is not None:
+                writing.result()
+            writing = pool.submit(writer.append, own)
+        assert writing is not None, "there is at least one table"
+        writing.result()
 
 
 def _in_memory(tables: Iterable[Table], num_graphs: int, progress: bool | None) -> GraphColumns:

@@ -309,7 +309,7 @@ class Dataset(Frozen):
                 returns as many graphs, in the same order, and always with one schema.
             path: Write the result to a store here as it is made, and open it. After an error, any
                 store that was there is as it was.
-            chunk_size: The most graphs in a chunk. A chunk also ends at about 32 MB.
+            chunk_size: The most graphs in a chunk. A chunk also ends at about 16 MB.
             progress: As in `save`.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[1, 2, 3]))

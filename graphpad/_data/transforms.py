@@ -11,7 +11,6 @@ import numpy as np
 from .._core.arrays import ArrayLike, splits_of
 from .._core.convert import axis_lengths, to_table
 from .._core.graph import Graph, check_graph, check_leaf_transfers, graph_namespace, schema_of
-from .._core.regroup import regroup_graph
 from .._core.table import Table, total_rows_by_axis
 from .._core.validate import checked_table, to_host
 from .._ops import edits
@@ -21,7 +20,7 @@ from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .chunked import StorePath
 from .dataset import Dataset, dataset_columns, map_chunks, unzip_dataset
-from .zipping import part_skeletons
+from .zipping import part_takers
 
 Graphs = TypeVar("Graphs", bound=Graph | Dataset)
 
@@ -173,8 +172,8 @@ def unzip(graphs: Graphs) -> dict[str, Graphs]:
     if isinstance(graphs, Dataset):
         return cast(dict[str, Graphs], unzip_dataset(graphs))
     check_graph(graphs, "unzip", stacked=True)
-    skeletons = part_skeletons(schema_of(graphs))
-    return {key: cast(Graphs, regroup_graph(graphs, part)) for key, part in skeletons.items()}
+    parts = {key: take(graphs) for key, take in part_takers(schema_of(graphs)).items()}
+    return cast("dict[str, Graphs]", parts)
 
 
 def _apply(

@@ -2,14 +2,21 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.columns import GraphColumns
-from .._core.regroup import Skeleton, regroup_columns, skeletons_of, with_sets_renamed
+from .._core.graph import Graph
+from .._core.regroup import (
+    Skeleton,
+    graph_regrouper,
+    regroup_columns,
+    skeletons_of,
+    with_sets_renamed,
+)
 from .._core.schema import Schema
 from .metadata import Metadata
 
@@ -54,6 +61,11 @@ def _prefixed(parts: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
 
 
 @functools.lru_cache(maxsize=64)
+def part_takers(schema: Schema) -> dict[str, Callable[[Graph], Graph]]:
+    """For each part, a function that takes it out of a graph of this zipped schema."""
+    return {key: graph_regrouper(skeleton) for key, skeleton in part_skeletons(schema).items()}
+
+
 def part_skeletons(schema: Schema) -> dict[str, Skeleton]:
     """For each part of a zipped schema, its skeleton under the names that it had before."""
     sets, globals_ = schema.skeleton

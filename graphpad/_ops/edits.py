@@ -102,7 +102,7 @@ class _Growth:
 
     def finish(self) -> Graph:
         xp, schema = self.xp, self.table.schema
-        sizes, rows, places, orders = dict(self.table.sizes), dict(self.rows), {}, {}
+        sizes, rows, places = dict(self.table.sizes), dict(self.rows), {}
         for axis, blocks in self._blocks.items():
             if len(blocks) == 1:
                 continue
@@ -115,10 +115,21 @@ class _Growth:
                 parts.append(xp.arange(count, dtype=np.int32) + shift)
                 begins = begins + held
             places[axis] = xp.concatenate(parts)
-            orders[axis] = xp.argsort(places[axis], stable=True)
         columns = []
         for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
-            column = gather(xp.concatenate(arrays), orders[axis]) if axis in orders else arrays[0]
+            column = _scatter(arrays, places[axis]) if axis in places else arrays[0]
             columns.append(gather(places[into], column) if into in places else column)
         table = Table(schema, sizes, columns, self.table.widths, False)
         return to_graph(table, rows, padding_of(self.graph))
+
+
+def _scatter(blocks: list[Array], places: Array) -> Array:
+    """The rows of all blocks, each at its place. The host copies every row just once."""
+    if not isinstance(places, np.ndarray):
+        rows = jnp.concatenate(blocks)
+        return jnp.zeros_like(rows).at[places].set(rows)
+    out, first = np.empty((len(places), *blocks[0].shape[1:]), blocks[0].dtype), 0
+    for block in blocks:
+        out[places[first : first + len(block)]] = block
+        first += len(block)
+    return out

@@ -1,5 +1,6 @@
 """What the transforms share, what they refuse, and how their results behave under JAX."""
 
+import errno
 import os
 import tracemalloc
 
@@ -10,6 +11,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
+from graphpad._data.store.npy import GrowingFile
 
 from helpers import assert_same, is_numpy, mesh_of, molecules, numbered, sized
 
@@ -80,7 +82,7 @@ def test_a_chunk_with_no_rows_does_not_decide_the_dtype(tmp_path, stored):
 
 
 def test_work_on_a_store_holds_little_of_it_and_shows_progress(tmp_path, capsys):
-    wide = np.ones((40_000, 100), np.float32)
+    wide = np.ones((80_000, 100), np.float32)
     gp.Dataset(gp.Graph.from_edges([], [], [1] * len(wide), nodes=wide)).save(tmp_path / "a")
     data = gp.Dataset.open(tmp_path / "a")
     for work in (
@@ -93,7 +95,7 @@ def test_work_on_a_store_holds_little_of_it_and_shows_progress(tmp_path, capsys)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < wide.nbytes / 2
-        assert "40000/40000" in capsys.readouterr().err
+        assert "80000/80000" in capsys.readouterr().err
 
 
 def test_select_on_a_dataset_keeps_its_place_across_chunks():
@@ -275,3 +277,16 @@ def test_coalesce_merges_features_within_each_graph(reduce):
     if reduce != "first":
         with pytest.raises(ValueError, match=f'"edges" is index, and has no {reduce}'):
             gp.coalesce(graph.replace(edges=gp.Index([0] * 5, "nodes")), reduce=reduce)
+
+
+def test_a_full_disk_during_map_leaves_the_store(tmp_path, monkeypatch):
+    def full(file, array):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    DATA.save(tmp_path)
+    before = contents(tmp_path)
+    monkeypatch.setattr(GrowingFile, "append", full)
+    for chunk_size in (5, 12):
+        with pytest.raises(OSError, match="No space.*intact"):
+            DATA.map(gp.add_self_loops, path=tmp_path, chunk_size=chunk_size)
+    assert contents(tmp_path) == before
