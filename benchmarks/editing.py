@@ -102,6 +102,6 @@ def run(rounds: int) -> Iterator[Record]:
         source, target = Path(name).resolve() / "source", Path(name) / "target"
         with gp.io.StoreWriter(source, total=GRAPHS) as writer:
             writer.extend(synthetic())
-        yield mapping(source, target, min(rounds, 5))
+        yield mapping(source, target, 2 * rounds)
         yield adding(source, rounds)
     yield pairs(3 * rounds)

@@ -7,12 +7,13 @@ the graph, and pass it here together with its table.
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, owners_of, starts_of
+from .._core.arrays import Array, gather, namespace, owners_of, starts_of
 from .._core.convert import axis_lengths, to_graph
 from .._core.graph import Graph, check_name, graph_namespace, padding_of, schema_of
 from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, check_length, on_device
 from .._padding.fill import Fill, resolve_fill
+from .._padding.host_rows import is_wide
 
 
 def with_self_loops(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
@@ -115,21 +116,32 @@ class _Growth:
                 parts.append(xp.arange(count, dtype=np.int32) + shift)
                 begins = begins + held
             places[axis] = xp.concatenate(parts)
-        columns = []
+        orders, columns = {axis: _inverse(places[axis]) for axis in places}, []
         for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
-            column = _scatter(arrays, places[axis]) if axis in places else arrays[0]
+            column = arrays[0]
+            if axis in places:
+                column = _interleave(arrays, places[axis], orders[axis])
             columns.append(gather(places[into], column) if into in places else column)
         table = Table(schema, sizes, columns, self.table.widths, False)
         return to_graph(table, rows, padding_of(self.graph))
 
 
-def _scatter(blocks: list[Array], places: Array) -> Array:
-    """The rows of all blocks, each at its place. The host copies every row just once."""
-    if not isinstance(places, np.ndarray):
-        rows = jnp.concatenate(blocks)
-        return jnp.zeros_like(rows).at[places].set(rows)
-    out, first = np.empty((len(places), *blocks[0].shape[1:]), blocks[0].dtype), 0
-    for block in blocks:
+def _interleave(blocks: list[Array], places: Array, order: Array) -> Array:
+    """The rows of all blocks, each at its place. `order` is the inverse of `places`."""
+    old, *new = blocks
+    if not (isinstance(old, np.ndarray) and is_wide(old)):
+        return gather(namespace([order]).concatenate(blocks), order)
+    # Concatenating would copy all wide rows once more. The new rows' places get overwritten.
+    out, first = gather(old, order), len(old)
+    for block in new:
         out[places[first : first + len(block)]] = block
         first += len(block)
     return out
+
+
+def _inverse(permutation: Array) -> Array:
+    if not isinstance(permutation, np.ndarray):
+        return jnp.argsort(permutation)
+    inverse = np.empty(len(permutation), np.intp)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse

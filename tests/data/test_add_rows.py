@@ -74,3 +74,15 @@ def test_edges_between_types_reverse_into_a_new_set():
     assert_same((reverse.senders, reverse.receivers), (writes.receivers, writes.senders))
     with pytest.raises(ValueError, match="as_set"):
         gp.add_reverse_edges(graph, "writes")
+
+
+def test_wide_features_get_their_new_rows_in_place():
+    wide = np.arange(60, dtype=np.float32).reshape(3, 20)
+    graph = gp.Graph.from_edges(
+        [0, 2], [1, 2], [2, 0, 1], n_edge=[1, 0, 1], nodes=wide, edges=wide[:2]
+    )
+    grown, hub, link = gp.add_virtual_node(graph, fill={"nodes": -1}), [-1] * 20, [0] * 20
+    a, b, c = wide.tolist()
+    assert grown.nodes.tolist() == [a, b, hub, hub, c, hub]
+    assert grown.edges.tolist() == [a, *[link] * 4, b, link, link]
+    assert gp.add_reverse_edges(graph).edges.tolist() == [a, a, b, b]
