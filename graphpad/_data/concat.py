@@ -57,7 +57,7 @@ def _blank_union(tables: Sequence[Table]) -> Table:
 def _union(a: PyTree, b: PyTree) -> PyTree:
     """A tree with the keys of both. Where they cannot be merged, it follows the first."""
     if isinstance(a, dict) and isinstance(b, dict):
-        return {key: _union(a.get(key), b.get(key)) for key in a | b}
+        return a | {key: _union(a.get(key), tree) for key, tree in b.items()}
     return b if a is None else a
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import describe, in_native_order, read_only
+from .._core.arrays import in_native_order, is_array, read_only
 from .text import Text
 
 Vector: TypeAlias = np.ndarray | Text
@@ -16,12 +16,12 @@ class Info(Mapping[str, np.ndarray]):
     """What `data.info` is. Strings are decoded when they are first looked up."""
 
     def __init__(self, vectors: Mapping[str, Vector]) -> None:
-        self.vectors = vectors
+        self._vectors = vectors
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.vectors:
-            raise KeyError(f"there is no info {name!r}; the names are {list(self.vectors)}")
-        vector = self.vectors[name]
+        if name not in self._vectors:
+            raise KeyError(f"there is no info {name!r}; the names are {list(self._vectors)}")
+        vector = self._vectors[name]
         try:
             return vector.strings if isinstance(vector, Text) else vector
         except ValueError as error:
@@ -30,24 +30,24 @@ class Info(Mapping[str, np.ndarray]):
             ) from None
 
     def __contains__(self, name: object) -> bool:
-        return name in self.vectors
+        return name in self._vectors
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.vectors)
+        return iter(self._vectors)
 
     def __len__(self) -> int:
-        return len(self.vectors)
+        return len(self._vectors)
 
     def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
         return {**self, **other}
 
-    def kinds(self) -> dict[str, str]:
-        """For each name, `"text"` or the name of its dtype."""
-        pairs = self.vectors.items()
-        return {name: "text" if isinstance(x, Text) else x.dtype.name for name, x in pairs}
-
     def __repr__(self) -> str:
-        return "{" + ", ".join(f"{name!r}: {kind}" for name, kind in self.kinds().items()) + "}"
+        kinds = (f"{name!r}: {_kind(vector)}" for name, vector in self._vectors.items())
+        return "{" + ", ".join(kinds) + "}"
+
+
+def _kind(vector: Vector) -> str:
+    return "text" if isinstance(vector, Text) else vector.dtype.name
 
 
 def arrays_of(vector: Vector) -> list[np.ndarray]:
@@ -85,12 +85,20 @@ def checked_vector(values: Any, name: str, num_graphs: int) -> Vector:
     if array.dtype.kind in "TU" or any(isinstance(entry, str) for entry in entries):
         return Text.from_encoded(_encode(entry, label, i) for i, entry in enumerate(entries))
     for graph, entry in enumerate(entries):
-        if np.ndim(entry) or np.asarray(entry).dtype.kind not in "biufcMm":
+        if not _is_number(entry):
             raise TypeError(
                 f"{label} has {entry!r} for graph {graph}, and holds only strings, or numbers of "
                 'up to 64 bits. Decode bytes, and write "" or NaN for a missing value.'
             )
     return _exactly(np.array(entries), entries, label)
+
+
+def _is_number(entry: Any) -> bool:
+    if isinstance(entry, int):
+        return -(2**63) <= entry < 2**64
+    if isinstance(entry, (float, complex, np.number, np.bool_, np.datetime64)):
+        return True
+    return is_array(entry) and entry.ndim == 0 and entry.dtype.kind in "biufc"
 
 
 def _encode(entry: object, label: str, graph: int) -> bytes:
@@ -124,7 +132,7 @@ def concatenate_vectors(parts: Sequence[Vector], name: str) -> Vector:
     if not arrays:
         return Text.from_encoded(itertools.chain.from_iterable(text.encoded() for text in texts))
     if texts or len({array.dtype.kind in "Mm" for array in arrays}) > 1:
-        kinds = ["text" if isinstance(part, Text) else describe(part) for part in parts]
+        kinds = list(map(_kind, parts))
         raise TypeError(f"info[{name!r}] is of different kinds in the datasets: {kinds}")
     joined = np.concatenate(arrays)
     if len({array.dtype for array in arrays}) == 1:

@@ -1,5 +1,6 @@
 """Per-step outputs, back in dataset order."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs
+from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs, starts_of
 from .._core.features import is_compound
 from .._core.graph import check_name
 from .._core.index import Index
@@ -93,8 +94,8 @@ class _Collector:
         self, plan: Plan, sizes: dict[str, np.ndarray], names: PyTree, absent: np.ndarray
     ) -> None:
         self._plan, self._names, self._absent = plan, names, absent
-        self._sizes = {axis: array.astype(np.int64) for axis, array in sizes.items()}
-        self._starts = {axis: array.cumsum() - array for axis, array in self._sizes.items()}
+        self._sizes = sizes
+        self._starts = functools.cache(lambda axis: starts_of(sizes[axis].astype(np.int64)))
         self._axes, self._results = list[str](), dict[int, np.ndarray]()
         self.treedef: Any = None
 
@@ -132,7 +133,7 @@ class _Collector:
             _check_shape(leaf, lead, axis, label)
             held = self._held(axis, ids)
             is_real = np.arange(leaf.shape[len(lead) - 1]) < held.sum(axis=-1, keepdims=True)
-            rows = rows_of_runs(self._starts[axis][ids].ravel(), held.ravel())
+            rows = rows_of_runs(self._starts(axis)[ids].ravel(), held.ravel())
             values = leaf[is_real]
             if isinstance(output, Index):
                 shift = expand(self._shifts(output.into, ids).repeat(held.ravel()), values.ndim)
@@ -146,7 +147,7 @@ class _Collector:
         """For each graph of some batches, how much later its rows start in the dataset."""
         check_name(axis, self._sizes)
         held = self._held(axis, ids)
-        return (self._starts[axis][ids] - (held.cumsum(axis=-1) - held)).ravel()
+        return (self._starts(axis)[ids] - starts_of(held)).ravel()
 
     def _store(self, number: int, rows: np.ndarray, values: np.ndarray, label: str) -> None:
         if number not in self._results:
