@@ -15,6 +15,7 @@ ArrayLike: TypeAlias = Array | np.generic | int | float | list[Any] | tuple[Any,
 PyTree: TypeAlias = Any
 
 T = TypeVar("T")
+SameArray = TypeVar("SameArray", bound=Array)
 
 INT32_MAX = 2**31 - 1
 
@@ -116,9 +117,10 @@ def expand(per_row: Array, ndim: int) -> Array:
     return per_row.reshape(per_row.shape + (1,) * missing) if missing else per_row
 
 
-def starts_of(sizes: Array) -> Array:
+def starts_of(sizes: SameArray) -> SameArray:
     """Where each segment starts, given the sizes along the last axis."""
-    return sizes.cumsum(axis=-1, dtype=sizes.dtype) - sizes
+    starts: Any = sizes.cumsum(axis=-1, dtype=sizes.dtype) - sizes
+    return starts
 
 
 def splits_of(sizes: Array) -> Array:

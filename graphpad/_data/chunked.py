@@ -14,9 +14,10 @@ from .._core.columns import GraphColumns, compact_columns
 from .._core.convert import to_graph
 from .._core.graph import Graph, check_graph, map_leaves
 from .._core.joiner import Joiner
-from .._core.table import Table, rebase, total_rows_by_axis, with_int32_indices
+from .._core.table import Table, rebase, total_rows_by_axis
 from .._core.validate import to_host, validated_table
 from .._progress import progress_bar
+from .buffer import TableBuffer
 from .metadata import Metadata
 from .store.reader import open_store
 from .store.writer import TableWriter
@@ -105,7 +106,12 @@ def keep_tables(
     last table has the right ones.
     """
     if path is None:
-        return _in_memory(tables, num_graphs, progress), metadata
+        joined = TableBuffer(num_graphs)
+        with contextlib.closing(progress_bar(num_graphs, "graphs", progress)) as bar:
+            for table in tables:
+                joined.append(table)
+                bar.update(table.num_graphs)
+        return compact_columns(joined.table()), metadata
     with contextlib.closing(TableWriter(path)) as writer:
         writer.begin(num_graphs, progress)
         _write_behind(writer, tables)
@@ -126,24 +132,3 @@ def _write_behind(writer: TableWriter, tables: Iterable[Table]) -> None:
             writing = pool.submit(writer.append, own)
         assert writing is not None, "there is at least one table"
         writing.result()
-
-
-def _in_memory(tables: Iterable[Table], num_graphs: int, progress: bool | None) -> GraphColumns:
-    """Each array grows in place, so the result is never held twice, as it would be by a join."""
-    buffers: list[bytearray] = []
-    with contextlib.closing(progress_bar(num_graphs, "graphs", progress)) as bar:
-        for table in tables:
-            schema = table.schema
-            arrays = [
-                *(table.sizes[axis] for axis in schema.axes),
-                *with_int32_indices(table).columns,
-            ]
-            buffers = buffers or [bytearray() for _ in arrays]
-            for buffer, array in zip(buffers, arrays, strict=True):
-                buffer += np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            bar.update(table.num_graphs)
-    flat = (np.frombuffer(buffer, last.dtype) for buffer, last in zip(buffers, arrays, strict=True))
-    table = table._replace(sizes={axis: next(flat) for axis in schema.axes})
-    rows, pairs = total_rows_by_axis(table), zip(schema.columns, table.columns, strict=True)
-    columns = [next(flat).reshape(rows[column.axis], *last.shape[1:]) for column, last in pairs]
-    return compact_columns(table._replace(columns=columns))

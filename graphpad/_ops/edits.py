@@ -143,5 +143,5 @@ def _inverse(permutation: Array) -> Array:
     if not isinstance(permutation, np.ndarray):
         return jnp.argsort(permutation)
     inverse = np.empty(len(permutation), np.intp)
-    inverse[permutation] = np.arange(len(permutation))
+    inverse[permutation.astype(np.intp)] = np.arange(len(permutation))
     return inverse

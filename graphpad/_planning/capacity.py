@@ -82,8 +82,10 @@ class BinCapacity(NamedTuple):
 
         def ends(capacities: np.ndarray) -> np.ndarray:
             """For a batch that starts at each graph, where it must end."""
-            found = np.full(count, count)
-            for totals, capacity in zip(running, capacities, strict=True):
+            found = np.minimum(np.arange(count) + capacities[0], count)
+            # That settles the first axis, unless `pack` has given several graphs one weight.
+            rest = slice(int(running[0, -1] == count), None)
+            for totals, capacity in zip(running[rest], capacities[rest], strict=True):
                 reach = totals.searchsorted(totals[:-1] + capacity, side="right") - 1
                 np.minimum(found, reach, out=found)
             return found
