@@ -50,7 +50,7 @@ def _draw_sizes(axes: Any, sizes: np.ndarray, budget: int) -> Any:
 
 def _draw_occupancy(axes: Any, names: list[str], summary: dict[str, Any]) -> list[Any]:
     places, groups = np.arange(len(names)), []
-    for shift, (kind, epoch) in zip((0.2, -0.2), summary["epoch"].items(), strict=True):
+    for shift, (kind, epoch) in zip((-0.2, 0.2), summary["epoch"].items(), strict=True):
         shares = [100 * epoch["occupancy"][name] for name in names]
         label = f"{kind} packing: {epoch['steps']:,} steps"
         groups.append(axes.barh(places + shift, shares, 0.4, label=label))
@@ -58,4 +58,5 @@ def _draw_occupancy(axes: Any, names: list[str], summary: dict[str, Any]) -> lis
     title = f"occupancy at batch size {summary['batch_size']}"
     axes.set(title=title, xlabel="real rows (%)", xlim=(0, 118), xticks=range(0, 101, 25))
     axes.set_yticks(places, list(map(printable, names)), **_PLAIN_TEXT)
+    axes.invert_yaxis()
     return groups

@@ -51,6 +51,15 @@ def in_native_order(leaf: T) -> T:
     return leaf
 
 
+def check_unmasked(value: object, what: str) -> None:
+    """Converting a masked array would pass its hidden values off as real ones."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise TypeError(
+            f"{what} has {np.ma.count_masked(value)} masked values, and the mask would be lost; "
+            "give them a value, as with .filled(np.nan)"
+        )
+
+
 def as_count(value: SupportsIndex, what: str, least: int = 0) -> int:
     """`value` as a Python int of at least `least`."""
     if isinstance(value, (bool, np.bool_)) or is_traced(value):

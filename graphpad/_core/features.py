@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from .arrays import Array, PyTree, as_array, describe, is_array, is_traced
+from .arrays import Array, PyTree, as_array, check_unmasked, describe, is_array, is_traced
 from .coo import Coo
 from .index import Index
 from .ragged import Ragged
@@ -49,6 +49,8 @@ def as_features(features: PyTree, owner: str) -> PyTree:
                 raise TypeError(
                     f'"{name(keys)}" is a SciPy sparse array; convert it with gp.interop.from_scipy'
                 )
+            if type(leaf) is not np.ndarray:
+                check_unmasked(leaf, f'"{name(keys)}"')
             try:
                 leaf = as_array(leaf)
             except ValueError as error:
@@ -61,6 +63,7 @@ def as_features(features: PyTree, owner: str) -> PyTree:
         if array.ndim == 0:
             raise ValueError(
                 f'"{name(keys)}" is a scalar, and needs one row per item; add a leading axis'
+                + _list_hint(tuple(map(_plain, keys)))
             )
         return leaf
 
@@ -122,8 +125,14 @@ def check_rows(features: PyTree, owner: str, expected: int, lead: tuple[int, ...
         if rows not in (None, expected):
             raise ValueError(
                 f'"{label_of(owner, path)}" has {rows} rows, but the sizes call for {expected}; '
-                "every leaf needs one row per item"
+                f"every leaf needs one row per item{_list_hint(path)}"
             )
+
+
+def _list_hint(path: Path) -> str:
+    if not (path and isinstance(path[-1], int)):
+        return ""
+    return ". Each array in a list is a feature of its own; np.stack or np.concatenate makes one"
 
 
 def describe_features(features: PyTree) -> str:

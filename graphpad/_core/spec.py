@@ -309,15 +309,15 @@ def merge_specs(specs: Iterable[Spec], first: int = 0, like: Spec | None = None)
     return known
 
 
-def merge_leaves(schema: Schema, specs: Iterable[Spec], kind: str) -> Spec:
-    """A spec of `schema`, from specs with some of its leaves. Errors call each a `kind`."""
+def merge_leaves(schema: Schema, specs: Iterable[Spec]) -> Spec:
+    """A spec of `schema`, from the specs of datasets that each have some of its leaves."""
     known = dict[str, LeafSpec]()
     for position, own in enumerate(specs):
         for label, leaf in own.leaves.items():
             if conflict := known.setdefault(label, leaf)._conflict(leaf):
                 raise ValueError(
-                    f'"{label}" is {leaf} in {kind} {position}, but {known[label]} in an earlier '
-                    f"one: {conflict}"
+                    f'"{label}" is {leaf} in dataset {position}, but {known[label]} in an earlier '
+                    f"one: {conflict}. If they mean different things, give them different names."
                 )
             known[label] = known[label].merge(leaf)
     return unchecked(Spec, _schema=schema, _leaves=tuple(known[f.label] for f in schema.fields))

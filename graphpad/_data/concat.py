@@ -10,18 +10,17 @@ import numpy as np
 
 from .._core.arrays import Array, PyTree, read_only
 from .._core.columns import GraphColumns
+from .._core.features import Path
 from .._core.join import blank_table, retype_empty_columns
 from .._core.regroup import features_in, with_features_in
 from .._core.schema import GLOBALS, schema_of_skeleton
 from .._core.spec import binding_spec, difference, merge_leaves, table_spec
 from .._core.table import Table, total_rows_by_axis
-from .._padding.fill import cast, resolve_fill
+from .._padding.fill import cast
 from .chunked import CHUNK_SIZE
 from .info import Vector, checked_vector, concatenate_vectors
 from .metadata import Metadata
 from .text import Text
-
-_INFO = "info"
 
 
 def concatenated_tables(parts: Sequence[GraphColumns], missing: Any) -> Iterator[Table]:
@@ -50,7 +49,7 @@ def _blank_union(tables: Sequence[Table]) -> Table:
         if (own.sets, own.edge_sets) != (schema.sets, schema.edge_sets) or not has_a_place:
             specs = table_spec(tables[0]), table_spec(tables[i])
             raise ValueError(difference(*specs, "dataset 0", f"dataset {i}"))
-    common = merge_leaves(schema, map(binding_spec, tables), "dataset")
+    common = merge_leaves(schema, map(binding_spec, tables))
     return blank_table(common, tables)
 
 
@@ -64,26 +63,36 @@ def _union(a: PyTree, b: PyTree) -> PyTree:
 def _fills(table: Table, position: int, blank: Table, missing: Any) -> dict[int, Array]:
     """By the number of its column, the value of each dense feature that `table` has to make up."""
     labels, rows = {field.label for field in table.schema.fields}, total_rows_by_axis(table)
-    given = None
-    if isinstance(missing, Mapping):
-        names = [name for name in missing if name != _INFO or name in blank.schema.sets]
-        given = resolve_fill(blank, {name: missing[name] for name in names})
     fills = {}
     for field in blank.schema.fields:
         if field.label in labels or not rows[field.owner]:
             continue
-        at, lacks = field.columns[-1], f'dataset {position} lacks "{field.label}"'
-        value = missing if given is None else given[at]
+        lacks = f'dataset {position} lacks "{field.label}", which'
         if field.kind == "index":
-            raise ValueError(f"{lacks}, which is an Index and can have no missing value")
+            raise ValueError(f"{lacks} is an Index and can have no missing value")
+        at, path = field.columns[-1], (field.owner, *(field.path or ()))
+        value, remedy = _missing_value(missing, path), _how_to_give(path)
         if value is None:
-            raise ValueError(
-                f"{lacks}, which another dataset has; pass missing= with a value for it, "
-                "such as np.nan"
-            )
+            raise ValueError(f"{lacks} another dataset has as {blank.columns[at].dtype}; {remedy}")
         if field.kind == "dense":
-            fills[at] = cast(value, blank.columns[at], field.label)
+            try:
+                fills[at] = cast(value, blank.columns[at], field.label)
+            except ValueError as error:
+                raise ValueError(f"{lacks} another dataset has, and {error}; {remedy}") from None
     return fills
+
+
+def _missing_value(missing: Any, path: Path) -> Any:
+    """The entry of nested dicts at `path`. What is no dict serves for all that lies below it."""
+    for key in path:
+        if isinstance(missing, Mapping):
+            missing = missing.get(key)
+    return missing
+
+
+def _how_to_give(path: Path) -> str:
+    example = "".join(f"{{{key!r}: " for key in path) + "..." + "}" * len(path)
+    return f"pass missing= with one value for all, or missing={example}"
 
 
 def _completed(table: Table, blank: Table, fills: Mapping[int, Array]) -> Table:
@@ -119,7 +128,7 @@ def _joined_info(
     name: str, parts: Sequence[Metadata], lengths: Sequence[int], missing: Any
 ) -> Vector:
     present = [part.info[name] for part in parts if name in part.info]
-    value = missing.get(_INFO, {}).get(name) if isinstance(missing, Mapping) else missing
+    value = _missing_value(missing, ("info", name))
     if value is not None and not isinstance(value, str):
         value = "" if any(isinstance(vector, Text) for vector in present) else value
     vectors = []
@@ -131,7 +140,7 @@ def _joined_info(
         elif value is None:
             raise ValueError(
                 f"dataset {position} lacks info[{name!r}], which another dataset has; "
-                'pass missing= with a value for it, such as np.nan or ""'
+                + _how_to_give(("info", name))
             )
         else:
             vectors.append(checked_vector(np.full(count, value), name, count))

@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 import jax
 import numpy as np
 
-from .._core.arrays import ArrayLike, PyTree, is_traced, read_only
+from .._core.arrays import ArrayLike, PyTree, describe, is_traced, read_only
 from .._core.columns import GraphColumns, compact_columns
 from .._core.convert import to_graph
 from .._core.frozen import Frozen, unchecked
@@ -137,9 +137,9 @@ class Dataset(Frozen):
         Args:
             datasets: They need the same sets, and `attrs` of the same name must be equal.
             missing: The value of a feature, or of an entry of `info`, that only some datasets have.
-                It is one value for all, or a dict that is keyed as `fill` is in `pad`, with
-                `"info"` as one more key. Missing strings, and missing ragged and sparse rows, are
-                then empty. Without it, such a feature is an error.
+                It is one value for all, or a dict by set (or `"globals"`, or `"info"`) and then by
+                name. Missing ragged and sparse rows are then empty, and so are strings unless the
+                value is one. Without it, such a feature is an error.
             path: As in `map`.
             progress: As in `save`.
 
@@ -160,8 +160,8 @@ class Dataset(Frozen):
     def zip(cls, datasets: Mapping[str, "Dataset"]) -> Self:
         """Graph `i` of each dataset as one graph, for pairs and triples. No features are copied.
 
-        Sets, `info` and `attrs` get names such as `"left/nodes"`, and the globals are a dict by
-        part. So does a split on which the parts disagree. `gp.unzip` takes a batch apart again.
+        Sets, `info` and `attrs` get names such as `"left/nodes"`, and so does a split, unless it
+        is the same in all parts. The globals are a dict by part. `gp.unzip` takes a batch apart.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
         >>> pairs = gp.Dataset.zip({"left": data.subset([0, 0]), "right": data.subset([1, 2])})
@@ -200,7 +200,7 @@ class Dataset(Frozen):
 
     def __getitem__(self, index: SupportsIndex) -> Graph:
         """One graph, as read-only arrays."""
-        if isinstance(index, (slice, list)) or np.ndim(index):  # type: ignore[arg-type]
+        if isinstance(index, (slice, list, str)) or np.ndim(index):  # type: ignore[arg-type]
             raise TypeError("a Dataset is indexed by one integer; use data.subset(ids) for more")
         position = operator.index(index)
         if not -len(self) <= position < len(self):
@@ -264,7 +264,12 @@ class Dataset(Frozen):
         elif isinstance(ids, slice):
             ids = np.arange(*ids.indices(len(self)))
         chosen = np.asarray(ids)
-        if chosen.dtype == bool and chosen.shape == (len(self),):
+        if chosen.dtype == bool and chosen.size:
+            if chosen.shape != (len(self),):
+                raise TypeError(
+                    f"ids must be graph numbers, or a mask for all {len(self)} graphs, "
+                    f"got {describe(chosen)}"
+                )
             chosen = chosen.nonzero()[0]
         chosen = checked_ids(chosen, len(self), "ids")
         return self._of(self._columns.subset(chosen), self._metadata.subset(chosen))
@@ -306,7 +311,8 @@ class Dataset(Frozen):
 
         Args:
             fn: It gets consecutive graphs as one unpadded `Graph` of read-only NumPy arrays. It
-                returns as many graphs, in the same order, and always with one schema.
+                returns as many graphs, in the same order, and always with one schema. A
+                dataset of no graphs gives it one empty chunk, which shows that schema.
             path: Write the result to a store here as it is made, and open it. After an error, any
                 store that was there is as it was.
             chunk_size: The most graphs in a chunk. A chunk also ends at about 16 MB.

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import in_native_order, is_array, read_only
+from .._core.arrays import check_unmasked, in_native_order, is_array, read_only
 from .text import Text
 
 Vector: TypeAlias = np.ndarray | Text
@@ -65,11 +65,12 @@ def vector_of(arrays: Sequence[Any]) -> Vector:
 def checked_vector(values: Any, name: str, num_graphs: int) -> Vector:
     """A copy of what a user gave as `info[name]`."""
     label = f"info[{name!r}]"
-    if isinstance(values, (str, bytes)) or not hasattr(values, "__len__"):
+    if isinstance(values, (str, bytes, set, Mapping)) or not hasattr(values, "__len__"):
         raise TypeError(
             f"{label} needs one entry for each graph, and is a {type(values).__name__}; give a "
             "list or an array, or put a value that all graphs share in attrs"
         )
+    check_unmasked(values, label)
     # NumPy would pad the strings of a list to the longest, and turn numbers among them into text.
     array = np.asarray(values) if hasattr(values, "dtype") else np.array(values, object)
     if array.ndim != 1:

@@ -44,12 +44,12 @@ def zip_columns(parts: Mapping[str, GraphColumns]) -> GraphColumns:
 
 
 def zip_metadata(parts: Mapping[str, Metadata]) -> Metadata:
-    """Names get their part's in front. A split keeps its name if the parts agree on it."""
+    """Names get their part's in front. A split keeps its name if it is the same in all parts."""
     splits = dict[str, Array]()
     for key, part in parts.items():
         for name, ids in part.splits.items():
-            others = (other.splits.get(name, ids) for other in parts.values())
-            is_shared = all(np.array_equal(ids, other) for other in others)
+            others = [other.splits.get(name) for other in parts.values()]
+            is_shared = all(other is not None and np.array_equal(ids, other) for other in others)
             splits[name if is_shared else f"{key}/{name}"] = np.asarray(ids)
     info = _prefixed({key: part.info for key, part in parts.items()})
     attrs = _prefixed({key: json.loads(part.attrs) for key, part in parts.items()})

@@ -44,8 +44,8 @@ def checked_keep(
         chosen = as_array(chosen)
         if chosen.shape != (rows[name],) or (chosen.size and chosen.dtype != bool):
             raise ValueError(
-                f'keep["{name}"] must be bool[{rows[name]}], padding included; '
-                f"got {describe(chosen)}"
+                f'keep["{name}"] must be bool[{rows[name]}], one for each row of that set and any '
+                f"padding; got {describe(chosen)}"
             )
         masks[name] = chosen if chosen.size else chosen.astype(bool)
     return masks

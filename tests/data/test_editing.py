@@ -182,6 +182,7 @@ def test_zips_nest_and_splits_that_disagree_are_both_kept():
     b = DATA.replace(splits={"all": range(12), "test": [1]})
     pairs = gp.Dataset.zip({"a": a, "b": b})
     assert list(pairs.splits) == ["all", "a/test", "b/test"]
+    assert list(gp.Dataset.zip({"a": a, "b": DATA}).splits) == ["a/all", "a/test"]
     assert gp.unzip(pairs)["b"].splits["test"].tolist() == [1]
     triples = gp.Dataset.zip({"pair": pairs, "c": NAMED})
     assert_same(gp.unzip(gp.unzip(triples[3])["pair"]), {"a": DATA[3], "b": DATA[3]})
@@ -223,6 +224,12 @@ ROOTED = NAMED.add_features(
         (lambda: DATA.add_features("nodes", {"y": DATA.graph.nodes}), "no dict"),
         (lambda: DATA.filter(lambda graph: graph.n_node), r"graphs 0 to 11 is int32\[12\]"),
         (lambda: DATA.filter([True]), r"the mask is bool\[1\], and filter needs bool\[12\]"),
+        (lambda: DATA.subset([True]), r"a mask for all 12 graphs, got bool\[1\]"),
+        (lambda: DATA["train"], "use data.subset"),
+        (lambda: DATA.replace(globals=np.ma.masked_less(np.arange(12), 2)), "2 masked values"),
+        (lambda: DATA.replace(nodes=[g.nodes for g in DATA]), '"nodes/0" has.*np.concatenate'),
+        (lambda: DATA.replace(globals=[jnp.ones(())] * 12), "is a scalar.*np.stack"),
+        (joined(NAMED.replace(globals=None), missing={"id": 0}), "missing={'globals': {'id': "),
         (lambda: gp.Dataset.concat([]), "at least one"),
         (joined(NAMED.replace(globals=None)), 'dataset 1 lacks "globals/id".*missing='),
         (joined(NAMED.replace(globals=None), missing=np.nan), '"globals/id" is nan.*int32'),

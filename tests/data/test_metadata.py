@@ -57,6 +57,7 @@ def test_numbers_come_back_exactly(tmp_path, given):
         ({"info": {"x": ["a", "\ud800", "c"]}}, "for graph 1.*surrogates"),
         ({"info": {"x": [0, 1, 2**70]}}, "for graph 2.*64 bits"),
         ({"info": {"x": [0.5, 2**60 + 1, 1]}}, "for graph 1, which would be rounded"),
+        ({"info": {"x": np.ma.masked_equal([1, 2, 3], 2)}}, "1 masked values"),
         ({"info": {"x": np.ones((3, 2))}}, "must be a vector.*globals"),
         ({"info": {0: [1, 2, 3]}}, "is a string, got 0"),
         ({"info": ["a", "b", "c"]}, "info must be a dict"),

@@ -214,7 +214,7 @@ def side_by_side(graphs):
 @given(cases(length=3), cases(length=3))
 def test_zip_and_unzip(first, second):
     with first as (a, left), second as (b, right):
-        b, right = b.replace(splits={}), right.but(splits={})
+        b = b.replace(splits=left.splits)
         pairs, sides = gp.Dataset.zip({"a": a, "b": b}), {"a": left, "b": right}
         graphs = [side_by_side({"a": left.graphs[i], "b": right.graphs[i]}) for i in range(3)]
         info = {f"{key}/{k}": x for key, side in sides.items() for k, x in side.info.items()}
