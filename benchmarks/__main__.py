@@ -26,9 +26,21 @@ SUITES = (
     "readers",
     "store",
     "editing",
+    "atoms",
     "release",
 )
-PACKAGES = ("jax", "numpy", "jraph", "torch", "torch-geometric", "tensorflow", "tensorflow-gnn")
+PACKAGES = (
+    "jax",
+    "numpy",
+    "jraph",
+    "torch",
+    "torch-geometric",
+    "tensorflow",
+    "tensorflow-gnn",
+    "jax-md",
+    "vesin",
+    "matscipy",
+)
 
 
 def machine() -> dict[str, Any]:

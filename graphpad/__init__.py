@@ -25,6 +25,11 @@ from ._data.transforms import (
     select,
     unzip,
 )
+from ._geometry.neighbours import knn_graph, radius_graph
+from ._geometry.reverses import add_reverse_index
+from ._geometry.triplets import add_triplets
+from ._geometry.vectors import edge_vectors
+from ._geometry.verlet import VerletList
 from ._loading.collect import collect
 from ._loading.loader import Loader
 from ._loading.scan import scan_epoch
@@ -62,9 +67,12 @@ __all__ = [
     "Ragged",
     "Report",
     "Spec",
+    "VerletList",
     "abstract_batch",
     "add_reverse_edges",
+    "add_reverse_index",
     "add_self_loops",
+    "add_triplets",
     "add_virtual_node",
     "adjacency_to_edges",
     "aggregate",
@@ -79,6 +87,7 @@ __all__ = [
     "cond",
     "conform",
     "coo_shapes",
+    "edge_vectors",
     "edges_to_adjacency",
     "empty_batch",
     "find_buckets",
@@ -89,12 +98,14 @@ __all__ = [
     "graph_ids",
     "interop",
     "io",
+    "knn_graph",
     "mask",
     "masked_mean",
     "pack",
     "pad",
     "plan",
     "pool",
+    "radius_graph",
     "ragged_to_coo",
     "run_in_bucket",
     "scan_epoch",

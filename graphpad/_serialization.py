@@ -14,6 +14,7 @@ from ._core.schema import Schema
 from ._core.schema_json import decode_schema, encode_schema
 from ._core.sets import EdgeSet, NodeSet
 from ._data.dataset import Dataset
+from ._geometry.verlet import VerletList, static_from_json
 from ._ops.dense import DenseView
 from ._padding.budget import Budget
 
@@ -33,6 +34,7 @@ def register_for_export(package: str) -> None:
         register(cls, _schema_to_text, lambda text: decode_schema(json.loads(text)))
     for node in (NodeSet, EdgeSet, Index, Ragged, Coo):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
+    register(VerletList, json.dumps, static_from_json)
     register(Budget, Budget.to_json, Budget.from_json)
     jax.export.register_namedtuple_serialization(DenseView, serialized_name=f"{package}.DenseView")
 

@@ -3,14 +3,18 @@
 import argparse
 import json
 import sys
+import tempfile
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from . import __version__, _inspect, _plot
 from ._core.validate import validate
 from ._data.dataset import Dataset
 from ._data.store.reader import has_checksums
+from ._geometry.neighbours import as_length, radius_graph
 from .io._detect import detect, read
+from .io._files import nearest_folder
 
 __all__ = ["main"]
 
@@ -19,6 +23,7 @@ _OPTIONS = {
     "max_unpacked_bytes": ("tu", "ogb", "records", "tables"),
     "reverse_edges": ("ogb",),
     "schema": ("records",),
+    "cutoff": ("xyz", "store"),
     **dict.fromkeys(("node_id", "source", "target", "graph_id", "ignore"), ("tables",)),
 }
 
@@ -42,8 +47,12 @@ def _parser() -> argparse.ArgumentParser:
     ):
         add(f"--{name}", metavar="COLUMN", help=f"tables: this column's name ({default})")
     add("--ignore", action="append", metavar="COLUMN", help="tables: leave it out; repeatable")
+    add("--cutoff", type=float, metavar="R", help="xyz or a store: join atoms closer than this")
 
-    source = "a store, a TU or OGB folder or zip, records, or a folder with nodes.csv and edges.csv"
+    source = (
+        "a store, a TU or OGB folder or zip, records, an xyz file, or a folder with nodes.csv and "
+        "edges.csv"
+    )
     parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -60,14 +69,39 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _load(arguments: argparse.Namespace) -> tuple[str, Dataset]:
-    kind = detect(arguments.path)
+def _options(arguments: argparse.Namespace, kind: str) -> dict[str, Any]:
     options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
     for name in options:
         if kind not in _OPTIONS[name]:
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} does not apply: the format of {arguments.path} is {kind}")
-    return kind, read(arguments.path, kind, **options)
+    if "cutoff" in options:
+        as_length(options["cutoff"], "--cutoff")
+    return options
+
+
+def _with_edges(data: Dataset, cutoff: float | None, path: str | None = None) -> Dataset:
+    if cutoff is None:
+        return data
+    return radius_graph(data.replace(attrs={**data.attrs, "cutoff": cutoff}), cutoff, path=path)
+
+
+def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int:
+    """Write the store, and return its number of graphs. An xyz file is never whole in memory."""
+    cutoff = options.pop("cutoff", None)
+    if kind == "xyz" and cutoff is None:
+        return len(read(source, kind, path=store))
+    if kind == "xyz":
+        with tempfile.TemporaryDirectory(
+            dir=nearest_folder(Path(store).absolute().parent)
+        ) as atoms:
+            return len(_with_edges(read(source, kind, path=atoms), cutoff, store))
+    data = read(source, kind, **options)
+    if kind == "store":  # Or damaged data would get new checksums, and pass for sound.
+        validate(data)
+    if cutoff is None:
+        data.save(store)
+    return len(_with_edges(data, cutoff, store))
 
 
 def _verify(path: str) -> str:
@@ -85,12 +119,13 @@ def _verify(path: str) -> str:
 def _run(arguments: argparse.Namespace) -> str:
     if arguments.command == "verify":
         return _verify(arguments.path)
-    kind, data = _load(arguments)
+    kind = detect(arguments.path)
+    options = _options(arguments, kind)
     if arguments.command == "convert":
-        if kind == "store":  # Or damaged data would get new checksums, and pass for sound.
-            validate(data)
-        data.save(arguments.store)
-        return f"wrote {len(data)} graphs to {arguments.store}"
+        count = _convert(arguments.path, kind, options, arguments.store)
+        return f"wrote {count} graphs to {arguments.store}"
+    cutoff = options.pop("cutoff", None)
+    data = _with_edges(read(arguments.path, kind, **options), cutoff)
     if not len(data):
         raise ValueError(f"{arguments.path} holds no graphs")
     summary = {"path": arguments.path, "format": kind}

@@ -102,14 +102,16 @@ class GraphColumns:
         rows = _as_slice(np.asarray(self.starts_of_column(number)), sizes)
         return rows == slice(0, len(self.table.columns[number]))
 
-    def chunks(self, most_graphs: int | None = None) -> Iterator[tuple[int, Table]]:
+    def chunks(
+        self, most_graphs: int | None = None, most_bytes: int | None = None
+    ) -> Iterator[tuple[int, Table]]:
         """At least one host table of bounded size, each with the number of its first graph."""
         host, size = self.on_host(), np.ones(len(self), np.int64)
         for name in host.table.schema.marker_leaves:  # Rows without a column cost something too.
             size += host.table.sizes[name] * np.int64(8)
         for column, array in zip(host.table.schema.columns, host.table.columns, strict=True):
             size += host.table.sizes[column.axis] * np.int64(max(array[:1].nbytes, 8))
-        firsts = np.flatnonzero(np.diff(size.cumsum() // _CHUNK_BYTES)) + 1
+        firsts = np.flatnonzero(np.diff(size.cumsum() // (most_bytes or _CHUNK_BYTES))) + 1
         for first, stop in itertools.pairwise([0, *firsts.tolist(), len(self)]):
             step = most_graphs or max(stop - first, 1)
             for start in range(first, max(stop, first + 1), step):

@@ -30,11 +30,11 @@ CHUNK_SIZE = 4096
 
 
 def mapped_tables(
-    columns: GraphColumns, function: ChunkFunction, chunk_size: int
+    columns: GraphColumns, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None = None
 ) -> Iterator[Table]:
     """The graphs that `function` makes of each chunk, once they are checked."""
     joiner = Joiner("map")
-    for first, count, result in _results(columns, function, chunk_size):
+    for first, count, result in _results(columns, function, chunk_size, chunk_bytes):
         name = f"the result for {_graphs(first, count)}"
         if not isinstance(result, Graph):
             raise TypeError(f"{name} is a {type(result).__name__}, and map needs a Graph")
@@ -74,10 +74,10 @@ def checked_mask(values: Any, num_graphs: int, name: str) -> np.ndarray:
 
 
 def _results(
-    columns: GraphColumns, function: ChunkFunction, chunk_size: int
+    columns: GraphColumns, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None = None
 ) -> Iterator[tuple[int, int, Any]]:
     """For each chunk, its first graph, how many graphs it has, and what `function` returned."""
-    for first, table in columns.chunks(as_count(chunk_size, "chunk_size", 1)):
+    for first, table in columns.chunks(as_count(chunk_size, "chunk_size", 1), chunk_bytes):
         chunk = map_leaves(read_only, to_graph(table, total_rows_by_axis(table)))
         try:
             result = function(chunk, first)

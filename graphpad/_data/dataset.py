@@ -396,10 +396,24 @@ def dataset_columns(data: Dataset, function: str) -> GraphColumns:
     return data._columns
 
 
-def map_chunks(data: Dataset, function: ChunkFunction, path: StorePath | None) -> Dataset:
+def map_chunks(
+    data: Dataset,
+    function: ChunkFunction,
+    path: StorePath | None,
+    *,
+    chunk_bytes: int | None = None,
+) -> Dataset:
     """`data.map`, for a function that also needs to know where each chunk starts."""
-    tables = mapped_tables(data._columns, function, CHUNK_SIZE)
+    tables = mapped_tables(data._columns, function, CHUNK_SIZE, chunk_bytes)
     return data._of(*keep_tables(tables, len(data), data._metadata, path, None))
+
+
+def dataset_of_tables(
+    tables: Iterable[Table], num_graphs: int, info: Mapping[str, Any], path: StorePath | None
+) -> Dataset:
+    """Valid local tables of one schema, end to end, in memory or in a store."""
+    metadata = checked_metadata(num_graphs, None, info, None)
+    return Dataset._of(*keep_tables(tables, num_graphs, metadata, path, None))
 
 
 def unzip_dataset(data: Dataset) -> dict[str, Dataset]:

@@ -1,7 +1,7 @@
 """Edits that take either a `Graph` or a `Dataset`, and return the same kind."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
 import jax
@@ -42,7 +42,12 @@ def add_self_loops(
 
 
 def add_reverse_edges(
-    graphs: Graphs, name: str = "edges", *, as_set: str | None = None, path: StorePath | None = None
+    graphs: Graphs,
+    name: str = "edges",
+    *,
+    as_set: str | None = None,
+    negate: str | Sequence[str] = (),
+    path: StorePath | None = None,
 ) -> Graphs:
     """Add each edge's reverse, with the same features, after each graph's edges.
 
@@ -50,6 +55,7 @@ def add_reverse_edges(
         graphs: A `Dataset` or a `Graph`.
         name: An edge set.
         as_set: Put the reverse edges in a new set of this name. Needed if the ends differ in type.
+        negate: The features that change sign in a reverse edge, such as `"shift"`.
         path: For a dataset, as in `Dataset.map`.
 
     >>> gp.add_reverse_edges(gp.Graph.from_edges([0], [1], 2)).receivers
@@ -57,9 +63,10 @@ def add_reverse_edges(
     """
 
     def edit(graph: Graph, table: Table) -> Graph:
+        keys = [negate] if isinstance(negate, str) else negate
         if as_set is None:
-            return edits.with_reverse_edges(graph, table, name)
-        return edits.with_reverse_set(graph, name, as_set)
+            return edits.with_reverse_edges(graph, table, name, keys)
+        return edits.with_reverse_set(graph, table, name, as_set, keys)
 
     return _apply(edit, graphs, "add_reverse_edges", path)
 
@@ -96,7 +103,10 @@ def coalesce(
     array([5., 2.])
     """
     edit = functools.partial(without_parallel_edges, name=name, reduce=reduce)
-    if isinstance(graphs, Dataset) or graph_namespace(_graph(graphs, "coalesce", path)) is np:
+    if (
+        isinstance(graphs, Dataset)
+        or graph_namespace(graph_without_path(graphs, "coalesce", path)) is np
+    ):
         return _apply(edit, graphs, "coalesce", path)
     result = _apply(edit, to_host(graphs, "coalesce"), "coalesce", path)
     check_leaf_transfers(result)
@@ -137,7 +147,7 @@ def select(
         if budget is not None or fill is not None:
             raise ValueError("a Dataset has no padding, so select takes no budget or fill for one")
         return cast(Graphs, _select_in_dataset(graph, keep, path))
-    own = _graph(graph, "select", path)
+    own = graph_without_path(graph, "select", path)
     masks = checked_keep(keep, schema_of(own), axis_lengths(own))
     return cast(Graphs, select_rows(own, checked_table(own), masks, budget, fill=fill))
 
@@ -181,11 +191,11 @@ def _apply(
 ) -> Graphs:
     if isinstance(graphs, Dataset):  # Each result is checked, so once is enough.
         return cast(Graphs, map_chunks(graphs, lambda chunk, _: edit(chunk, to_table(chunk)), path))
-    graph = _graph(graphs, function, path)
+    graph = graph_without_path(graphs, function, path)
     return cast(Graphs, edit(graph, checked_table(graph)))
 
 
-def _graph(graph: Graph, function: str, path: StorePath | None) -> Graph:
+def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> Graph:
     check_graph(graph, function)
     if path is not None:
         raise ValueError(f"{function} takes a path only for a Dataset; gp.Dataset(graph) makes one")

@@ -4,12 +4,14 @@ The public functions, which also take a dataset, are in `_data/transforms.py`. T
 the graph, and pass it here together with its table.
 """
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, gather, namespace, owners_of, starts_of
 from .._core.convert import axis_lengths, to_graph
-from .._core.graph import Graph, check_name, graph_namespace, padding_of, schema_of
+from .._core.graph import Graph, check_name, graph_namespace, leading_axes, padding_of, schema_of
 from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, check_length, on_device
 from .._padding.fill import Fill, resolve_fill
@@ -17,15 +19,15 @@ from .._padding.host_rows import is_wide
 
 
 def with_self_loops(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
-    nodes, growth = _node_set(graph, name, "self-loops"), _Growth(graph, table, fill)
+    nodes, growth = joined_set(graph, name, "self-loops"), _Growth(graph, table, fill)
     every = growth.xp.arange(growth.rows[nodes], dtype=np.int32)
     ends = _ends(schema_of(graph), name, every, every)
     growth.append(name, growth.table.sizes[nodes], len(every), ends)
     return growth.finish()
 
 
-def with_reverse_edges(graph: Graph, table: Table, name: str) -> Graph:
-    _node_set(graph, name, "reverse edges in the same set (see as_set)")
+def with_reverse_edges(graph: Graph, table: Table, name: str, negate: Sequence[str]) -> Graph:
+    joined_set(graph, name, "reverse edges in the same set (see as_set)")
     growth, schema, edges = _Growth(graph, table, None), schema_of(graph), graph.sets[name]
     owned = [i for field in schema.fields if field.owner == name for i in field.columns]
     copies = {i: growth.table.columns[i] for i in owned}
@@ -33,23 +35,45 @@ def with_reverse_edges(graph: Graph, table: Table, name: str) -> Graph:
         _, axis, into = schema.columns[i]
         if into is not None and axis != name:  # A copied value belongs to the copied row.
             copies[i] = copies[i] + growth.rows[into]
+    copies |= _negated(growth.table, name, negate)
     copies |= _ends(schema, name, edges.receivers.values, edges.senders.values)
     for axis in {schema.columns[i].axis for i in owned}:
         growth.append(axis, growth.table.sizes[axis], growth.rows[axis], copies)
     return growth.finish()
 
 
-def with_reverse_set(graph: Graph, name: str, new_name: str) -> Graph:
+def with_reverse_set(
+    graph: Graph, table: Table, name: str, new_name: str, negate: Sequence[str]
+) -> Graph:
     check_name(name, schema_of(graph).edge_sets)
     if new_name in graph.sets:
         raise ValueError(f'there is already a set "{new_name}"')
     edges = graph.sets[name]
+    if negated := _negated(table, name, negate):
+        columns = [negated.get(i, column) for i, column in enumerate(table.columns)]
+        edges = to_graph(table._replace(columns=columns), axis_lengths(graph)).sets[name]
     reverse = edges.replace(senders=edges.receivers, receivers=edges.senders)
     return graph.replace(sets={**graph.sets, new_name: reverse})
 
 
+def _negated(table: Table, name: str, keys: Sequence[str]) -> dict[int, Array]:
+    """By their numbers, the columns of these features of the set `name`, with the other sign."""
+    fields = [f for f in table.schema.fields if f.owner == name and f.path is not None]
+    signed = {
+        field.label[len(name) + 1 :]: field.columns[-1]
+        for field in fields
+        if field.kind != "index" and table.columns[field.columns[-1]].dtype.kind not in "bu"
+    }
+    for key in keys:
+        if key not in signed:
+            raise ValueError(
+                f'negate names {key!r}, and the features of "{name}" with a sign are {list(signed)}'
+            )
+    return {signed[key]: -table.columns[signed[key]] for key in keys}
+
+
 def with_virtual_node(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
-    nodes, growth = _node_set(graph, name, "a virtual node"), _Growth(graph, table, fill)
+    nodes, growth = joined_set(graph, name, "a virtual node"), _Growth(graph, table, fill)
     sizes, count = growth.table.sizes[nodes], growth.rows[nodes]
     every, hubs = growth.xp.arange(count, dtype=np.int32), owners_of(sizes, count) + count
     growth.append(nodes, growth.table.sizes[GLOBALS], graph.num_graphs, {})
@@ -58,10 +82,12 @@ def with_virtual_node(graph: Graph, table: Table, name: str, fill: Fill) -> Grap
     return growth.finish()
 
 
-def _node_set(graph: Graph, name: str, what: str) -> str:
+def joined_set(graph: Graph, name: str, what: str) -> str:
+    """The set that holds both ends of the edges `name`, which they need to have `what`."""
     check_name(name, schema_of(graph).edge_sets)
     senders, receivers = graph.sets[name].senders, graph.sets[name].receivers
-    if senders.into != receivers.into or senders.values.ndim != 1 or receivers.values.ndim != 1:
+    ranks = {senders.values.ndim, receivers.values.ndim}
+    if senders.into != receivers.into or ranks != {len(leading_axes(graph)) + 1}:
         raise ValueError(
             f'"{name}" must join single rows of one set to have {what}, '
             f"and it joins {senders!r} to {receivers!r}"

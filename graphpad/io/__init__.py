@@ -6,5 +6,14 @@ from ._records import RecordSchema
 from ._tables import read_tables
 from ._tu import read_tu
 from ._writer import StoreWriter
+from ._xyz import read_xyz
 
-__all__ = ["RecordSchema", "StoreWriter", "read_ogb", "read_records", "read_tables", "read_tu"]
+__all__ = [
+    "RecordSchema",
+    "StoreWriter",
+    "read_ogb",
+    "read_records",
+    "read_tables",
+    "read_tu",
+    "read_xyz",
+]

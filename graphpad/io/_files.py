@@ -120,3 +120,9 @@ def only_one(files: Files, pattern: str, what: str) -> re.Match[str]:
         names = ", ".join(match.string for match in found[:3])
         raise ValueError(f"{files.path} holds {len(found)} data sets ({names}); point at one")
     return found[0]
+
+
+def nearest_folder(path: PathLike) -> Path:
+    """`path`, or its nearest parent that is a folder. It is where a store's scratch files go."""
+    whole = Path(path).absolute()
+    return next(folder for folder in (whole, *whole.parents) if folder.is_dir())

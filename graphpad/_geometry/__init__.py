@@ -1,0 +1,1 @@
+"""Edges from positions: neighbour searches, edge vectors, triplets and Verlet lists."""

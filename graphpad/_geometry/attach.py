@@ -1,0 +1,137 @@
+"""Putting a new edge set into a graph, on the host or traced."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import numpy as np
+
+from .._core.arrays import Array, PyTree, is_traced
+from .._core.convert import axis_lengths, to_table
+from .._core.frozen import unchecked
+from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.index import Index
+from .._core.report import MaybeTracedBool, all_of
+from .._core.sets import EdgeSet
+from .._core.validate import is_intact, to_host
+from .._data.chunked import StorePath
+from .._data.dataset import Dataset, map_chunks
+from .._padding.assemble import pad_first_graphs
+from .._padding.batching import pad, unpad
+from .._padding.budget import Budget
+from .._padding.conditions import enforce
+from .._padding.counts import count_first_graphs
+from .._padding.fill import Fill
+from .._padding.limits import check_budget, limits_of
+
+# From unpadded host graphs, and the number that messages give the first, to their new edges.
+HostEdges: TypeAlias = Callable[[Graph, int], EdgeSet]
+
+_CHUNK_BYTES = 1 << 18  # The new rows may take fifty times the memory of the old ones.
+
+
+def check_replaceable(graph: Graph, name: str) -> None:
+    """Raise if there is a set `name` that cannot make way for new edges."""
+    schema = schema_of(graph)
+    if name in schema.sets and name not in schema.edge_sets:
+        raise ValueError(f'"{name}" is a node set, so the new edges need another name')
+    for field in schema.fields:
+        if field.owner != name and schema.columns[field.columns[0]].into == name:
+            raise ValueError(
+                f'"{field.label}" points into "{name}", whose rows are about to be replaced. '
+                "Remove it first, and make it again afterwards, or give the new edges another name."
+            )
+
+
+def with_set(graph: Graph, name: str, edges: EdgeSet) -> Graph:
+    return graph.replace(sets={**graph.sets, name: edges})
+
+
+def own_budget(graph: Graph) -> Budget:
+    """The budget with the shapes that the graph has now."""
+    lengths = axis_lengths(graph)
+    return Budget(graph.num_graphs, {axis: lengths[axis] for axis in schema_of(graph).axes[1:]})
+
+
+def budget_for(graph: Graph, name: str, budget: Budget | None, function: str) -> Budget | None:
+    """The shapes of the result. A padded graph that has the set `name` keeps its own."""
+    if budget is not None:
+        check_budget(budget)
+        if name not in budget.sets:
+            raise ValueError(
+                f'{budget} has no entry for "{name}", which {function} makes; give it one, as '
+                f'with budget.replace(sets={{"{name}": ...}})'
+            )
+        return budget
+    if graph.is_padded and name in graph.sets:
+        shapes = own_budget(graph)
+        schema = schema_of(graph)
+        gone = {schema.columns[i].axis for f in schema.fields if f.owner == name for i in f.columns}
+        return Budget(
+            shapes.graphs, {a: n for a, n in shapes.sets.items() if a == name or a not in gone}
+        )
+    if graph.is_padded or is_traced(*jax.tree.leaves(graph)):
+        raise TypeError(
+            f'{function} needs a budget with room for "{name}", because this graph is padded or '
+            "traced, and so its shapes cannot depend on what is found"
+        )
+    return None
+
+
+def attach_on_host(
+    graph: Graph, name: str, make: HostEdges, budget: Budget | None, fill: Fill, function: str
+) -> Graph:
+    """The result for a concrete graph, in the kind of arrays that came in."""
+    if budget is None and fill is not None:
+        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    real = unpad(to_host(graph, function))
+    result = with_set(real, name, make(real, 0))
+    if budget is not None:
+        result = pad(result, budget, fill=fill)
+    if graph_namespace(graph) is np:
+        return result
+    check_leaf_transfers(result)
+    return jax.device_put(result)
+
+
+def attach_traced(
+    graph: Graph, name: str, edges: EdgeSet, ok: MaybeTracedBool, budget: Budget, fill: Fill
+) -> Graph:
+    """Pad `graph` with `edges`, in which arbitrary rows follow those of the real graphs."""
+    joined = with_set(graph, name, edges)
+    table = to_table(joined)
+    limits = limits_of(table.schema, budget)
+    counts = count_first_graphs(table.sizes, axis_lengths(joined), graph.num_real, limits)
+    ok = all_of([ok, enforce(counts, limits), is_intact(graph)])
+    return pad_first_graphs(table, graph.num_real, ok, limits, fill)
+
+
+def has_failed(ok: MaybeTracedBool) -> bool:
+    """Whether compiled work can be seen to have failed. Doing it on the host then says why."""
+    return not is_traced(ok) and not ok
+
+
+def loose_edges(
+    sizes: Array, senders: Array, receivers: Array, into: str, features: PyTree = None
+) -> EdgeSet:
+    """An edge set that may have more rows than its sizes count, for `attach_traced`."""
+    ends = {"senders": Index(senders, into), "receivers": Index(receivers, into)}
+    return unchecked(EdgeSet, sizes=sizes, features=features, **ends)
+
+
+def attach_in_dataset(
+    data: Dataset,
+    name: str,
+    make: HostEdges,
+    budget: Budget | None,
+    fill: Fill,
+    path: StorePath | None,
+) -> Dataset:
+    if budget is not None or fill is not None:
+        raise ValueError("a Dataset has no padding, so it takes no budget or fill")
+
+    def in_chunk(chunk: Graph, first: int) -> Graph:
+        check_replaceable(chunk, name)
+        return with_set(chunk, name, make(chunk, first))
+
+    return map_chunks(data, in_chunk, path, chunk_bytes=_CHUNK_BYTES)

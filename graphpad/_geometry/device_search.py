@@ -1,0 +1,97 @@
+"""The compiled searches. Each returns a fixed number of rows, and says how many it needed."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import INT32_MAX, Array, gather, owners_of, resize, splits_of, starts_of
+from .cells import periodic_part, times
+from .grid import grid_of
+from .sweep import Found, pairs_in_a_turn, sweep
+from .systems import Pairs, Systems
+
+
+class Outcome(NamedTuple):
+    """What a search found.
+
+    Attributes:
+        pairs: The edges, if the search is `ok`.
+        needed: How many there are. Far beyond the room that it had, a search stops counting.
+        ok: Whether the systems were sound, and their edges fitted.
+    """
+
+    pairs: Pairs
+    needed: Array
+    ok: Array
+
+
+def search_within(systems: Systems, cutoff: Array | float, room: int) -> Outcome:
+    """Every pair that is closer than `cutoff`."""
+    return _run(functools.partial(_within, room=room), systems, cutoff)
+
+
+def search_nearest(systems: Systems, cutoff: Array | float, room: int, k: int) -> Outcome:
+    """Of those pairs, the `k` shortest for each receiver."""
+    return _run(functools.partial(_nearest, room=room, k=k), systems, cutoff)
+
+
+def _run(
+    search: Callable[[Systems, Array], Outcome], systems: Systems, cutoff: Array | float
+) -> Outcome:
+    """Under `vmap` the searches take turns, since mapped loops would copy all edges each turn."""
+    positions = resize(systems.positions, max(len(systems.positions), 1))
+    arguments = systems._replace(positions=positions), jnp.asarray(cutoff).astype(positions.dtype)
+    return jax.custom_batching.sequential_vmap(search)(*jax.lax.stop_gradient(arguments))
+
+
+def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
+    grid, (num_atoms, dimensions) = grid_of(systems, cutoff), systems.positions.shape
+    length = room + pairs_in_a_turn(num_atoms)
+
+    def append(columns: list[Array], found: Found) -> list[Array]:
+        pairs = zip(columns, found[1:], strict=True)
+        return [jax.lax.dynamic_update_slice_in_dim(*pair, found.first, 0) for pair in pairs]
+
+    ends = jnp.full(length, num_atoms, np.int32)
+    columns: list[Array] = [ends, ends, jnp.zeros((length, dimensions), np.int32)]
+    most = min(64 * room + 2**16, INT32_MAX // 2)
+    (senders, receivers, shift), needed = sweep(grid, cutoff, append, columns, most)
+    sizes = jnp.diff(jnp.searchsorted(receivers, splits_of(systems.sizes)).astype(np.int32))
+    pairs = Pairs(sizes, senders[:room], receivers[:room], shift[:room])
+    return Outcome(pairs, needed, grid.ok & (needed <= min(room, most)))
+
+
+def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
+    grid, (num_atoms, dimensions) = grid_of(systems, cutoff), systems.positions.shape
+    positions, cell = systems.positions, periodic_part(systems.cell, systems.pbc)
+
+    def keep_best(best: list[Array], found: Found) -> list[Array]:
+        """`best` has each receiver's `k` squared lengths, senders and parts of the shift."""
+        _, senders, receivers, shift = found
+        offsets = times(shift.astype(cell.dtype), gather(cell, gather(grid.owners, receivers)))
+        vectors = gather(positions, receivers) - gather(positions, senders) + offsets
+        keys = [receivers, (vectors * vectors).sum(axis=1), senders, *shift.T]
+        # Only the first receiver can have had pairs in an earlier turn.
+        earlier = [jnp.full(k, receivers[0]), *(gather(table, receivers[0]) for table in best)]
+        joined = [jnp.concatenate(parts) for parts in zip(earlier, keys, strict=True)]
+        receivers, *ordered = jax.lax.sort(joined, num_keys=len(joined))
+        rows = jnp.arange(len(receivers), dtype=np.int32)
+        ranks = rows - jax.lax.cummax(jnp.where(receivers != jnp.roll(receivers, 1), rows, 0))
+        pairs = zip(best, ordered, strict=True)
+        return [jnp.asarray(table).at[receivers, ranks].set(x, mode="drop") for table, x in pairs]
+
+    best: list[Array] = [jnp.full((num_atoms, k), np.inf, positions.dtype)]
+    best += [jnp.zeros((num_atoms, k), np.int32)] * (1 + dimensions)
+    (squares, *tables), seen = sweep(grid, cutoff, keep_best, best)
+    counts = jnp.isfinite(squares).sum(axis=1, dtype=np.int32)
+    receivers = owners_of(counts, room)
+    ranks = jnp.arange(room, dtype=np.int32) - gather(starts_of(counts), receivers)
+    senders, *shift = (gather(table.ravel(), receivers * k + ranks) for table in tables)
+    sizes = jnp.diff(gather(splits_of(counts), splits_of(systems.sizes)))
+    needed = counts.sum(dtype=np.int32)
+    ok = grid.ok & (needed <= room) & (seen <= INT32_MAX // 2)
+    return Outcome(Pairs(sizes, senders, receivers, jnp.stack(shift, axis=1)), needed, ok)

@@ -1,0 +1,210 @@
+"""Atoms sorted into bins, in compiled code, so that each need only look at the bins around it.
+
+Bins are a cutoff wide, but a quarter of that along the first axis. There the bins of a *tile* have
+consecutive slots, so the atoms of several bins are one run in the sorted order. A *probe* is an
+atom's look at one such run, in one periodic image.
+
+Space is cut into blocks of bins, and each block is hashed to a place in its system's table. So
+empty space costs nothing. Blocks that share a place only add candidates, which the distance test
+then refuses. No pair is found twice, because an atom's bins in one image never span more than a
+block, and so have different slots within one.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, count_ids, gather, owners_of, resize, splits_of, starts_of
+from .cells import dual_of, periodic_part, reach_of, times
+from .systems import MOST_CELLS_AWAY, Systems
+
+LANES = 32  # the candidates that are tested together, into the bits of one word
+
+_BINS_IN_A_CUTOFF = (4, 1, 1)
+_BLOCK = (32, 4, 4)  # bins, in powers of two
+_ATOMS_FOR_A_BLOCK = 64  # A system with fewer has one bin.
+_HASH = (0xD1B54A33, 0xABC98389, 0x8CB92BA7)  # 2**32 over powers of the root of x**4 = x + 1
+_OPEN_BINS = 2**30  # An open axis is like a periodic one whose ends no atom comes near.
+_MOST_PROBES = 2**30
+
+
+class Grid(NamedTuple):
+    """Atoms in bins. Rows are in the atoms' own order, unless they are called sorted.
+
+    Attributes:
+        positions: Wrapped into the cell.
+        wraps: The cell vectors that wrapping took off.
+        owners: Each atom's system.
+        lowest: The first bin that each atom looks at, on each axis. Bins count on across images.
+        highest: The last, likewise.
+        probe_ends: The running total of the atoms' probes.
+        ranks: Each atom's place in the sorted order.
+        order: The atom at each place.
+        sorted_positions: One vector for each axis, with `LANES` spare entries.
+        slot_starts: The place at which the atoms of each slot start.
+        cell: Each system's periodic vectors.
+        bins: The bins along each axis of each system's cell.
+        blocks: The first block of each system's table, and how many it has.
+        ok: Whether the systems can be searched. If not, there are no probes.
+    """
+
+    positions: Array
+    wraps: Array
+    owners: Array
+    lowest: Array
+    highest: Array
+    probe_ends: Array
+    ranks: Array
+    order: Array
+    sorted_positions: list[Array]
+    slot_starts: Array
+    cell: Array
+    bins: Array
+    blocks: Array
+    ok: Array
+
+
+def grid_of(systems: Systems, cutoff: Array) -> Grid:
+    positions, sizes, cell, pbc = systems
+    num_atoms, dimensions = positions.shape
+    atoms = jnp.arange(num_atoms, dtype=np.int32)
+    owners, is_real = owners_of(sizes, num_atoms), atoms < sizes.sum(dtype=np.int32)
+    dual, is_sound = dual_of(cell, pbc)
+    is_sound &= jnp.isfinite(cell).all(axis=(1, 2))
+    cell = periodic_part(cell, pbc)
+    scale, reach, bins = _binning(sizes, cell, pbc, dual, cutoff)
+    own_cell, own_pbc, own_dual, scale, reach, own_bins = (
+        gather(array, owners) for array in (cell, pbc, dual, scale, reach, bins)
+    )
+
+    positions, wraps, is_near = _wrapped(positions, own_cell, own_pbc, own_dual)
+    centre = times(positions, own_dual) * scale
+    span = (reach + _rounding(jnp.abs(positions), own_dual)) * scale
+    origin = jnp.where(own_pbc, np.int32(0), np.int32(_OPEN_BINS // 2))
+    lowest, own, highest = (_bin_at(x) + origin for x in (centre - span, centre, centre + span))
+    own = jnp.clip(own, 0, own_bins - 1)
+
+    widest = np.array([_BLOCK[:dimensions]], np.int32)
+    is_placed = is_near & (~own_pbc | (span < _last_even_bin(span.dtype) / 2))
+    is_placed &= jnp.minimum(highest - lowest + 1, own_bins) <= widest
+    is_placed = is_placed.all(axis=1) & gather(is_sound, owners)
+    counts = jnp.where(is_real[:, None], probe_counts(lowest, highest, own_bins), 0)
+    ok = (is_placed | ~is_real).all() & (cutoff > 0)
+    ok &= counts.astype(np.float32).prod(axis=1).sum() < _MOST_PROBES
+    probe_ends = jnp.where(ok, counts.prod(axis=1, dtype=np.int32), 0).cumsum(dtype=np.int32)
+
+    num_blocks = 1 + sizes // _ATOMS_FOR_A_BLOCK
+    blocks = jnp.stack([starts_of(num_blocks), num_blocks], axis=1)
+    num_slots = (len(sizes) + num_atoms // _ATOMS_FOR_A_BLOCK) * int(widest.prod())
+    slots = jnp.where(is_real, slot_of(list(own.T), gather(blocks, owners)), num_slots)
+    order = jnp.argsort(slots).astype(np.int32)
+    return Grid(
+        positions=positions,
+        wraps=wraps,
+        owners=owners,
+        lowest=lowest,
+        highest=highest,
+        probe_ends=probe_ends,
+        ranks=jnp.zeros_like(order).at[order].set(atoms, unique_indices=True),
+        order=order,
+        sorted_positions=[resize(axis, num_atoms + LANES) for axis in gather(positions, order).T],
+        slot_starts=splits_of(count_ids(slots, num_slots)),
+        cell=cell,
+        bins=bins,
+        blocks=blocks,
+        ok=ok,
+    )
+
+
+def _binning(
+    sizes: Array, cell: Array, pbc: Array, dual: Array, cutoff: Array
+) -> tuple[Array, Array, Array]:
+    """For each system and axis: the bins in a unit of its coordinate, the reach, and all bins."""
+    reach = reach_of(dual, cutoff)
+    slack = _rounding(times(reach + 2, jnp.abs(cell)) + cutoff, dual)
+    scale = np.array([_BINS_IN_A_CUTOFF[: cell.shape[-1]]], cell.dtype) / (reach + 2 * slack)
+    scale = jnp.where(sizes[:, None] < _ATOMS_FOR_A_BLOCK, 0, scale)
+    whole = jnp.clip(jnp.floor(scale), 1, _last_even_bin(cell.dtype) / 4)
+    bins = jnp.where(pbc, whole.astype(np.int32), _OPEN_BINS)
+    return jnp.where(pbc, whole, scale), reach + slack, bins
+
+
+def _rounding(magnitudes: Array, dual: Array) -> Array:
+    """A bound on the error in the coordinates of a point whose components are this large."""
+    return 8 * float(np.finfo(dual.dtype).eps) * times(magnitudes, jnp.abs(dual))
+
+
+def _wrapped(positions: Array, cell: Array, pbc: Array, dual: Array) -> tuple[Array, Array, Array]:
+    """The positions within their cells, the vectors taken off, and whether those are exact."""
+    most = min(MOST_CELLS_AWAY, 0.5 / float(np.finfo(positions.dtype).eps))
+    wraps = jnp.zeros_like(positions)
+    for _ in range(2):  # For a distant atom, rounding can make the first pass miss the cell.
+        away = jnp.where(pbc, jnp.floor(times(positions, dual)), 0)
+        positions, wraps = positions - times(away, cell), wraps + away
+    return positions, wraps.astype(np.int32), jnp.isfinite(positions) & (abs(wraps) < most)
+
+
+def _last_even_bin(dtype: np.dtype) -> int:
+    return 2**17 if dtype.itemsize < 8 else 2**20
+
+
+def _bin_at(coordinate: Array) -> jax.Array:
+    """Far from the origin, bins widen as the gaps between floats do."""
+    last = _last_even_bin(coordinate.dtype)
+    fraction, doublings = jnp.frexp(jnp.minimum(jnp.abs(coordinate) / last, 2.0**100))
+    far = (2 * last * fraction).astype(np.int32) + last * (doublings.astype(np.int32) - 1)
+    far = jnp.where(coordinate < 0, -far - 1, far)
+    return jnp.where(jnp.abs(coordinate) < last, jnp.floor(coordinate).astype(np.int32), far)
+
+
+def slot_of(bins: list[Array], blocks: Array) -> jax.Array:
+    """The slots of some bins within the cell, given their systems' `blocks`."""
+    hashes, within, size = jnp.uint32(0), jnp.int32(0), 1
+    for along, width, factor in zip(bins, _BLOCK, _HASH, strict=False):
+        hashes += (along >> width.bit_length() - 1).astype(np.uint32) * np.uint32(factor)
+        within += (along & width - 1) * size
+        size *= width
+    first, count = blocks[:, 0], blocks[:, 1]
+    share = (hashes >> 9).astype(np.float32) * (count.astype(np.float32) / 2**23)
+    return (first + share.astype(np.int32)) * size + within
+
+
+def probe_counts(lowest: Array, highest: Array, bins: Array) -> jax.Array:
+    """The tiles that each atom looks at along the first axis, and the bins along the others."""
+    tiles = _tile_at(highest[:, 0], bins[:, 0]) - _tile_at(lowest[:, 0], bins[:, 0])
+    return jnp.concatenate([tiles[:, None], (highest - lowest)[:, 1:]], axis=1) + 1
+
+
+def _tile_at(along: Array, bins: Array) -> Array:
+    """Tiles count on across images, and the last of each image may be short."""
+    return along // bins * _tiles_in(bins) + along % bins // _BLOCK[0]
+
+
+def _tiles_in(bins: Array) -> Array:
+    return (bins - 1) // _BLOCK[0] + 1
+
+
+def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, Array]:
+    """For these probes of these atoms: where each run starts and stops, and the image it is in."""
+    owners = gather(grid.owners, atoms)
+    lowest, highest, bins = (
+        gather(grid.lowest, atoms),
+        gather(grid.highest, atoms),
+        gather(grid.bins, owners),
+    )
+    images, inside = [], []
+    for axis in range(1, bins.shape[1]):
+        numbers, step = jnp.divmod(numbers, highest[:, axis] - lowest[:, axis] + 1)
+        image, along = jnp.divmod(lowest[:, axis] + step, bins[:, axis])
+        images.append(image)
+        inside.append(along)
+
+    low, high, bins = lowest[:, 0], highest[:, 0], bins[:, 0]
+    image, tile = jnp.divmod(_tile_at(low, bins) + numbers, _tiles_in(bins))
+    first = jnp.maximum(low - image * bins, tile * _BLOCK[0])
+    stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (tile + 1) * _BLOCK[0])
+    slots = slot_of([first, *inside], gather(grid.blocks, owners))
+    starts, stops = gather(grid.slot_starts, slots), gather(grid.slot_starts, slots + stop - first)
+    return starts, stops, jnp.stack([image, *images], axis=1)

@@ -1,0 +1,178 @@
+"""Graphs from positions: all pairs within a cutoff, or each node's nearest."""
+
+import functools
+import math
+from typing import cast
+
+import jax
+import numpy as np
+
+from .._core.arrays import Array, as_count, is_traced
+from .._core.graph import Graph, check_leaf_transfers, graph_namespace
+from .._core.sets import EdgeSet
+from .._data.chunked import StorePath
+from .._data.dataset import Dataset
+from .._data.transforms import Graphs, graph_without_path
+from .._padding.budget import Budget
+from .._padding.fill import Fill
+from .attach import (
+    attach_in_dataset,
+    attach_on_host,
+    attach_traced,
+    budget_for,
+    check_replaceable,
+    has_failed,
+    loose_edges,
+)
+from .device_search import Outcome, search_nearest, search_within
+from .host_search import check_images, search_on_host
+from .systems import SHIFT, Names, Pairs, checked_duals, systems_of
+from .tree_search import nearest_pairs
+
+
+def radius_graph(
+    graphs: Graphs,
+    cutoff: float | Array,
+    budget: Budget | None = None,
+    *,
+    name: str = "edges",
+    nodes: str = "nodes",
+    positions: str = "positions",
+    cell: str | None = "cell",
+    pbc: str = "pbc",
+    fill: Fill = None,
+    path: StorePath | None = None,
+) -> Graphs:
+    """Join every two nodes of a graph that are closer than `cutoff`, in any periodic image.
+
+    An edge has the int32 feature `"shift"`, and its vector is
+    `positions[receiver] - positions[sender] + shift @ cell`. Each edge has its reverse, and no node
+    is joined to itself in the same image. Positions need not lie in the cell.
+
+    Args:
+        graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
+        cutoff: A length in the units of the positions. Under `jit` it may be traced.
+        budget: The shapes that a graph is then padded to. Static. Without one, a padded graph keeps
+            its shapes, and an unpadded one gets just the rows it needs, though not under `jit`.
+        name: The edge set to add. If it exists, it is replaced, with all its features.
+        nodes: The set to join.
+        positions: Its feature of shape `[nodes, 3]` or `[nodes, 2]`. A bare array needs no name.
+        cell: The global whose rows are the cell's vectors. Without one, space is open.
+        pbc: The global that says which axes are periodic. Without one, all are.
+        fill: As in `pad`.
+        path: For a dataset, as in `Dataset.map`.
+
+    Returns:
+        The graphs with their edges. Under `jit`, whatever would raise sets `overflow` instead.
+
+    Raises:
+        BudgetError: If the edges do not fit. It gives a budget that would.
+        ValueError: Naming the graph, if a position is not finite or a periodic cell is flat.
+
+    >>> cell = np.array([[[1.0, 0.0], [0.0, 5.0]]])
+    >>> atom = gp.Graph({"nodes": gp.NodeSet(1, {"positions": [[0.0, 0.0]]})}, {"cell": cell})
+    >>> gp.radius_graph(atom, 1.5).edges["shift"].tolist()
+    [[-1, 0], [1, 0]]
+    """
+    names = Names(name, nodes, positions, cell, pbc)
+    return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
+
+
+def knn_graph(
+    graphs: Graphs,
+    k: int,
+    budget: Budget | None = None,
+    *,
+    cutoff: float | Array | None = None,
+    name: str = "edges",
+    nodes: str = "nodes",
+    positions: str = "positions",
+    cell: str | None = "cell",
+    pbc: str = "pbc",
+    fill: Fill = None,
+    path: StorePath | None = None,
+) -> Graphs:
+    """Give each node an edge from each of its `k` nearest, or from all if there are fewer.
+
+    Periodic images count, a node's own among them. A node's edges are in order of length. Of two
+    that are equally long, the one with the lower sender comes first, and then the lower shift.
+    With a `cutoff`, only nodes that are closer than that count. Under `jit` one is needed, and the
+    work grows with the pairs within it. The other arguments are as in `radius_graph`.
+
+    >>> line = gp.Graph.from_edges([], [], 3, nodes=[[0.0, 0.0], [1.0, 0.0], [3.0, 0.0]])
+    >>> gp.knn_graph(line, 1).senders
+    array([1, 0, 1], dtype=int32)
+    """
+    names = Names(name, nodes, positions, cell, pbc)
+    return _connect(graphs, cutoff, as_count(k, "k", 1), budget, names, fill, path, "knn_graph")
+
+
+def as_length(value: object, what: str, *, may_be_zero: bool = False) -> float:
+    number = np.asarray(value)
+    if number.shape or number.dtype.kind not in "iuf":
+        raise TypeError(f"{what} must be one number, got {value!r}")
+    if not (0 < number < math.inf or (may_be_zero and number == 0)):
+        least = "0 or more" if may_be_zero else "more than 0"
+        raise ValueError(f"{what} must be finite and {least}, got {value}")
+    return float(number)
+
+
+def edge_set(pairs: Pairs, nodes: str) -> EdgeSet:
+    return loose_edges(pairs.sizes, pairs.senders, pairs.receivers, nodes, {SHIFT: pairs.shift})
+
+
+def _connect(
+    graphs: Graphs,
+    cutoff: float | Array | None,
+    k: int | None,
+    budget: Budget | None,
+    names: Names,
+    fill: Fill,
+    path: StorePath | None,
+    function: str,
+) -> Graphs:
+    if not is_traced(cutoff) and (k is None or cutoff is not None):
+        cutoff = as_length(cutoff, "cutoff")
+
+    def make(graph: Graph, first: int) -> EdgeSet:
+        return edge_set(
+            _host_pairs(graph, first, cast(float | None, cutoff), k, names), names.nodes
+        )
+
+    if isinstance(graphs, Dataset):
+        return cast(Graphs, attach_in_dataset(graphs, names.edges, make, budget, fill, path))
+    graph = graph_without_path(graphs, function, path)
+    check_replaceable(graph, names.edges)
+    budget = budget_for(graph, names.edges, budget, function)
+    on_host = functools.partial(attach_on_host, graph, names.edges, make, budget, fill, function)
+    if is_traced(cutoff, *jax.tree.leaves(graph)):
+        if cutoff is None or budget is None:
+            raise TypeError(f"under jit, {function} needs a budget and a cutoff")
+    elif cutoff is None or budget is None or graph_namespace(graph) is np:
+        return cast(Graphs, on_host())
+    check_leaf_transfers(graph)
+    pairs, _, ok = compiled_search(graph, cutoff, budget[names.edges], names, k)
+    if has_failed(ok):
+        return cast(Graphs, on_host())
+    edges = edge_set(pairs, names.nodes)
+    return cast(Graphs, attach_traced(graph, names.edges, edges, ok, budget, fill))
+
+
+def _host_pairs(
+    graph: Graph, first: int, cutoff: float | None, k: int | None, names: Names
+) -> Pairs:
+    systems = systems_of(graph, names)
+    dual = checked_duals(systems, first)
+    if k is not None:
+        return nearest_pairs(systems, dual, cutoff or math.inf, k)
+    assert cutoff is not None, "a radius search always has one"
+    check_images(systems, dual, cutoff, first)
+    return search_on_host(systems, dual, cutoff)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def compiled_search(graph: Graph, cutoff: Array, room: int, names: Names, k: int | None) -> Outcome:
+    systems = systems_of(graph, names)
+    if k is None:
+        return search_within(systems, cutoff, room)
+    return search_nearest(systems, cutoff, room, k)

@@ -1,0 +1,132 @@
+"""Matching each edge with its reverse."""
+
+from typing import cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, count_ids, gather, is_traced, namespace, starts_of
+from .._core.graph import Graph, graph_namespace
+from .._core.index import Index
+from .._core.validate import checked_table, to_host
+from .._data.chunked import StorePath
+from .._data.dataset import Dataset, map_chunks
+from .._data.transforms import Graphs, graph_without_path
+from .._ops.edits import joined_set
+from .._ops.masks import graph_ids, mask
+from .._padding.assemble import pad_first_graphs
+from .._padding.limits import limits_of
+from .attach import own_budget
+from .ordering import order_by
+from .systems import SHIFT, feature
+
+
+def add_reverse_index(
+    graphs: Graphs, name: str = "edges", *, path: StorePath | None = None
+) -> Graphs:
+    """Add the edge feature `"reverse"`, an `Index` that points at each edge's reverse.
+
+    The reverse has the ends swapped, and the opposite `"shift"` if the edges have one. Parallel
+    edges are matched one to one, and a plain self-loop is its own reverse.
+
+    Args:
+        graphs: A `Dataset`, or an unstacked `Graph`.
+        name: An edge set whose features are a dict or `None`.
+        path: For a dataset, as in `Dataset.map`.
+
+    Raises:
+        ValueError: If an edge has no reverse. A traced graph overflows instead, so it always comes
+            back as a padded one, with the same shapes.
+
+    >>> there_and_back = gp.Graph.from_edges([0, 1, 1], [1, 1, 0], 2)
+    >>> gp.add_reverse_index(there_and_back).edges["reverse"].values
+    array([2, 1, 0], dtype=int32)
+    """
+    if isinstance(graphs, Dataset):
+        return cast(Graphs, map_chunks(graphs, lambda g, at: _with_reverses(g, name, at), path))
+    return cast(
+        Graphs, _with_reverses(graph_without_path(graphs, "add_reverse_index", path), name, 0)
+    )
+
+
+def _with_reverses(graph: Graph, name: str, first: int) -> Graph:
+    joined_set(graph, name, "reverses")
+    checked_table(graph)
+    reverses, real = reverses_of(graph, name), mask(graph, name)
+    xp, is_lonely = namespace([reverses]), real & (reverses < 0)
+    index = Index(xp.where(real, reverses, xp.arange(len(real), dtype=np.int32)), name)
+    if not is_traced(is_lonely):
+        if is_lonely.any():
+            raise _no_reverse(
+                to_host(graph, "add_reverse_index"), name, int(is_lonely.argmax()), first
+            )
+        return graph.add_features(name, {"reverse": index})
+
+    result, ok = graph.add_features(name, {"reverse": index}), ~jnp.any(is_lonely)
+    table = checked_table(result)
+    limits = limits_of(table.schema, own_budget(result))
+    padded = pad_first_graphs(table, result.num_real, ok, limits, None)
+    if not graph.is_padded:
+        return padded
+    # Padding afresh would lose the graph's fill, so that is only for a failure.
+    return jax.tree.map(lambda own, blank: jnp.where(ok, own, blank), result, padded)
+
+
+def _no_reverse(graph: Graph, name: str, row: int, first: int) -> ValueError:
+    edges, owner = graph.sets[name], graph_ids(graph, name)[row]
+    start = starts_of(graph.sets[edges.senders.into].sizes)[owner]
+    sender, receiver = edges.senders.values[row] - start, edges.receivers.values[row] - start
+    shift = feature(edges.features, SHIFT)
+    shifted = "" if shift is None else f" with shift {shift[row].tolist()}"
+    return ValueError(
+        f"graph {first + owner}: the edge from node {sender} to node {receiver}{shifted} "
+        f'in "{name}" has no reverse of its own. gp.add_reverse_edges gives every edge one.'
+    )
+
+
+def reverses_of(graph: Graph, name: str) -> Array:
+    """The row of each edge's reverse, or -1. What padding rows get is arbitrary."""
+    edges, xp = graph.sets[name], graph_namespace(graph)
+    senders, receivers = xp.asarray(edges.senders.values), xp.asarray(edges.receivers.values)
+    shift = feature(edges.features, SHIFT)
+    parts = [] if shift is None else _parts_of_shift(xp.asarray(shift), name)
+    direction = xp.sign(receivers - senders)
+    for part in parts:
+        direction = xp.where(direction == 0, xp.sign(part), direction)
+
+    # An edge and its reverse share these keys. In each such group, the backward edges come first.
+    keys = [xp.minimum(senders, receivers), xp.maximum(senders, receivers)]
+    keys += [part * direction for part in parts]
+    order = order_by([*keys, direction])
+    rows, direction = xp.arange(len(order), dtype=np.int32), gather(direction, order)
+    is_first = rows == 0
+    for key in keys:
+        key = gather(key, order)
+        is_first |= key != xp.roll(key, 1)
+    groups = is_first.cumsum(dtype=np.int32) - 1
+    backward = count_ids(xp.where(direction < 0, groups, len(rows)), len(rows) + 1)
+    partners = rows - direction * gather(backward, groups)
+    is_matched = (partners < len(rows)) & (gather(groups, partners) == groups)
+    is_matched &= gather(direction, partners) == -direction
+    found = xp.where(is_matched, gather(order, partners), -1).astype(np.int32)
+    return gather(found, inverse_of(order))
+
+
+def _parts_of_shift(shift: Array, name: str) -> list[Array]:
+    if not jnp.issubdtype(shift.dtype, np.signedinteger) or shift.ndim != 2:
+        raise TypeError(
+            f'"{name}/{SHIFT}" must count cells, as signed integers of shape [edges, axes], and it '
+            f"is {shift.dtype}{list(shift.shape)}; cast it, or give it another name"
+        )
+    return list(shift.astype(np.int32).T)
+
+
+def inverse_of(order: Array) -> Array:
+    """Each row's place in an order."""
+    rows = np.arange(len(order), dtype=np.int32)
+    if isinstance(order, jax.Array):
+        return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=np.int32))
+    places = np.empty_like(rows)
+    places[order] = rows
+    return places

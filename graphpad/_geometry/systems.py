@@ -1,0 +1,151 @@
+"""The positions and cells in a graph: where they are kept, and whether they make sense."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, PyTree, describe, is_array, namespace, owners_of, starts_of
+from .._core.features import is_compound, label_of, named_leaves
+from .._core.graph import Graph, check_name, schema_of, sizes_of
+from .cells import dual_of, times
+
+SHIFT = "shift"
+MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
+
+
+class Names(NamedTuple):
+    """The edge set to make, the set that it joins, and the keys of the leaves to read."""
+
+    edges: str = "edges"
+    nodes: str = "nodes"
+    positions: str = "positions"
+    cell: str | None = "cell"
+    pbc: str = "pbc"
+
+
+class Systems(NamedTuple):
+    """Each graph's atoms and cell, padding included. A pytree.
+
+    Attributes:
+        positions: `[atoms, d]`, where `d` is 2 or 3.
+        sizes: The atoms of each graph, with 0 for padding graphs.
+        cell: `[graphs, d, d]`, in the dtype of the positions.
+        pbc: `[graphs, d]` bools.
+    """
+
+    positions: Array
+    sizes: Array
+    cell: Array
+    pbc: Array
+
+
+class Pairs(NamedTuple):
+    """Edges, grouped by graph. Under `jit`, arbitrary rows follow those that `sizes` counts."""
+
+    sizes: Array
+    senders: Array
+    receivers: Array
+    shift: Array
+
+
+def feature(features: PyTree, key: str | None) -> Any:
+    """The feature called `key` in a dict, a named tuple or a dataclass; otherwise `None`."""
+    if isinstance(features, Mapping):
+        return features.get(key)
+    return dict(named_leaves(features)).get((key,))
+
+
+def with_feature(features: PyTree, key: str | None, value: Array) -> PyTree:
+    """`features` with a new value for one that `feature` finds."""
+    leaves = [value if path == (key,) else leaf for path, leaf in named_leaves(features)]
+    return jax.tree.unflatten(jax.tree.structure(features, is_leaf=is_compound), leaves)
+
+
+def positions_of(graph: Graph, nodes: str, key: str) -> Array:
+    """The feature `key` of the set `nodes`. If the set has just one bare array, it is that."""
+    check_name(nodes, schema_of(graph).sets)
+    features = graph.sets[nodes].features
+    positions = features if is_array(features) else feature(features, key)
+    if positions is None:
+        known = [label_of(nodes, path) for path, _ in named_leaves(features)]
+        raise ValueError(
+            f'there is no "{nodes}/{key}"; the features of "{nodes}" are {known}. '
+            "Name the one that holds the positions with positions=."
+        )
+    return positions
+
+
+def optional_global(graph: Graph, key: str | None, default_key: str) -> Any:
+    """A global that may be missing, unless the user has named it."""
+    found = feature(graph.globals, key)
+    if found is None and key not in (None, default_key):
+        known = [label_of("globals", path) for path, _ in named_leaves(graph.globals)]
+        raise ValueError(f'there is no "globals/{key}" for {default_key}=; the globals are {known}')
+    return found
+
+
+def check_shape(array: Any, what: str, *shapes: tuple[int, ...]) -> None:
+    if not is_array(array) or array.shape not in shapes or array.dtype.kind == "c":
+        wanted = " or ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
+        raise ValueError(f"{what} must be real numbers of shape {wanted}, got {describe(array)}")
+
+
+def float_dtype(array: Array) -> np.dtype:
+    """Geometry is done in 32 bits or more."""
+    is_wide = jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize >= 8
+    return np.dtype(np.float64 if is_wide else np.float32)
+
+
+def systems_of(graph: Graph, names: Names) -> Systems:
+    """The systems of an unstacked graph. NumPy's are in float64."""
+    positions = positions_of(graph, names.nodes, names.positions)
+    rows, graphs = graph.sets[names.nodes].num_rows, graph.num_graphs
+    check_shape(positions, f'"{names.nodes}/{names.positions}"', (rows, 3), (rows, 2))
+    xp, dimensions = namespace([positions]), positions.shape[1]
+    cell = optional_global(graph, names.cell, "cell")
+    if cell is None:
+        cell, pbc = xp.zeros((graphs, dimensions, dimensions)), xp.zeros((graphs, dimensions), bool)
+    else:
+        check_shape(cell, f'"globals/{names.cell}"', (graphs, dimensions, dimensions))
+        pbc = optional_global(graph, names.pbc, "pbc")
+        pbc = xp.ones((graphs, dimensions), bool) if pbc is None else pbc
+        check_shape(pbc, f'"globals/{names.pbc}"', (graphs, dimensions))
+    dtype = np.float64 if xp is np else float_dtype(positions)
+    is_real = xp.arange(graphs, dtype=np.int32) < graph.num_real
+    sizes = xp.where(is_real, sizes_of(graph, names.nodes), 0)
+    return Systems(positions.astype(dtype), sizes, cell.astype(dtype), pbc.astype(bool))
+
+
+def checked_duals(systems: Systems, first: int) -> np.ndarray:
+    """`dual_of` for host systems, which must be sound. Messages number the graphs from `first`."""
+    positions, sizes, cell, pbc = map(np.asarray, systems)
+    positions, owners = positions[: sizes.sum()], owners_of(sizes, 0)
+
+    def atom_error(is_bad: np.ndarray, fault: str) -> ValueError:
+        row = is_bad.any(axis=1).argmax()
+        atom = row - starts_of(sizes)[owners[row]]
+        return ValueError(
+            f"graph {first + owners[row]}: node {atom} is at {positions[row].tolist()}, {fault}"
+        )
+
+    if not np.isfinite(positions).all():
+        raise atom_error(~np.isfinite(positions), "and positions must be finite")
+    with np.errstate(all="ignore"):
+        dual, is_sound = map(np.asarray, dual_of(cell, pbc))
+    for is_bad, fault in (
+        (~np.isfinite(cell).all(axis=(1, 2)), "a cell must be finite"),
+        (~is_sound, "its periodic vectors are zero or dependent; mend them, or make pbc false"),
+    ):
+        if (is_bad := is_bad & (sizes > 0)).any():
+            graph = is_bad.argmax()
+            raise ValueError(
+                f"graph {first + graph}: the cell is {cell[graph].tolist()} with pbc "
+                f"{pbc[graph].tolist()}, and {fault}"
+            )
+    is_far = pbc[owners] & (np.abs(times(positions, dual[owners])) >= MOST_CELLS_AWAY)
+    if is_far.any():
+        raise atom_error(is_far, "which is more cells away than an int32 shift can count")
+    return dual

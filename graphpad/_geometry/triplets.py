@@ -1,0 +1,115 @@
+"""Pairs of edges that meet at a node, for angles."""
+
+import functools
+from typing import cast
+
+import jax
+import numpy as np
+
+from .._core.arrays import (
+    INT32_MAX,
+    Array,
+    count_ids,
+    gather,
+    namespace,
+    owners_of,
+    splits_of,
+    starts_of,
+)
+from .._core.graph import Graph, check_leaf_transfers, graph_namespace
+from .._core.sets import EdgeSet
+from .._core.table import check_length
+from .._data.chunked import StorePath
+from .._data.dataset import Dataset
+from .._data.transforms import Graphs, graph_without_path
+from .._ops.edits import joined_set
+from .._ops.masks import mask
+from .._padding.budget import Budget
+from .._padding.fill import Fill
+from .attach import (
+    attach_in_dataset,
+    attach_on_host,
+    attach_traced,
+    budget_for,
+    check_replaceable,
+    has_failed,
+    loose_edges,
+)
+from .ordering import order_by
+from .reverses import inverse_of, reverses_of
+
+
+def add_triplets(
+    graphs: Graphs,
+    budget: Budget | None = None,
+    *,
+    name: str = "edges",
+    as_set: str = "triplets",
+    fill: Fill = None,
+    path: StorePath | None = None,
+) -> Graphs:
+    """Add a set that joins each edge (k, j) to each edge (j, i), unless that is its own reverse.
+
+    Reverses are as in `add_reverse_index`, but an edge need not have one. So in a small periodic
+    cell, `k` and `i` may be two images of one node.
+
+    Args:
+        graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
+        budget: As in `radius_graph`, with an entry for the triplets.
+        name: An edge set.
+        as_set: The edge set to add or replace. Its senders and receivers are rows of `name`.
+        fill: As in `pad`.
+        path: For a dataset, as in `Dataset.map`.
+
+    >>> path = gp.Graph.from_edges([0, 1, 1], [1, 2, 0], 3)
+    >>> triplets = gp.add_triplets(path).sets["triplets"]
+    >>> triplets.senders.values.tolist(), triplets.receivers.values.tolist()
+    ([0], [1])
+    """
+    if as_set == name:
+        raise ValueError(f'the triplets cannot replace "{name}", which they point into')
+
+    def make(graph: Graph, first: int) -> EdgeSet:
+        return _triplets(graph, name, None)[0]
+
+    if isinstance(graphs, Dataset):
+        return cast(Graphs, attach_in_dataset(graphs, as_set, make, budget, fill, path))
+    graph = graph_without_path(graphs, "add_triplets", path)
+    check_replaceable(graph, as_set)
+    budget = budget_for(graph, as_set, budget, "add_triplets")
+    on_host = functools.partial(attach_on_host, graph, as_set, make, budget, fill, "add_triplets")
+    if budget is None or graph_namespace(graph) is np:
+        return cast(Graphs, on_host())
+    check_leaf_transfers(graph)
+    triplets, ok = _compiled_triplets(graph, name, budget[as_set])
+    if has_failed(ok):
+        return cast(Graphs, on_host())
+    return cast(Graphs, attach_traced(graph, as_set, triplets, ok, budget, fill))
+
+
+def _triplets(graph: Graph, name: str, room: int | None) -> tuple[EdgeSet, Array]:
+    """The triplets in the order of their receivers, and whether they fit `room`, if it is given."""
+    num_nodes = graph.sets[joined_set(graph, name, "triplets")].num_rows
+    edges, reverses = graph.sets[name], reverses_of(graph, name)
+    xp, middles = namespace([reverses]), edges.senders.values
+    by_receiver = order_by([edges.receivers.values]).astype(np.int32)
+    degrees = count_ids(edges.receivers.values, num_nodes)
+    counts = gather(degrees, middles) - (reverses >= 0).astype(np.int32)
+    counts = xp.where(mask(graph, name), counts, 0)
+    if room is None:
+        room = int(counts.sum(dtype=np.int64))
+        check_length({"triplets": room})
+    ends = splits_of(counts)
+    fits = (ends >= 0).all() & (ends[-1] <= room)  # A running total that wraps turns negative.
+
+    # Each edge takes the run of edges that its sender receives, and steps over its own reverse.
+    receivers = owners_of(counts, room)
+    offsets = gather(starts_of(degrees), middles) - ends[:-1]
+    skipped = xp.where(reverses >= 0, gather(inverse_of(by_receiver), reverses), INT32_MAX)
+    places = xp.arange(room, dtype=np.int32) + gather(offsets, receivers)
+    senders = gather(by_receiver, places + (places >= gather(skipped, receivers)).astype(np.int32))
+    sizes = xp.diff(gather(ends, splits_of(edges.sizes)))
+    return loose_edges(sizes, senders, receivers, name), fits
+
+
+_compiled_triplets = jax.jit(_triplets, static_argnums=(1, 2))

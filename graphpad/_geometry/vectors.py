@@ -1,0 +1,100 @@
+"""The vector along each edge."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, ArrayLike, as_array, gather, is_traced, namespace
+from .._core.graph import (
+    Graph,
+    check_graph,
+    graph_namespace,
+    leading_axes,
+)
+from .._core.stacking import map_shards
+from .._core.transfer import to_jax
+from .._ops.edits import joined_set
+from .._ops.masks import graph_ids, mask
+from .._ops.reductions import zero_unless
+from .cells import times
+from .systems import SHIFT, check_shape, feature, float_dtype, optional_global, positions_of
+
+
+def edge_vectors(
+    graph: Graph,
+    positions: ArrayLike | str | None = None,
+    cell: ArrayLike | str | None = None,
+    *,
+    name: str = "edges",
+) -> Array:
+    """`positions[receiver] - positions[sender] + shift @ cell` for each edge.
+
+    It is differentiable in `positions` and `cell`, which gives forces and stress. Padding edges get
+    the first unit vector, so that a norm has a finite gradient. Mask what you compute from them.
+
+    Args:
+        graph: Any graph, stacked or not. Edges with no `"shift"` stay in one image.
+        positions: One for each node, padding included, or the key of that feature. By default it is
+            `"positions"`.
+        cell: One for each graph, or one for all, or the key of that global. By default it is
+            `"cell"`. If there is none, a shift that is not zero raises, or gives NaN if traced.
+        name: An edge set.
+
+    >>> pair = gp.Graph.from_edges([0], [1], 2, nodes={"positions": [[0.0, 1.0], [3.0, 5.0]]})
+    >>> gp.edge_vectors(pair)
+    array([[3., 4.]])
+    """
+    check_graph(graph, "edge_vectors", stacked=True)
+    nodes = joined_set(graph, name, "vectors")
+    if positions is None or isinstance(positions, str):
+        positions = positions_of(graph, nodes, positions or "positions")
+    if cell is None or isinstance(cell, str):
+        cell = optional_global(graph, cell or "cell", "cell")
+    points, cells = as_array(positions), None if cell is None else as_array(cell)
+    if jnp in (graph_namespace(graph), namespace([points, cells])):
+        points, cells = (
+            to_jax(points, "positions"),
+            None if cells is None else to_jax(cells, "cell"),
+        )
+
+    def in_shard(
+        shared_cell: Array | None, shard: Graph, points: Array, cells: Array | None
+    ) -> Array:
+        if leading_axes(shard):
+            return map_shards(in_shard, shard, points, cells, shared=(shared_cell,))
+        return _vectors(shard, points, shared_cell if cells is None else cells, name, nodes)
+
+    is_shared = cells is not None and cells.ndim == 2
+    return (
+        in_shard(cells, graph, points, None) if is_shared else in_shard(None, graph, points, cells)
+    )
+
+
+def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, nodes: str) -> Array:
+    edges, rows = graph.sets[name], graph.sets[nodes].num_rows
+    check_shape(positions, "positions, padding included,", (rows, 3), (rows, 2))
+    xp, dimensions, real = namespace([positions]), positions.shape[1], mask(graph, name)
+    positions = positions.astype(float_dtype(positions))
+    vectors = gather(positions, edges.receivers.values) - gather(positions, edges.senders.values)
+    shift = feature(edges.features, SHIFT)
+    if shift is not None:
+        check_shape(shift, f'"{name}/{SHIFT}"', (edges.num_rows, dimensions))
+        if cell is None:
+            vectors = vectors + _refuse_shifts(zero_unless(real, shift), name).astype(vectors.dtype)
+        else:
+            square = dimensions, dimensions
+            check_shape(cell, "cell", (graph.num_graphs, *square), square)
+            cell = cell.astype(vectors.dtype)
+            if cell.ndim == 3:
+                cell = gather(cell, gather(graph_ids(graph, nodes), edges.receivers.values))
+            vectors = vectors + times(shift.astype(vectors.dtype), cell.reshape(-1, *square))
+    return xp.where(real[:, None], vectors, np.eye(1, dimensions, dtype=vectors.dtype))
+
+
+def _refuse_shifts(shift: Array, name: str) -> Array:
+    """What the shifts add in open space: zeros, and NaN for a traced one that would need a cell."""
+    if not is_traced(shift) and shift.any():
+        raise ValueError(
+            f'"{name}" has periodic shifts, and there is no "globals/cell"; pass cell= with the '
+            "cell or its key"
+        )
+    return namespace([shift]).where(shift == 0, 0, np.nan)

@@ -1,0 +1,251 @@
+"""A neighbour list that searches again only once its atoms have moved far enough."""
+
+import json
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, ArrayLike, as_array, describe, gather, is_array
+from .._core.convert import axis_lengths
+from .._core.frozen import Node, unchecked
+from .._core.graph import Graph, check_graph, check_leaf_transfers, num_rows_of
+from .._core.transfer import to_jax
+from .._core.validate import to_host
+from .._ops.masks import graph_ids, mask
+from .._padding.batching import pad, unpad
+from .._padding.budget import Budget
+from .attach import attach_traced, check_replaceable, own_budget, with_set
+from .cells import dual_of, periodic_part, times
+from .host_search import check_images
+from .neighbours import as_length, compiled_search, edge_set
+from .systems import (
+    Names,
+    Systems,
+    checked_duals,
+    feature,
+    float_dtype,
+    positions_of,
+    systems_of,
+    with_feature,
+)
+from .tree_search import pairs_within
+
+
+class VerletList(Node):
+    """The edges of moving systems, for dynamics under `jit` and `scan`. An immutable pytree.
+
+    It holds every pair that was within `cutoff + skin` at its last search, and searches again once
+    any other pair could have come within `cutoff`. So a model must ignore the longer edges. Make it
+    on the host, where it takes its shapes from `graph`.
+
+    Args:
+        graph: One system or a batch of them, padded or not.
+        cutoff: The range of the model.
+        skin: A larger one means fewer searches and more edges.
+        headroom: The room for more edges than `graph` has now, as a fraction.
+        name: As in `radius_graph`, and likewise `nodes`, `positions`, `cell` and `pbc`.
+
+    Attributes:
+        graph: A padded graph of JAX arrays, with the edges and the latest positions and cell.
+        needed: The most edges that any search has needed. Far beyond the room that there was, it
+            is a lower bound.
+
+    >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
+    >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.9, 0.0]])
+    >>> bool(verlet.overflow), int(verlet.needed), verlet.grow().graph.senders[:2].tolist()
+    (True, 2, [1, 0])
+    """
+
+    # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` has the
+    # positions and cells of the last search. `_real` counts the real graphs and nodes.
+    # These names are in users' pickles, which is why `_keys` is a plain tuple.
+    _children = ("graph", "needed", "_atoms", "_searched")
+    _static = ("cutoff", "skin", "headroom", "_real", "_keys")
+
+    graph: Graph
+    needed: Array
+    cutoff: float
+    skin: float
+    headroom: float
+    _atoms: Graph
+    _searched: tuple[Array, Array]
+    _real: tuple[int, int]
+    _keys: tuple[Any, ...]
+
+    def __init__(
+        self,
+        graph: Graph,
+        cutoff: float,
+        skin: float = 0.5,
+        headroom: float = 0.25,
+        *,
+        name: str = "edges",
+        nodes: str = "nodes",
+        positions: str = "positions",
+        cell: str | None = "cell",
+        pbc: str = "pbc",
+    ) -> None:
+        check_graph(graph, "VerletList")
+        check_replaceable(graph, name)
+        self._set(
+            cutoff=as_length(cutoff, "cutoff"),
+            skin=as_length(skin, "skin", may_be_zero=True),
+            headroom=as_length(headroom, "headroom", may_be_zero=True),
+            _keys=(name, nodes, positions, cell, pbc),
+        )
+        self._start(to_host(graph, "VerletList"), 0, 0)
+
+    def _start(self, graph: Graph, needed: int, least_room: int) -> Self:
+        """Search a host graph, and leave headroom over its edges or those `needed` before."""
+        names, radius = self._names, self.cutoff + self.skin
+        graph = graph.replace(sets={n: s for n, s in graph.sets.items() if n != names.edges})
+        real = unpad(_with_float_geometry(graph, names))
+        systems = systems_of(real, names)
+        dual = checked_duals(systems, 0)
+        check_images(systems, dual, radius, 0)
+        pairs = pairs_within(systems, dual, radius)
+        needed = max(needed, len(pairs.senders))
+
+        held, lengths = axis_lengths(real), axis_lengths(graph)
+        rows = {axis: max(lengths[axis], held[axis] + 1) for axis in lengths}
+        budget = Budget(rows.pop("globals"), rows)
+        room = max(math.ceil(needed * (1 + self.headroom)), least_room)
+        joined = with_set(real, names.edges, edge_set(pairs, names.nodes))
+        padded = pad(joined, budget.replace(sets={names.edges: room}))
+        check_leaf_transfers(padded)
+        padded, atoms = jax.device_put((padded, pad(real, budget)))
+        positions, _, cell, _ = systems_of(atoms, names)
+        return self._set(
+            graph=padded,
+            needed=jnp.asarray(needed, np.int32),
+            _atoms=atoms,
+            _searched=(positions, cell),
+            _real=(real.num_graphs, held[names.nodes]),
+        )
+
+    @property
+    def _names(self) -> Names:
+        return Names(*self._keys)
+
+    @property
+    def overflow(self) -> Array:
+        """Whether any search has failed. `graph` is then all padding, until `grow`."""
+        return jnp.asarray(self.graph.overflow)
+
+    def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
+        """The list for new positions, and perhaps new cells. It runs under `jit` and `scan`.
+
+        Args:
+            positions: One for each real node. Rows for the graph's padding nodes may follow.
+            cell: One for each real graph, likewise, or one for all. By default the cells stay.
+        """
+        names, (num_graphs, num_nodes) = self._names, self._real
+        check_graph(self.graph, "VerletList.update")
+        old = positions_of(self._atoms, names.nodes, names.positions)
+        points, cells = _padded_like(old, positions, num_nodes, "positions"), None
+        if cell is not None:
+            old, cells = feature(self._atoms.globals, names.cell), as_array(cell)
+            if old is None:
+                raise ValueError("this list was made from a graph with no cell, so it takes none")
+            if cells.shape == old.shape[1:]:
+                cells = jnp.broadcast_to(to_jax(cells, "cell"), (num_graphs, *cells.shape))
+            cells = _padded_like(old, cells, num_graphs, "cell")
+        return _compiled_update(self, points, cells)
+
+    def _update(self, positions: Array, cell: Array | None) -> Self:
+        names, budget, radius = self._names, own_budget(self.graph), self.cutoff + self.skin
+        atoms = _moved(self._atoms, names, positions, cell)
+        now = jax.lax.stop_gradient(systems_of(atoms, names))
+
+        def search() -> tuple[Graph, Array, tuple[Array, Array]]:
+            pairs, needed, ok = compiled_search(atoms, radius, budget[names.edges], names, None)
+            edges = edge_set(pairs, names.nodes)
+            graph = attach_traced(atoms, names.edges, edges, ok & ~self.overflow, budget, None)
+            return graph, jnp.maximum(self.needed, needed), (now.positions, now.cell)
+
+        owners, real = graph_ids(atoms, names.nodes), mask(atoms, names.nodes)
+        safe = _safe_range(self._searched, now, owners, real, radius)
+        graph, needed, searched = jax.lax.cond(
+            (safe >= self.cutoff).all(), lambda: (self.graph, self.needed, self._searched), search
+        )
+        graph = _moved(graph, names, positions, cell)
+        changes = {"graph": graph, "needed": needed, "_atoms": atoms, "_searched": searched}
+        return unchecked(type(self), **{**vars(self), **changes})
+
+    def grow(self) -> Self:
+        """On the host: a list for the latest positions, with headroom over what was `needed`.
+
+        Its shapes may be new, so a `jit` compiles again. Steps since the overflow had no edges, so
+        go back to the positions from before it.
+
+        Raises:
+            ValueError: Naming the graph, if no room would help, as when a position is NaN.
+        """
+        atoms, room = to_host(self._atoms, "grow"), num_rows_of(self.graph, self._names.edges)
+        return unchecked(type(self), **vars(self))._start(atoms, int(self.needed), room)
+
+    def __repr__(self) -> str:
+        return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self.graph!r})"
+
+
+_compiled_update = jax.jit(VerletList._update)
+
+
+def static_from_json(text: str) -> tuple[Any, ...]:
+    """A list's static fields, from `json.dumps` of them."""
+    return tuple(tuple(field) if isinstance(field, list) else field for field in json.loads(text))
+
+
+def _with_float_geometry(graph: Graph, names: Names) -> Graph:
+    """Positions that were given as whole numbers must be able to move by less."""
+    positions, cell = (
+        positions_of(graph, names.nodes, names.positions),
+        feature(graph.globals, names.cell),
+    )
+    systems_of(graph, names)
+    dtype = float_dtype(positions)
+    return _moved(
+        graph, names, positions.astype(dtype), None if cell is None else cell.astype(dtype)
+    )
+
+
+def _moved(graph: Graph, names: Names, positions: Array, cell: Array | None) -> Graph:
+    features = graph.sets[names.nodes].features
+    moved = positions if is_array(features) else with_feature(features, names.positions, positions)
+    graph = graph.with_features(names.nodes, moved)
+    if cell is None:
+        return graph
+    return graph.replace(globals=with_feature(graph.globals, names.cell, cell))
+
+
+def _padded_like(old: Array, given: ArrayLike, num_real: int, what: str) -> jax.Array:
+    new = to_jax(as_array(given), what)
+    if new.shape[1:] != old.shape[1:] or not num_real <= len(new) <= len(old):
+        raise ValueError(
+            f"{what} must have shape {[num_real, *old.shape[1:]]}, or {list(old.shape)} with the "
+            f"padding, and is {describe(new)}"
+        )
+    return jnp.concatenate([new.astype(old.dtype), old[len(new) :]])
+
+
+def _safe_range(
+    searched: tuple[Array, Array], now: Systems, owners: Array, real: Array, radius: float
+) -> Array:
+    """For each atom, a length such that the list is complete up to the least of them.
+
+    The change of cell is a linear map, which shortens no vector by more than its least singular
+    value. Whatever an atom has moved beyond that map, its partner may have moved too.
+    """
+    positions, cell = searched
+    dual, _ = dual_of(cell, now.pbc)
+    strain = times(dual, periodic_part(now.cell - cell, now.pbc)[:, None])
+    identity = np.eye(cell.shape[-1], dtype=cell.dtype)[None]
+    metric = times(strain + identity, (strain + identity).mT[:, None])
+    # Gershgorin's bound on the least eigenvalue.
+    least = (2 * (metric * identity).sum(axis=2) - jnp.abs(metric).sum(axis=2)).min(axis=1)
+    drift = now.positions - positions - times(positions, gather(strain, owners))
+    safe = radius * gather(jnp.sqrt(least), owners) - 2 * jnp.linalg.norm(drift, axis=1)
+    return jnp.where(real, safe, np.inf)

@@ -1,0 +1,173 @@
+"""Forces and stress through a padded batch, and the Verlet list."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import graphpad as gp
+
+from atoms import brute_force, edges_of, one_atom, system
+from helpers import assert_same
+
+CUTOFF = 2.0
+
+
+def lennard_jones(graph, positions=None, cell=None):
+    """Each graph's energy, shifted to be zero at the cutoff."""
+
+    def pair(length):
+        return 4 * (length**-12 - length**-6)
+
+    lengths = jnp.linalg.norm(gp.edge_vectors(graph, positions, cell), axis=1)
+    return gp.pool(graph, "edges", jnp.where(lengths < CUTOFF, pair(lengths) - pair(CUTOFF), 0) / 2)
+
+
+def crystal(repeats, seed, side=1.6):
+    basis = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+    points = (np.argwhere(np.ones(repeats))[:, None] + basis).reshape(-1, 3)
+    rng = np.random.default_rng(seed)
+    strain = side * (np.eye(3) + rng.uniform(-0.04, 0.04, (3, 3)))
+    return system(points @ strain + rng.normal(0, 0.03, points.shape), np.diag(repeats) @ strain)
+
+
+def test_energy_forces_and_stress_equal_those_of_ase():
+    calculator = pytest.importorskip("ase.calculators.lj").LennardJones
+    graphs = [crystal((1, 1, 1), 0), crystal((2, 1, 3), 1)]
+
+    @jax.jit
+    def predict(batch):
+        batch = gp.radius_graph(batch, CUTOFF, gp.Budget(4, nodes=40, edges=1200))
+
+        def energy(positions, strain):
+            moved = positions + jnp.einsum(
+                "ni,nij->nj", positions, gp.broadcast(batch, "nodes", strain)
+            )
+            cell = batch.globals["cell"]
+            energies = lennard_jones(batch, moved, cell + cell @ strain)
+            return energies.sum(), energies
+
+        arguments = batch.nodes["positions"], jnp.zeros((4, 3, 3))
+        return jax.grad(energy, (0, 1), has_aux=True)(*arguments)
+
+    with jax.enable_x64():
+        (slopes, virials), energies = jax.device_get(
+            predict(gp.batch(graphs, gp.Budget(3, nodes=30)))
+        )
+    assert not slopes[28:].any()
+    for number, rows in enumerate([slice(4), slice(4, 28)]):
+        atoms = gp.interop.to_ase(graphs[number])
+        atoms.calc = calculator(rc=CUTOFF)
+        assert energies[number] == pytest.approx(atoms.get_potential_energy(), abs=1e-10)
+        np.testing.assert_allclose(-slopes[rows], atoms.get_forces(), atol=1e-10)
+        stress = virials[number] / atoms.get_volume()
+        np.testing.assert_allclose(stress, atoms.get_stress(voigt=False), atol=1e-10)
+
+
+def test_two_thousand_steps_with_a_skin_follow_those_with_a_search_at_each():
+    graph = gp.batch([crystal((2, 2, 2), 0, side=1.75), crystal((1, 1, 2), 1, side=1.75)])
+    velocities = np.random.default_rng(0).normal(size=(40, 3))
+
+    @jax.jit
+    def run(verlet):
+        def step(state, number):
+            verlet, positions, velocities = state
+            verlet = verlet.update(positions, graph.globals["cell"] * (1 - 2e-5 * number))
+            slope = jax.grad(lambda x: lennard_jones(verlet.graph, x).sum())
+            velocities -= 0.001 * slope(verlet.graph.nodes["positions"])[:40]
+            return (verlet, positions + 0.001 * velocities, velocities), verlet.graph.senders.sum()
+
+        start = verlet, graph.nodes["positions"], velocities
+        (verlet, positions, _), digests = jax.lax.scan(step, start, jnp.arange(2000.0))
+        return verlet.overflow, positions, (jnp.diff(digests) != 0).sum()
+
+    with jax.enable_x64():
+        lazy, eager = (jax.device_get(run(gp.VerletList(graph, CUTOFF, s, 1.0))) for s in (0.3, 0))
+    assert not lazy[0]
+    assert not eager[0]
+    assert 3 < lazy[2] < 100 < eager[2]
+    assert abs(eager[1] - graph.nodes["positions"]).max() > 0.5
+    np.testing.assert_allclose(lazy[1], eager[1], atol=1e-7)
+
+
+def pairs(first, second=5.0):
+    """A pair along x in a box of 10, and another pair that is always joined."""
+    return np.float32([[first, 0, 0], [second, 0, 0], [0, 5, 5], [0.5, 5, 5]])
+
+
+@pytest.fixture(scope="module")
+def apart():
+    graph = system(pairs(3.79), 10 * np.eye(3), dtype=np.float32)
+    return gp.VerletList(graph, cutoff=1.0, skin=0.2, headroom=1.0)
+
+
+def has_pair(verlet):
+    return [edge[2] for edge in edges_of(verlet.graph) if edge[:2] == (0, 1)]
+
+
+def test_it_searches_when_it_must_and_only_then(apart):
+    assert has_pair(apart) == []
+    assert has_pair(apart.update(pairs(3.88, 4.91))) == []
+    assert has_pair(apart.update(pairs(3.9, 4.89))) == [0]
+    assert has_pair(apart.update(pairs(3.88, 4.91)).update(pairs(3.9, 4.89))) == [0]
+    assert has_pair(apart.update(pairs(3.9, 4.89)).update(pairs(13.9, 4.89))) == [1]
+    assert_same(apart.update(pairs(3.8)).graph.nodes["positions"][:4], pairs(3.8))
+
+
+def test_a_strain_counts_as_a_move(apart):
+    def strained(matrix):
+        return apart.update(pairs(3.79) @ matrix, 10 * matrix)
+
+    assert has_pair(strained(0.85 * np.eye(3))) == []
+    assert has_pair(strained(np.diag([0.82, 1, 1]))) == [0]
+    assert has_pair(strained(np.array([[0, 0.85, 0], [-1, 0, 0], [0, 0, 1]]))) == []
+    assert has_pair(apart.update(pairs(3.79), np.diag([2.2, 10, 10]))) == [-1]
+    assert_same(strained(0.85 * np.eye(3)).graph.globals["cell"][0], np.float32(8.5 * np.eye(3)))
+
+
+def test_no_pair_is_ever_missing_in_a_random_walk_of_atoms_and_cell():
+    rng = np.random.default_rng(0)
+    positions, cell, pbc = rng.uniform(0, 3, (20, 2)), np.array([[3, 0], [1, 3.0]]), [True, False]
+    verlet = gp.VerletList(system(positions, cell, pbc), 1.0, skin=0.4, headroom=2)
+    for _ in range(60):
+        strain = np.eye(2) + rng.normal(0, 0.02, (2, 2))
+        positions, cell = positions @ strain + rng.normal(0, 0.02, (20, 2)), cell @ strain
+        verlet = verlet.update(positions, cell)
+        assert set(brute_force([system(positions, cell, pbc)], 0.9999)) <= set(
+            edges_of(verlet.graph)
+        )
+
+
+def test_overflow_stays_until_the_list_grows():
+    origin = np.zeros((1, 3))
+    verlet = gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
+    assert len(verlet.graph.senders) == len(edges_of(verlet.update(origin + 0.3).graph)) == 6
+    failed = verlet.update(origin, np.eye(3) / 2).update(origin, np.eye(3))
+    assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
+    assert not gp.mask(failed.graph).any()
+    grown = pickle.loads(pickle.dumps(failed)).grow()
+    assert len(edges_of(grown.graph)) == 6
+    assert len(edges_of(grown.update(origin, np.eye(3) / 2).graph)) == 32
+
+    broken = verlet.update(origin * np.nan, np.eye(3))
+    assert broken.overflow
+    with pytest.raises(ValueError, match="graph 0: node 0 is at .nan"):
+        broken.grow()
+
+
+def test_lists_for_padded_batches_and_plain_points():
+    points = gp.Graph.from_edges([], [], [2, 1], nodes=[[0, 0], [1, 0], [0, 0]])
+    verlet = gp.VerletList(gp.pad(points, gp.Budget(5, nodes=8, edges=0)), 1.0)
+    assert (verlet.graph.num_graphs, verlet.graph.nodes.shape) == (5, (8, 2))
+    assert verlet.graph.nodes.dtype == np.float32
+    assert edges_of(verlet.graph) == [(0, 1, 0, 0), (1, 0, 0, 0)]
+    with pytest.raises(ValueError, match=r"shape \[3, 2\], or \[8, 2\] with the padding"):
+        verlet.update(np.zeros((2, 2)))
+    with pytest.raises(ValueError, match="a graph with no cell"):
+        verlet.update(np.zeros((3, 2)), np.eye(2))
+    with pytest.raises(ValueError, match="skin must be finite and 0 or more"):
+        gp.VerletList(points, 1.0, skin=-1)
+    slope = jax.grad(lambda x: gp.edge_vectors(verlet.update(x).graph)[0, 0])(points.nodes * 1.0)
+    assert slope.tolist() == [[1, 0], [-1, 0], [0, 0]]

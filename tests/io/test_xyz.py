@@ -1,0 +1,232 @@
+import gzip
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import graphpad as gp
+from graphpad.cli import main
+
+from atoms import compiled_radius, edge_rows
+from helpers import assert_same
+
+ase = pytest.importorskip("ase")
+ase_io = pytest.importorskip("ase.io")
+
+TWO_FRAMES = """2
+Lattice="3 0 0 1 3 0 0 0 3" Properties=species:S:1:pos:R:3:forces:R:3 energy=-1.5 mu=0 id=007 step=1
+H 0 0 0 1 2 3
+O 1 0 0 4 5 6
+1
+Properties=species:S:1:pos:R:3:site:S:1 mu=1.5 note="" id="café 1" step=2 pbc="F F F"
+C 0 0 0.5 top
+"""
+FILES = [
+    "Au_923.xyz",
+    "Cu_df2_1k.extxyz",
+    "SPICE_small_with_charges.xyz",
+    "carbon_allotropes.xyz",
+    "lj-nucleus.xyz",
+    "qm9_reduced_100.xyz",
+    "small_materials_test.extxyz",
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="a.xyz", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return gp.io.read_xyz(tmp_path / name, **options)
+
+    return read
+
+
+CLEAN = TWO_FRAMES.replace("id=007", "id=x007")
+
+
+def test_frames_with_different_keys(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphpad.io._frames._CHUNK_ATOMS", 1)
+    with pytest.warns(UserWarning, match='frame 1: "id" is no number here'):
+        data = read(TWO_FRAMES)
+    nan = np.nan
+    nodes = {
+        "forces": np.array([[1, 2, 3], [4, 5, 6], [nan] * 3]),
+        "numbers": np.int32([1, 8, 6]),
+        "positions": np.array([[0, 0, 0], [1, 0, 0], [0, 0, 0.5]]),
+    }
+    globals_ = {
+        "cell": np.array([[[3.0, 0, 0], [1, 3, 0], [0, 0, 3]], np.zeros((3, 3))]),
+        "energy": np.array([-1.5, nan]),
+        "mu": np.array([0, 1.5]),
+        "pbc": np.array([[True] * 3, [False] * 3]),
+        "step": np.array([1, 2]),
+    }
+    assert_same(data.graph, gp.Graph({"nodes": gp.NodeSet([2, 1], nodes)}, globals_))
+    info = {"id": ["007", "café 1"], "note": ["", ""], "site": ["", '["top"]']}
+    assert {name: texts.tolist() for name, texts in data.info.items()} == info
+    stored = read(CLEAN, path=tmp_path / "new/store")
+    assert_same(stored.graph, data.graph)
+    assert gp.Dataset.open(tmp_path / "new/store").info["id"][1] == "café 1"
+    narrow = read(CLEAN, dtype=np.float32).graph
+    assert (narrow.globals["mu"].dtype, narrow.nodes["forces"].dtype) == (np.float32,) * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "a.xyz"),
+        ("\n" + CLEAN.replace("6\n1\n", "6\n\n \n1\n") + "\n\n", "a.xyz"),
+        (CLEAN.rstrip().replace("H 0 0", "  H\t0\t0"), "a.xyz"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "a.xyz.gz"),
+    ],
+    ids=["windows", "blank lines", "tabs", "gzip"],
+)
+def test_a_file_as_people_save_it(read, text, name):
+    assert_same(read(text, name).graph, read(CLEAN).graph)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "C 0 0 0.5 top\n",
+            "",
+            r"frame 1 \(line 5\) should have 1 atoms, and the file ends after 0",
+        ),
+        ("0.5 top", "0.5", r"frame 1 \(line 5\): line 7 has 4 columns, and an atom needs 5"),
+        ("4 5 6", "4 5 6 7", r"frame 0 \(line 1\): line 4 has 8 columns"),
+        ("4 5 6", "4 5,5 6", r"frame 0 \(line 1\): could not convert .*5,5"),
+        ("O 1", "Qq 1", r"frame 0 \(line 1\): 'Qq' is no chemical symbol"),
+        ("2\nL", "1\nL", r"frame 1 \(line 4\) must start with its number.*more than its 1"),
+        ("2\nL", "3\nL", r"frame 0 \(line 1\): line 5 has 1 columns"),
+        ('0 0 3"', '0 3"', r"frame 0 \(line 1\): .*Lattice"),
+        ("site:S:1 ", "site:Q:1 ", r"frame 1 \(line 5\): Unknown property type"),
+        (":pos:R:3:site", ":xyz:R:3:site", r"frame 1 \(line 5\): Properties has no pos:R:3"),
+        ("step=1", f"big={2**60 + 1}", 'frame 0: "big" would be rounded as float64'),
+    ],
+)
+def test_a_broken_frame_is_named(read, tmp_path, old, new, message):
+    read(CLEAN, path=tmp_path / "store")
+    with pytest.raises(ValueError, match=f"a.xyz, {message}"):
+        read(CLEAN.replace(old, new), path=tmp_path / "store")
+    assert len(gp.Dataset.open(tmp_path / "store")) == 2
+
+
+def test_files_that_cannot_be_read(read):
+    with pytest.raises(ValueError, match="a.xyz is not UTF-8"):
+        read(CLEAN.encode("utf-16"))
+    with pytest.raises(ValueError, match="a.xyz holds no frames"):
+        read("\n")
+    with pytest.raises(ValueError, match="a.xyz.gz, frame . cannot be read"):
+        read(gzip.compress(CLEAN.encode())[:-20], "a.xyz.gz")
+    with pytest.raises(FileNotFoundError):
+        gp.io.read_xyz("no such file.xyz")
+
+
+def test_plain_files(read):
+    comments = ["Bob's stress test", "", "i = 1, E = -3.5", "=== 2 ==="]
+    data = read("".join(f"1\n{comment}\n8 0 0 1\n" for comment in comments))
+    assert data.info["comment"].tolist() == [comments[0], "", "", comments[3]]
+    assert sorted(data.graph.globals) == ["E", "cell", "i", "pbc"]
+    assert data.graph.nodes["numbers"].tolist() == [8] * 4
+    assert not data.graph.globals["pbc"].any()
+    wire = read("1\nwire\nC 0 0 0\nVEC1 2 0 0\n0\nnothing\n")
+    assert wire.graph.globals["pbc"].tolist() == [[True, False, False], [False] * 3]
+    with pytest.warns(UserWarning, match="line 3 has 5 columns, .* the rest are left out"):
+        assert len(read("1\n\nC 0 0 0 -0.3\n" * 2)) == 2
+
+
+def test_a_header_array_of_any_length_is_ragged(read):
+    data = read('1\nq="1 2 3"\nH 0 0 0\n1\n\nH 0 0 0\n1\nq=0.5\nH 0 0 0\n')
+    assert data.graph.globals["q"].to_list() == [[1, 2, 3], [], [0.5]]
+    assert [len(atoms.info.get("q", ())) for atoms in gp.interop.to_ase(data)] == [3, 0, 1]
+
+
+def test_atoms_there_and_back():
+    from ase.build import bulk
+    from ase.calculators.emt import EMT
+    from ase.constraints import FixAtoms, FixCartesian
+
+    first, second = bulk("Cu", cubic=True), bulk("Al")
+    first.rattle(0.1)
+    first.info, first.calc = {"name": "cube", "T": 300}, EMT()
+    first.set_tags([1, 2, 3, 4])
+    first.get_stress()
+    first.set_constraint([FixAtoms([1]), FixCartesian(2, [False, False, True])])
+    data = gp.interop.from_ase(iter([first, second]))
+    assert data.graph.nodes["move_mask"].sum(axis=1).tolist() == [3, 0, 2, 3, 3]
+    back = gp.interop.to_ase(data)
+    assert back == [first, second]
+    assert (back[0].info, back[1].info, back[1].calc) == (first.info, {}, None)
+    assert back[0].get_tags().tolist() == [1, 2, 3, 4]
+    assert_same(back[0].get_forces(), first.get_forces())
+    assert_same(back[0].get_stress(), first.get_stress())
+    one = gp.interop.from_ase(first)
+    assert gp.interop.to_ase(gp.radius_graph(one, 3.0, gp.Budget(2, nodes=9, edges=99))) == first
+
+    first.positions += 0.1
+    assert_same(one.nodes["positions"], back[0].positions)
+    with pytest.warns(UserWarning, match="results are for other positions"):
+        assert "energy" not in gp.interop.from_ase(first).globals
+    second.info["cell"] = 3
+    with pytest.raises(ValueError, match='frame 0 has two different values called "cell"'):
+        gp.interop.from_ase([second])
+    with pytest.raises(ValueError, match="convert each of gp.unbatch"):
+        gp.interop.to_ase(data.graph)
+    with pytest.raises(TypeError, match="item 0 is 'a'"):
+        gp.interop.from_ase("a.xyz")
+
+
+def test_the_command(read, tmp_path, capsys):
+    expected = gp.radius_graph(read(CLEAN, "a.extxyz"), 2.5)
+    source, atoms, store = (str(tmp_path / name) for name in ("a.extxyz", "atoms", "store"))
+    assert main(["inspect", source, "--cutoff", "2.5", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["sizes"]["edges"]["total"] == 4
+    assert main(["inspect", source]) == main(["convert", source, atoms]) == 0
+    for origin in (source, atoms):
+        assert main(["convert", origin, store, "--cutoff", "2.5"]) == 0
+        assert_same(gp.Dataset.open(store).graph, expected.graph)
+        assert gp.Dataset.open(store).attrs["cutoff"] == 2.5
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.extxyz", "atoms", "store"]
+    assert main(["inspect", source, "--cutoff", "-1"]) == 1
+    assert "--cutoff must be finite" in capsys.readouterr().err
+
+
+def in_order(rows):
+    return rows[np.lexsort(rows.T)].astype(np.int64)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_public_files_give_the_values_and_the_pairs_of_ase(data_dir, name):
+    from ase.neighborlist import neighbor_list
+
+    cutoff = 2.5 if name.startswith("lj") else 5.0
+    data, images = (
+        gp.io.read_xyz(data_dir / "xyz" / name),
+        ase_io.read(data_dir / "xyz" / name, ":"),
+    )
+    expected, first = [], 0
+    for atoms, ours in zip(images, gp.interop.to_ase(data), strict=True):
+        assert ours == atoms
+        theirs = {**atoms.info, **getattr(atoms.calc, "results", {})}
+        mine = {**ours.info, **getattr(ours.calc, "results", {})}
+        assert mine.keys() == theirs.keys()
+        for key, value in theirs.items():
+            is_json = isinstance(mine[key], str) and not isinstance(value, str)
+            assert np.array_equal(json.loads(mine[key]) if is_json else mine[key], value), key
+        i, j, shift = neighbor_list("ijS", atoms, cutoff)
+        expected.append(np.column_stack([i + first, j + first, shift]))
+        first += len(atoms)
+    expected = in_order(np.concatenate(expected))
+    assert_same(in_order(edge_rows(gp.radius_graph(data, cutoff).graph)), expected)
+
+    whole = data.graph
+    nodes = {"positions": whole.nodes["positions"]}
+    whole = whole.replace(nodes=nodes, globals={key: whole.globals[key] for key in ("cell", "pbc")})
+    atoms_only = gp.Budget(1001, nodes=12_000)
+    with jax.enable_x64():
+        found = compiled_radius(
+            gp.pad(whole, atoms_only), cutoff, atoms_only.replace(edges=500_000)
+        )
+    assert_same(in_order(edge_rows(found)), expected)
