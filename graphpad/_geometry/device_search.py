@@ -53,15 +53,14 @@ def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
     length = room + pairs_in_a_turn(num_atoms)
 
     def append(columns: list[Array], found: Found) -> list[Array]:
-        pairs = zip(columns, found[1:], strict=True)
+        pairs = zip(columns, [found.senders, found.receivers, *found.shift], strict=True)
         return [jax.lax.dynamic_update_slice_in_dim(*pair, found.first, 0) for pair in pairs]
 
-    ends = jnp.full(length, num_atoms, np.int32)
-    columns: list[Array] = [ends, ends, jnp.zeros((length, dimensions), np.int32)]
+    columns: list[Array] = [jnp.full(length, num_atoms, np.int32)] * (2 + dimensions)
     most = min(64 * room + 2**16, INT32_MAX // 2)
-    (senders, receivers, shift), needed = sweep(grid, cutoff, append, columns, most)
+    (senders, receivers, *shift), needed = sweep(grid, cutoff, append, columns, most)
     sizes = jnp.diff(jnp.searchsorted(receivers, splits_of(systems.sizes)).astype(np.int32))
-    pairs = Pairs(sizes, senders[:room], receivers[:room], shift[:room])
+    pairs = Pairs(sizes, senders[:room], receivers[:room], jnp.stack(shift, axis=1)[:room])
     return Outcome(pairs, needed, grid.ok & (needed <= min(room, most)))
 
 
@@ -72,9 +71,12 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
     def keep_best(best: list[Array], found: Found) -> list[Array]:
         """`best` has each receiver's `k` squared lengths, senders and parts of the shift."""
         _, senders, receivers, shift = found
-        offsets = times(shift.astype(cell.dtype), gather(cell, gather(grid.owners, receivers)))
+        offsets = times(
+            jnp.stack(shift, axis=1).astype(cell.dtype),
+            gather(cell, gather(grid.owners, receivers)),
+        )
         vectors = gather(positions, receivers) - gather(positions, senders) + offsets
-        keys = [receivers, (vectors * vectors).sum(axis=1), senders, *shift.T]
+        keys = [receivers, (vectors * vectors).sum(axis=1), senders, *shift]
         # Only the first receiver can have had pairs in an earlier turn.
         earlier = [jnp.full(k, receivers[0]), *(gather(table, receivers[0]) for table in best)]
         joined = [jnp.concatenate(parts) for parts in zip(earlier, keys, strict=True)]

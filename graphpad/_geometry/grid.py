@@ -23,11 +23,11 @@ from .systems import MOST_CELLS_AWAY, Systems
 LANES = 32  # the candidates that are tested together, into the bits of one word
 
 _BINS_IN_A_CUTOFF = (4, 1, 1)
-_BLOCK = (32, 4, 4)  # bins, in powers of two
+_BLOCK_BITS = (5, 2, 2)  # A block has 32 by 4 by 4 bins.
 _ATOMS_FOR_A_BLOCK = 64  # A system with fewer has one bin.
 _HASH = (0xD1B54A33, 0xABC98389, 0x8CB92BA7)  # 2**32 over powers of the root of x**4 = x + 1
 _OPEN_BINS = 2**30  # An open axis is like a periodic one whose ends no atom comes near.
-_MOST_PROBES = 2**30
+_MOST_PROBES, _MOST_PROBES_OF_AN_ATOM = 2**30, 2**20
 
 
 class Grid(NamedTuple):
@@ -35,7 +35,7 @@ class Grid(NamedTuple):
 
     Attributes:
         positions: Wrapped into the cell.
-        wraps: The cell vectors that wrapping took off.
+        wraps: The cell vectors that wrapping took off, for each axis.
         owners: Each atom's system.
         lowest: The first bin that each atom looks at, on each axis. Bins count on across images.
         highest: The last, likewise.
@@ -51,7 +51,7 @@ class Grid(NamedTuple):
     """
 
     positions: Array
-    wraps: Array
+    wraps: list[Array]
     owners: Array
     lowest: Array
     highest: Array
@@ -86,23 +86,24 @@ def grid_of(systems: Systems, cutoff: Array) -> Grid:
     lowest, own, highest = (_bin_at(x) + origin for x in (centre - span, centre, centre + span))
     own = jnp.clip(own, 0, own_bins - 1)
 
-    widest = np.array([_BLOCK[:dimensions]], np.int32)
+    widest = 2 ** np.array([_BLOCK_BITS[:dimensions]], np.int32)
     is_placed = is_near & (~own_pbc | (span < _last_even_bin(span.dtype) / 2))
     is_placed &= jnp.minimum(highest - lowest + 1, own_bins) <= widest
     is_placed = is_placed.all(axis=1) & gather(is_sound, owners)
-    counts = jnp.where(is_real[:, None], probe_counts(lowest, highest, own_bins), 0)
-    ok = (is_placed | ~is_real).all() & (cutoff > 0)
-    ok &= counts.astype(np.float32).prod(axis=1).sum() < _MOST_PROBES
+    counts = jnp.where(is_real[:, None], _probe_counts(lowest, highest, own_bins), 0)
+    ok = (is_placed | ~is_real).all() & (cutoff > 0) & jnp.isfinite(cutoff)
+    rough = counts.astype(np.float32).prod(axis=1)  # Unlike integers, these cannot wrap.
+    ok &= (rough.sum() < _MOST_PROBES) & (rough.max() < _MOST_PROBES_OF_AN_ATOM)
     probe_ends = jnp.where(ok, counts.prod(axis=1, dtype=np.int32), 0).cumsum(dtype=np.int32)
 
     num_blocks = 1 + sizes // _ATOMS_FOR_A_BLOCK
     blocks = jnp.stack([starts_of(num_blocks), num_blocks], axis=1)
     num_slots = (len(sizes) + num_atoms // _ATOMS_FOR_A_BLOCK) * int(widest.prod())
-    slots = jnp.where(is_real, slot_of(list(own.T), gather(blocks, owners)), num_slots)
+    slots = jnp.where(is_real, _slot_of(list(own.T), gather(blocks, owners)), num_slots)
     order = jnp.argsort(slots).astype(np.int32)
     return Grid(
         positions=positions,
-        wraps=wraps,
+        wraps=list(wraps.T),
         owners=owners,
         lowest=lowest,
         highest=highest,
@@ -159,19 +160,28 @@ def _bin_at(coordinate: Array) -> jax.Array:
     return jnp.where(jnp.abs(coordinate) < last, jnp.floor(coordinate).astype(np.int32), far)
 
 
-def slot_of(bins: list[Array], blocks: Array) -> jax.Array:
+def _slot_of(bins: list[Array], blocks: Array) -> jax.Array:
     """The slots of some bins within the cell, given their systems' `blocks`."""
     hashes, within, size = jnp.uint32(0), jnp.int32(0), 1
-    for along, width, factor in zip(bins, _BLOCK, _HASH, strict=False):
-        hashes += (along >> width.bit_length() - 1).astype(np.uint32) * np.uint32(factor)
-        within += (along & width - 1) * size
-        size *= width
+    for along, bits, factor in zip(bins, _BLOCK_BITS, _HASH, strict=False):
+        hashes += (along >> bits).astype(np.uint32) * np.uint32(factor)
+        within += (along & (2**bits - 1)) * size
+        size *= 2**bits
     first, count = blocks[:, 0], blocks[:, 1]
     share = (hashes >> 9).astype(np.float32) * (count.astype(np.float32) / 2**23)
     return (first + share.astype(np.int32)) * size + within
 
 
-def probe_counts(lowest: Array, highest: Array, bins: Array) -> jax.Array:
+def _divmod(number: Array, divisor: Array) -> tuple[Array, Array]:
+    """Exact for numbers within `_MOST_PROBES_OF_AN_ATOM` of 0, and for the bins of an open axis.
+
+    A CPU divides many floats at once, and integers only one by one.
+    """
+    quotient = jnp.floor((number.astype(np.float32) + 0.5) / divisor.astype(np.float32))
+    return quotient.astype(np.int32), number - quotient.astype(np.int32) * divisor
+
+
+def _probe_counts(lowest: Array, highest: Array, bins: Array) -> jax.Array:
     """The tiles that each atom looks at along the first axis, and the bins along the others."""
     tiles = _tile_at(highest[:, 0], bins[:, 0]) - _tile_at(lowest[:, 0], bins[:, 0])
     return jnp.concatenate([tiles[:, None], (highest - lowest)[:, 1:]], axis=1) + 1
@@ -179,32 +189,30 @@ def probe_counts(lowest: Array, highest: Array, bins: Array) -> jax.Array:
 
 def _tile_at(along: Array, bins: Array) -> Array:
     """Tiles count on across images, and the last of each image may be short."""
-    return along // bins * _tiles_in(bins) + along % bins // _BLOCK[0]
+    image, along = _divmod(along, bins)
+    return image * _tiles_in(bins) + (along >> _BLOCK_BITS[0])
 
 
 def _tiles_in(bins: Array) -> Array:
-    return (bins - 1) // _BLOCK[0] + 1
+    return ((bins - 1) >> _BLOCK_BITS[0]) + 1
 
 
-def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, Array]:
+def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[Array]]:
     """For these probes of these atoms: where each run starts and stops, and the image it is in."""
     owners = gather(grid.owners, atoms)
-    lowest, highest, bins = (
-        gather(grid.lowest, atoms),
-        gather(grid.highest, atoms),
-        gather(grid.bins, owners),
-    )
+    lowest, highest = gather(grid.lowest, atoms), gather(grid.highest, atoms)
+    bins = gather(grid.bins, owners)
     images, inside = [], []
     for axis in range(1, bins.shape[1]):
-        numbers, step = jnp.divmod(numbers, highest[:, axis] - lowest[:, axis] + 1)
-        image, along = jnp.divmod(lowest[:, axis] + step, bins[:, axis])
+        numbers, step = _divmod(numbers, highest[:, axis] - lowest[:, axis] + 1)
+        image, along = _divmod(lowest[:, axis] + step, bins[:, axis])
         images.append(image)
         inside.append(along)
 
     low, high, bins = lowest[:, 0], highest[:, 0], bins[:, 0]
-    image, tile = jnp.divmod(_tile_at(low, bins) + numbers, _tiles_in(bins))
-    first = jnp.maximum(low - image * bins, tile * _BLOCK[0])
-    stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (tile + 1) * _BLOCK[0])
-    slots = slot_of([first, *inside], gather(grid.blocks, owners))
+    image, tile = _divmod(_tile_at(low, bins) + numbers, _tiles_in(bins))
+    first = jnp.maximum(low - image * bins, tile << _BLOCK_BITS[0])
+    stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (tile + 1) << _BLOCK_BITS[0])
+    slots = _slot_of([first, *inside], gather(grid.blocks, owners))
     starts, stops = gather(grid.slot_starts, slots), gather(grid.slot_starts, slots + stop - first)
-    return starts, stops, jnp.stack([image, *images], axis=1)
+    return starts, stops, [image, *images]

@@ -10,6 +10,7 @@ from .systems import Pairs, Systems
 from .tree_search import pairs_within
 
 _MOST_IMAGES = 2**27
+_MOST_IMAGES_OF_A_NODE = 2**16  # With more, the compiled search could refuse what the host took.
 _EMPTIEST = 16  # bins for each atom. Vesin's work grows with its bins, and it limits their number.
 _ATOMS_FOR_THREADS = 2000
 
@@ -18,12 +19,15 @@ def check_images(systems: Systems, dual: np.ndarray, cutoff: float, first: int) 
     """Refuse a cell that is so small beside the cutoff that the search would fill the memory."""
     across = np.where(systems.pbc, 2 * reach_of(dual, cutoff) + 1, 1)
     images = np.where(systems.sizes > 0, across.prod(axis=1) * systems.sizes, 0)
-    if (is_bad := images > np.maximum(_MOST_IMAGES, 27.0 * systems.sizes)).any():
+    most = np.clip(
+        _MOST_IMAGES, 27.0 * systems.sizes, float(_MOST_IMAGES_OF_A_NODE) * systems.sizes
+    )
+    if (is_bad := images > most).any():
         graph = is_bad.argmax()
         raise ValueError(
             f"graph {first + graph}: a cutoff of {cutoff} reaches about {images[graph]:.2g} "
             f"periodic images of its nodes in the cell {systems.cell[graph].tolist()}; "
-            "check that both are in the same units"
+            f"the limit is {most[graph]:.2g}, so check that both are in the same units"
         )
 
 

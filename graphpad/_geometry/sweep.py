@@ -5,6 +5,8 @@ pairs whose bits the distance test has set. Each turn of the loop has room for a
 each, and goes on until one of the three is full. So no system is too dense or too skewed for it.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -12,14 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import INT32_MAX, Array, gather, owners_from_starts, starts_of
-from .cells import times
+from .._core.arrays import INT32_MAX, Array, gather, resize
 from .grid import LANES, Grid, probe
 
 State = TypeVar("State")
 
 _PAIRS_FOR_A_WORD = 4
-_CPU_WORDS = 4096
+_CPU_WORDS, _OTHER_WORDS = 2**12, 2**18
 
 
 class Found(NamedTuple):
@@ -29,13 +30,13 @@ class Found(NamedTuple):
         first: How many came before.
         senders: One for each row.
         receivers: Likewise. The rows after the last pair have the number of atoms here.
-        shift: Likewise.
+        shift: Likewise, for each axis.
     """
 
     first: Array
     senders: Array
     receivers: Array
-    shift: Array
+    shift: list[Array]
 
 
 class _Cursor(NamedTuple):
@@ -49,7 +50,7 @@ class _Cursor(NamedTuple):
 
 def pairs_in_a_turn(num_atoms: int) -> int:
     """On a CPU a turn should stay in the cache. Elsewhere each turn makes the device wait."""
-    most_words = _CPU_WORDS if jax.default_backend() == "cpu" else 1 << 18
+    most_words = _CPU_WORDS if jax.default_backend() == "cpu" else _OTHER_WORDS
     return _PAIRS_FOR_A_WORD * min(max(4 * num_atoms, 64), most_words)
 
 
@@ -70,19 +71,19 @@ def sweep(
     def turn(carry: tuple[_Cursor, State]) -> tuple[_Cursor, State]:
         at, state = carry
         ahead = jax.lax.dynamic_slice_in_dim(probe_starts, at.atom, room + 1) - at.probe
-        atom_of_probe = owners_from_starts(ahead, room + 1)
+        atom_of_probe = _owners(ahead, room + 1)
         atoms = at.atom + atom_of_probe
         starts, stops, images = probe(grid, atoms, rows - gather(ahead, atom_of_probe))
         starts += jnp.where(rows == 0, at.word * LANES, 0)
         is_due = rows < jnp.minimum(num_probes - at.probe, room)
         num_words = jnp.where(is_due, jnp.clip((stops - starts - 1) // LANES + 1, 0, room + 1), 0)
 
-        word_starts = starts_of(num_words)
-        probes = owners_from_starts(word_starts, room + 1)
+        word_starts = _starts(num_words)
+        probes = _owners(word_starts, room + 1)
         words_before = rows - gather(word_starts, probes)
         places = gather(starts, probes) + words_before * LANES
         lanes = jnp.where(gather(is_due, probes), gather(stops, probes) - places, 0)
-        atoms, images = gather(atoms, probes), gather(images, probes)
+        atoms, images = gather(atoms, probes), [gather(image, probes) for image in images]
         words = _test(grid, cutoff, atoms, images, places, lanes)
 
         found, taken, count = _pairs(grid, at.pair, words, atoms, images, places)
@@ -102,18 +103,19 @@ def sweep(
 
 
 def _test(
-    grid: Grid, cutoff: Array, atoms: Array, images: Array, places: Array, lanes: Array
+    grid: Grid, cutoff: Array, atoms: Array, images: list[Array], places: Array, lanes: Array
 ) -> jax.Array:
     """For each atom, a bit for each of the `lanes` candidates from its place on."""
     centres = gather(grid.positions, atoms)
-    offsets = times(images.astype(centres.dtype), gather(grid.cell, gather(grid.owners, atoms)))
+    cell = gather(grid.cell, gather(grid.owners, atoms))
     squares = []
     for axis, coordinates in enumerate(grid.sorted_positions):
         candidates = jax.vmap(lambda at, x=coordinates: jax.lax.dynamic_slice(x, [at], [LANES]))(
             places.astype(np.uint32)
         )
+        offsets = sum(image.astype(cell.dtype) * cell[:, k, axis] for k, image in enumerate(images))
         # Subtracting first makes a pair's two vectors exact opposites, so both pass or neither.
-        difference = (candidates - centres[:, axis, None]) + offsets[:, axis, None]
+        difference = (candidates - centres[:, axis, None]) + jnp.expand_dims(offsets, 1)
         squares.append(difference * difference)
     bits = np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None]
     words = jnp.where(sum(squares) < cutoff * cutoff, bits, 0).sum(axis=1, dtype=np.uint32)
@@ -121,21 +123,24 @@ def _test(
     # In XLA a shift by 32 or more gives 0.
     in_run = ~(np.uint32(2**LANES - 1) << jnp.maximum(lanes, 0).astype(np.uint32))
     itself = np.uint32(1) << (gather(grid.ranks, atoms) - places).astype(np.uint32)
-    return words & in_run & ~jnp.where((images == 0).all(axis=1), itself, 0)
+    return words & in_run & ~jnp.where(functools.reduce(operator.or_, images) == 0, itself, 0)
 
 
 def _pairs(
-    grid: Grid, first: Array, words: Array, atoms: Array, images: Array, places: Array
+    grid: Grid, first: Array, words: Array, atoms: Array, images: list[Array], places: Array
 ) -> tuple[Found, Array, Array]:
     """The pairs of as many words as fit, how many words those are, and how many pairs."""
     room = _PAIRS_FOR_A_WORD * (len(words) - 1)
-    starts = starts_of(jax.lax.population_count(words).astype(np.int32))
+    starts = _starts(jax.lax.population_count(words).astype(np.int32))
     taken = (starts <= room).sum(dtype=np.int32) - 1
-    rows, of = jnp.arange(room, dtype=np.int32), owners_from_starts(starts, room)
+    rows, of = jnp.arange(room, dtype=np.int32), _owners(starts, room)
     lane = _set_bit(gather(words, of), (rows - gather(starts, of)).astype(np.uint32))
     senders = gather(grid.order, gather(places, of) + lane)
     receivers = jnp.where(rows < starts[taken], gather(atoms, of), len(grid.positions))
-    shift = gather(grid.wraps, senders) - gather(gather(grid.wraps, atoms) + images, of)
+    shift = [
+        gather(wraps, senders) - gather(gather(wraps, atoms) + image, of)
+        for wraps, image in zip(grid.wraps, images, strict=True)
+    ]
     return Found(first, senders, receivers, shift), taken, starts[taken]
 
 
@@ -147,3 +152,24 @@ def _set_bit(words: Array, rank: Array) -> jax.Array:
         below = jax.lax.population_count(words & ((np.uint32(1) << higher) - 1))
         position = jnp.where(below <= rank, higher, position)
     return position.astype(np.int32)
+
+
+def _running_totals(counts: Array) -> jax.Array:
+    """`cumsum`, exact up to 2**24. On a CPU, a matrix product is several times as fast."""
+    if jax.default_backend() != "cpu":
+        return jnp.cumsum(counts, dtype=np.int32)
+    width = 32
+    rows = resize(counts.astype(np.float32), len(counts) + -len(counts) % width).reshape(-1, width)
+    within = jnp.dot(rows, np.tri(width, dtype=np.float32).T, precision="highest")
+    before = jnp.cumsum(within[:, -1]) - within[:, -1]
+    return (within + before[:, None]).astype(np.int32).ravel()[: len(counts)]
+
+
+def _starts(counts: Array) -> jax.Array:
+    return _running_totals(counts) - counts
+
+
+def _owners(starts: Array, num_rows: int) -> jax.Array:
+    """The last run that starts at or before each row."""
+    marks = jnp.zeros(num_rows, np.int32).at[starts[1:]]
+    return _running_totals(marks.add(1, mode="drop", wrap_negative_indices=False))

@@ -166,6 +166,7 @@ FAULTS = {
     "a cell must be finite": system([[0, 0, 0]], np.diag([1, np.nan, 1])),
     "more cells away than an int32": system([[1e10, 0, 0]], np.eye(3)),
     "in the same units": one_atom(1e-10, float),
+    "the limit is 6.6e.04": one_atom(0.015, float),
 }
 
 
