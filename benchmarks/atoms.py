@@ -107,9 +107,13 @@ def crystals(sides: Sequence[int], rounds: int, limit: float = math.inf) -> Iter
 def training_cells() -> tuple[str, gp.Dataset]:
     if folder := os.environ.get("GRAPHPAD_DATA"):
         return "`Cu_df2_1k.extxyz`", gp.io.read_xyz(Path(folder) / "xyz/Cu_df2_1k.extxyz")
-    repeats = np.random.default_rng(0).integers(1, 3, (1000, 3))
+    return synthetic_cells(1000)
+
+
+def synthetic_cells(count: int) -> tuple[str, gp.Dataset]:
+    repeats = np.random.default_rng(0).integers(1, 3, (count, 3))
     cells = (copper(shape, seed) for seed, shape in enumerate(repeats))
-    return "1,000 synthetic cells", gp.Dataset.from_graphs(cells)
+    return f"{count:,} synthetic cells", gp.Dataset.from_graphs(cells)
 
 
 def vesin_loop(data: gp.Dataset, threads: int = 0) -> Search:

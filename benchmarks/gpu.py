@@ -1,6 +1,6 @@
 """The training epoch on a GPU, and the choices that only a GPU can judge.
 
-It needs no network and no library but graphpad's own. jraph takes part if it is installed.
+It needs no network and no library but graphpad's own. Peers take part if they are installed.
 """
 
 import functools
@@ -14,12 +14,12 @@ import numpy as np
 import graphpad as gp
 from graphpad._core.arrays import owners_of
 
-from . import delivery
+from . import atoms, delivery
 from .data import load
 from .timing import Record, figure, race, ratios, record
 from .training import WIDTH, epoch_record
 
-# The seconds after which a race starts no new round. Over all races they add up to under five
+# The seconds after which a race starts no new round. Over all races they add up to under six
 # minutes, which leaves three for loading data and for the rounds that are under way.
 TRAINING_SECONDS, DELIVERY_SECONDS, KERNEL_SECONDS = 60, 30, 5
 
@@ -28,6 +28,7 @@ def run(rounds: int) -> Iterator[Record]:
     if jax.default_backend() != "gpu":
         raise SystemExit(f"this suite needs a GPU, and JAX runs on {jax.default_backend()}")
     yield from records(*load("hiv"), (32, 256, 1024), rounds)
+    yield from searches((6, 10, 20), rounds)
 
 
 def records(
@@ -43,6 +44,11 @@ def records(
     for dtype in ("float32", "bfloat16"):
         for graphs in (2, 32):
             yield pooling(graphs, 32 * max(batch_sizes), dtype, rounds)
+
+
+def searches(sides: Sequence[int], rounds: int) -> Iterator[Record]:
+    yield from atoms.crystals(sides, 3 * rounds, KERNEL_SECONDS)
+    yield atoms.batch_of_cells(*atoms.synthetic_cells(32), 3 * rounds, KERNEL_SECONDS)
 
 
 def repeated(function: Callable[[Any], jax.Array], inputs: Any) -> Callable[[int], object]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from benchmarks import by_hand, data, peers, report, timing
+from benchmarks import atoms, by_hand, data, peers, report, timing
 
 from helpers import run_python
 
@@ -34,12 +34,14 @@ def test_the_numpy_gather_delivers_every_graph(small):
 def test_the_gpu_suite_runs_on_any_device_with_no_other_library():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["jraph", "optax", "matplotlib", "tqdm"]))
+sys.modules.update(dict.fromkeys(["jraph", "optax", "matplotlib", "tqdm", "ase", "vesin"]))
 from benchmarks import data, gpu, report
 small = data.load("hiv")[1].subset(range(40))
 print(report.table(list(gpu.records("few", small, [8], rounds=1))))
+print(report.table(list(gpu.searches([3, 4], rounds=1))))
 """
     table = run_python("-c", script).stdout
+    assert "| A compiled search of 256 atoms | graphpad |" in table
     assert "| resident scan |" in table
     assert "| 20 sums of 256 bfloat16 rows into 2 graphs | `pool` |" in table
     assert "jraph" not in table
@@ -80,3 +82,8 @@ def test_a_race_pairs_its_rounds_and_keeps_to_its_limit(monkeypatch):
     contenders = {"slow": lambda i: 3.0 * i, "quick": lambda i: 2.0 * i}
     assert timing.ratios(timing.race(contenders, 3), "slow", "quick") == [1.5] * 3
     assert timing.race(contenders, 3, limit=-1) == {"slow": [3], "quick": [2]}
+
+
+def test_a_search_that_finds_other_pairs_is_caught():
+    with pytest.raises(RuntimeError, match="different numbers of pairs"):
+        atoms.agreed({"ours": (print, 38_444), "theirs": (print, 38_400)})
