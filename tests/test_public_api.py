@@ -59,7 +59,17 @@ def test_importing_needs_no_optional_library():
 
 
 def test_imports_run_one_way():
-    layers = ["_core", "_padding", "_ops", "_data", "_planning", "_loading", "io", "interop"]
+    layers = [
+        "_core",
+        "_padding",
+        "_ops",
+        "_data",
+        "_geometry",
+        "_planning",
+        "_loading",
+        "io",
+        "interop",
+    ]
     for position, layer in enumerate(layers):
         for path in (ROOT / "graphpad" / layer).rglob("*.py"):
             used = set(re.findall(r"from \.\.+(\w+)", path.read_text()))
