@@ -4,12 +4,13 @@ The public functions, which also take a dataset, are in `_data/transforms.py`. T
 the graph, and pass it here together with its table.
 """
 
+import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace, owners_of, starts_of
+from .._core.arrays import Array, gather, namespace, owners_of, repeat, starts_of
 from .._core.convert import axis_lengths, to_graph
 from .._core.graph import Graph, check_name, graph_namespace, leading_axes, padding_of, schema_of
 from .._core.schema import GLOBALS, Schema
@@ -128,46 +129,53 @@ class _Growth:
             )
 
     def finish(self) -> Graph:
-        xp, schema = self.xp, self.table.schema
-        sizes, rows, places = dict(self.table.sizes), dict(self.rows), {}
+        schema, sizes, rows = self.table.schema, dict(self.table.sizes), dict(self.rows)
+        grown = {}
         for axis, blocks in self._blocks.items():
-            if len(blocks) == 1:
-                continue
-            sizes[axis] = xp.stack([held for held, _ in blocks]).sum(axis=0, dtype=np.int32)
-            rows[axis] = sum(count for _, count in blocks)
-            check_length(rows)
-            begins, parts = starts_of(sizes[axis]), []
-            for held, count in blocks:
-                shift = gather(begins - starts_of(held), owners_of(held, count))
-                parts.append(xp.arange(count, dtype=np.int32) + shift)
-                begins = begins + held
-            places[axis] = xp.concatenate(parts)
-        orders, columns = {axis: _inverse(places[axis]) for axis in places}, []
+            if len(blocks) > 1:
+                rows[axis] = sum(count for _, count in blocks)
+                check_length(rows)
+                grown[axis] = _Runs(self.xp.stack([held for held, _ in blocks]), rows[axis])
+                sizes[axis] = grown[axis].sizes.sum(axis=0, dtype=np.int32)
+        columns = []
         for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
-            column = arrays[0]
-            if axis in places:
-                column = _interleave(arrays, places[axis], orders[axis])
-            columns.append(gather(places[into], column) if into in places else column)
+            column = grown[axis].interleave(arrays) if axis in grown else arrays[0]
+            columns.append(gather(grown[into].places, column) if into in grown else column)
         table = Table(schema, sizes, columns, self.table.widths, False)
         return to_graph(table, rows, padding_of(self.graph))
 
 
-def _interleave(blocks: list[Array], places: Array, order: Array) -> Array:
-    """The rows of all blocks, each at its place. `order` is the inverse of `places`."""
-    old, *new = blocks
-    if not (isinstance(old, np.ndarray) and is_wide(old)):
-        return gather(namespace([order]).concatenate(blocks), order)
-    # Concatenating would copy all wide rows once more. The new rows' places get overwritten.
-    out, first = gather(old, order), len(old)
-    for block in new:
-        out[places[first : first + len(block)]] = block
-        first += len(block)
-    return out
+class _Runs:
+    """Rows that lie block by block, and are to lie graph by graph. `sizes` is [block, graph]."""
 
+    def __init__(self, sizes: Array, num_rows: int) -> None:
+        self.sizes, self._xp, self._num_rows = sizes, namespace([sizes]), num_rows
+        before = starts_of(sizes.ravel()).reshape(sizes.shape)
+        self._moves = starts_of(sizes.T.ravel()).reshape(sizes.T.shape).T - before
 
-def _inverse(permutation: Array) -> Array:
-    if not isinstance(permutation, np.ndarray):
-        return jnp.argsort(permutation)
-    inverse = np.empty(len(permutation), np.intp)
-    inverse[permutation.astype(np.intp)] = np.arange(len(permutation))
-    return inverse
+    @functools.cached_property
+    def places(self) -> Array:
+        """Where each row goes."""
+        return self._moved(self._moves, self.sizes, np.int32)
+
+    @functools.cached_property
+    def _order(self) -> Array:
+        """The row that comes to each place. NumPy would widen int32 again for each column."""
+        return self._moved(-self._moves.T, self.sizes.T, np.intp if self._xp is np else np.int32)
+
+    def _moved(self, moves: Array, sizes: Array, dtype: type) -> Array:
+        rows = repeat(moves.ravel().astype(dtype), sizes.ravel(), self._num_rows)
+        rows += self._xp.arange(self._num_rows, dtype=dtype)
+        return rows
+
+    def interleave(self, blocks: list[Array]) -> Array:
+        """The rows of all blocks, each at its place."""
+        old, *new = blocks
+        if not (isinstance(old, np.ndarray) and is_wide(old)):
+            return gather(self._xp.concatenate(blocks), self._order)
+        # Concatenating would copy all wide rows once more. The new rows' places get overwritten.
+        out, first = gather(old, self._order), len(old)
+        for block in new:
+            out[self.places[first : first + len(block)]] = block
+            first += len(block)
+        return out
