@@ -81,9 +81,7 @@ def _options(arguments: argparse.Namespace, kind: str) -> dict[str, Any]:
 
 
 def _with_edges(data: Dataset, cutoff: float | None, path: str | None = None) -> Dataset:
-    if cutoff is None:
-        return data
-    return radius_graph(data.replace(attrs={**data.attrs, "cutoff": cutoff}), cutoff, path=path)
+    return data if cutoff is None else radius_graph(data, cutoff, path=path)
 
 
 def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int:
@@ -102,6 +100,11 @@ def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int
     if cutoff is None:
         data.save(store)
     return len(_with_edges(data, cutoff, store))
+
+
+def _degree(store: str) -> str:
+    sizes = Dataset.open(store).sizes
+    return f", with {sizes['edges'].sum() / max(sizes['nodes'].sum(), 1):.1f} edges a node"
 
 
 def _verify(path: str) -> str:
@@ -123,7 +126,8 @@ def _run(arguments: argparse.Namespace) -> str:
     options = _options(arguments, kind)
     if arguments.command == "convert":
         count = _convert(arguments.path, kind, options, arguments.store)
-        return f"wrote {count} graphs to {arguments.store}"
+        edges = "" if arguments.cutoff is None else _degree(arguments.store)
+        return f"wrote {count} graphs to {arguments.store}{edges}"
     cutoff = options.pop("cutoff", None)
     data = _with_edges(read(arguments.path, kind, **options), cutoff)
     if not len(data):

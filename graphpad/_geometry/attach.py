@@ -39,7 +39,9 @@ def check_replaceable(graph: Graph, name: str) -> None:
         if field.owner != name and schema.columns[field.columns[0]].into == name:
             raise ValueError(
                 f'"{field.label}" points into "{name}", whose rows are about to be replaced. '
-                "Remove it first, and make it again afterwards, or give the new edges another name."
+                "Give the new edges another name, or remove it first and make it again afterwards. "
+                "graph.replace(sets=...) keeps only the sets that it is given, and data.map does "
+                "that to a dataset."
             )
 
 

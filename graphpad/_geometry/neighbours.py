@@ -57,7 +57,8 @@ def radius_graph(
         name: The edge set to add. If it exists, it is replaced, with all its features.
         nodes: The set to join.
         positions: Its feature of shape `[nodes, 3]` or `[nodes, 2]`. A bare array needs no name.
-        cell: The global whose rows are the cell's vectors. Without one, space is open.
+        cell: The global whose rows are the cell's vectors. Without one, or with `None`, space is
+            open.
         pbc: The global that says which axes are periodic. Without one, all are.
         fill: As in `pad`.
         path: For a dataset, as in `Dataset.map`.
@@ -74,7 +75,7 @@ def radius_graph(
     >>> gp.radius_graph(atom, 1.5).edges["shift"].tolist()
     [[-1, 0], [1, 0]]
     """
-    names = Names(name, nodes, positions, cell, pbc)
+    names = Names(name, nodes, positions, cell, pbc).checked()
     return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
 
 
@@ -103,7 +104,7 @@ def knn_graph(
     >>> gp.knn_graph(line, 1).senders
     array([1, 0, 1], dtype=int32)
     """
-    names = Names(name, nodes, positions, cell, pbc)
+    names = Names(name, nodes, positions, cell, pbc).checked()
     return _connect(graphs, cutoff, as_count(k, "k", 1), budget, names, fill, path, "knn_graph")
 
 

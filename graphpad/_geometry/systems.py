@@ -1,7 +1,7 @@
 """The positions and cells in a graph: where they are kept, and whether they make sense."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,10 @@ from .cells import dual_of, times
 
 SHIFT = "shift"
 MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
+_FLAT_CELL = (
+    "its periodic vectors are zero or dependent; mend them, or make pbc false. If the cell is "
+    "under another key, give that with cell=."
+)
 
 
 class Names(NamedTuple):
@@ -24,6 +28,15 @@ class Names(NamedTuple):
     positions: str = "positions"
     cell: str | None = "cell"
     pbc: str = "pbc"
+
+    def checked(self) -> Self:
+        for keyword, key in zip(("name", *self._fields[1:]), self, strict=True):
+            if not isinstance(key, str) and (keyword, key is None) != ("cell", True):
+                raise TypeError(
+                    f"{keyword}= takes the name of a part of the graph, not {describe(key)}; to "
+                    "give new values, use add_features, and for open space, pass cell=None"
+                )
+        return self
 
 
 class Systems(NamedTuple):
@@ -87,10 +100,10 @@ def optional_global(graph: Graph, key: str | None, default_key: str) -> Any:
     return found
 
 
-def check_shape(array: Any, what: str, *shapes: tuple[int, ...]) -> None:
+def check_shape(array: Any, what: str, *shapes: tuple[int, ...], of: str = "real numbers") -> None:
     if not is_array(array) or array.shape not in shapes or array.dtype.kind == "c":
         wanted = " or ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
-        raise ValueError(f"{what} must be real numbers of shape {wanted}, got {describe(array)}")
+        raise ValueError(f"{what} must be {of} of shape {wanted}, got {describe(array)}")
 
 
 def float_dtype(array: Array) -> np.dtype:
@@ -106,13 +119,11 @@ def systems_of(graph: Graph, names: Names) -> Systems:
     check_shape(positions, f'"{names.nodes}/{names.positions}"', (rows, 3), (rows, 2))
     xp, dimensions = namespace([positions]), positions.shape[1]
     cell = optional_global(graph, names.cell, "cell")
-    if cell is None:
-        cell, pbc = xp.zeros((graphs, dimensions, dimensions)), xp.zeros((graphs, dimensions), bool)
-    else:
-        check_shape(cell, f'"globals/{names.cell}"', (graphs, dimensions, dimensions))
-        pbc = optional_global(graph, names.pbc, "pbc")
-        pbc = xp.ones((graphs, dimensions), bool) if pbc is None else pbc
-        check_shape(pbc, f'"globals/{names.pbc}"', (graphs, dimensions))
+    pbc = None if names.cell is None else optional_global(graph, names.pbc, "pbc")
+    pbc = xp.full((graphs, dimensions), cell is not None) if pbc is None else pbc
+    cell = xp.zeros((graphs, dimensions, dimensions)) if cell is None else cell
+    check_shape(cell, f'"globals/{names.cell}"', (graphs, dimensions, dimensions))
+    check_shape(pbc, f'"globals/{names.pbc}"', (graphs, dimensions), of="bools")
     dtype = np.float64 if xp is np else float_dtype(positions)
     is_real = xp.arange(graphs, dtype=np.int32) < graph.num_real
     sizes = xp.where(is_real, sizes_of(graph, names.nodes), 0)
@@ -137,7 +148,7 @@ def checked_duals(systems: Systems, first: int) -> np.ndarray:
         dual, is_sound = map(np.asarray, dual_of(cell, pbc))
     for is_bad, fault in (
         (~np.isfinite(cell).all(axis=(1, 2)), "a cell must be finite"),
-        (~is_sound, "its periodic vectors are zero or dependent; mend them, or make pbc false"),
+        (~is_sound, _FLAT_CELL),
     ):
         if (is_bad := is_bad & (sizes > 0)).any():
             graph = is_bad.argmax()

@@ -44,6 +44,10 @@ def edge_vectors(
     array([[3., 4.]])
     """
     check_graph(graph, "edge_vectors", stacked=True)
+    if name not in graph.sets:
+        raise ValueError(
+            f'there is no set "{name}" among {list(graph.sets)}; gp.radius_graph makes edges'
+        )
     nodes = joined_set(graph, name, "vectors")
     if positions is None or isinstance(positions, str):
         positions = positions_of(graph, nodes, positions or "positions")

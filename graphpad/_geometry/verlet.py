@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from typing import Any, Self
 
 import jax
@@ -22,6 +23,7 @@ from .cells import dual_of, periodic_part, times
 from .host_search import check_images
 from .neighbours import as_length, compiled_search, edge_set
 from .systems import (
+    SHIFT,
     Names,
     Systems,
     checked_duals,
@@ -39,7 +41,7 @@ class VerletList(Node):
 
     It holds every pair that was within `cutoff + skin` at its last search, and searches again once
     any other pair could have come within `cutoff`. So a model must ignore the longer edges. Make it
-    on the host, where it takes its shapes from `graph`.
+    on the host, where it takes its shapes from `graph`. Other sets are carried along unchanged.
 
     Args:
         graph: One system or a batch of them, padded or not.
@@ -89,13 +91,15 @@ class VerletList(Node):
         pbc: str = "pbc",
     ) -> None:
         check_graph(graph, "VerletList")
+        names = Names(name, nodes, positions, cell, pbc).checked()
         check_replaceable(graph, name)
         self._set(
             cutoff=as_length(cutoff, "cutoff"),
             skin=as_length(skin, "skin", may_be_zero=True),
             headroom=as_length(headroom, "headroom", may_be_zero=True),
-            _keys=(name, nodes, positions, cell, pbc),
+            _keys=tuple(names),
         )
+        _warn_of_other_searches(graph, name)
         self._start(to_host(graph, "VerletList"), 0, 0)
 
     def _start(self, graph: Graph, needed: int, least_room: int) -> Self:
@@ -179,13 +183,19 @@ class VerletList(Node):
         """On the host: a list for the latest positions, with headroom over what was `needed`.
 
         Its shapes may be new, so a `jit` compiles again. Steps since the overflow had no edges, so
-        go back to the positions from before it.
+        go back to the positions, and the cell, from before it.
 
         Raises:
             ValueError: Naming the graph, if no room would help, as when a position is NaN.
         """
         atoms, room = to_host(self._atoms, "grow"), num_rows_of(self.graph, self._names.edges)
         return unchecked(type(self), **vars(self))._start(atoms, int(self.needed), room)
+
+    def replace(self, **changes: Any) -> Self:
+        """On the host: a new list for the latest positions, with some arguments changed."""
+        settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
+        keys = dict(zip(("name", *Names._fields[1:]), self._keys, strict=True))
+        return type(self)(**{"graph": self._atoms, **settings, **keys, **changes})
 
     def __repr__(self) -> str:
         return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self.graph!r})"
@@ -197,6 +207,17 @@ _compiled_update = jax.jit(VerletList._update)
 def static_from_json(text: str) -> tuple[Any, ...]:
     """A list's static fields, from `json.dumps` of them."""
     return tuple(tuple(field) if isinstance(field, list) else field for field in json.loads(text))
+
+
+def _warn_of_other_searches(graph: Graph, name: str) -> None:
+    for other, rows in graph.sets.items():
+        if other != name and feature(rows.features, SHIFT) is not None:
+            warnings.warn(
+                f'"{other}" has shifts, as if from a search, and this list searches only for '
+                f'"{name}". Unless those are fixed bonds they will go stale, so remove them, and '
+                "pick them from the list's edges at each step with gp.select.",
+                stacklevel=3,
+            )
 
 
 def _with_float_geometry(graph: Graph, names: Names) -> Graph:
@@ -222,6 +243,8 @@ def _moved(graph: Graph, names: Names, positions: Array, cell: Array | None) -> 
 
 
 def _padded_like(old: Array, given: ArrayLike, num_real: int, what: str) -> jax.Array:
+    if isinstance(given, Graph):
+        raise TypeError(f"update takes the {what} as an array, not a Graph")
     new = to_jax(as_array(given), what)
     if new.shape[1:] != old.shape[1:] or not num_real <= len(new) <= len(old):
         raise ValueError(

@@ -1,6 +1,7 @@
 """ASE's `Atoms`."""
 
 import contextlib
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -33,6 +34,8 @@ def from_ase(
     for these very atoms come along, and nothing is calculated. Only a dataset has `info`, so to
     keep the strings of one `Atoms`, pass it in a list.
     """
+    if isinstance(atoms, str | os.PathLike):
+        raise TypeError("from_ase takes Atoms; for a file, use gp.io.read_xyz or ase.io.iread")
     if not isinstance(atoms, require("ase", "atoms").Atoms):
         frames = _frames(atoms, progress)
         return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, path)

@@ -28,6 +28,7 @@ SUFFIX = r"\.(?:ext)?xyz(?:\.gz|\.bz2|\.xz)?"
 
 _PLAIN = "species:S:1:pos:R:3"
 _PAIR = re.compile(r"""([^\s="']+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(\S+))""")
+_OTHER_LATTICE = re.compile(r"""\b(lattice)\s*=\s*["'\[]+\s*[-+.0-9]""", re.IGNORECASE)
 _EXTENDED = re.compile(r"\b(?:Properties|Lattice)\s*=")
 
 
@@ -74,13 +75,15 @@ def _frames(name: str, progress: bool | None) -> Iterator[Frame]:
         io.TextIOWrapper(opener(name, "rb"), encoding="utf-8-sig") as text,
         contextlib.closing(progress_bar(None, "frames", progress)) as bar,
     ):
-        count, has_warned = 0, False
+        count, warned = 0, set()
         try:
             for block in _blocks(text, name):
                 frame, columns = _parse(block)
-                if (fault := _surplus_columns(block, columns)) and not has_warned:
-                    warnings.warn(fault, stacklevel=2)
-                    has_warned = True
+                doubts = _surplus_columns(block, columns), _unread_cell(block), _cut_short(block)
+                for kind, doubt in enumerate(doubts):
+                    if doubt and kind not in warned:
+                        warnings.warn(doubt, stacklevel=2)
+                        warned.add(kind)
                 yield frame
                 count += 1
                 bar.update(1)
@@ -179,3 +182,19 @@ def _surplus_columns(block: _Block, columns: int) -> str:
     if "Properties" in block.comment:
         raise ValueError(f"{fault}; name each column in Properties=")
     return f"{fault}, so the rest are left out; name them, as in Properties={_PLAIN}:forces:R:3"
+
+
+def _unread_cell(block: _Block) -> str:
+    key = _OTHER_LATTICE.search(block.comment)
+    if key is None or "Lattice" in block.comment:
+        return ""
+    return f"{block.label} has no cell; if {key[1]}= is meant as one, write it as Lattice="
+
+
+def _cut_short(block: _Block) -> str:
+    """A warning, if the file ends within a line that is shorter than all of the aligned others."""
+    *others, last = block.atoms or ["\n"]
+    widths = {len(line.rstrip()) for line in others}
+    if last.endswith("\n") or len(others) < 3 or len(widths) > 1 or len(last) >= min(widths):
+        return ""
+    return f"{block.label}: the file ends in {last[-20:]!r}, so its last value may be cut off"

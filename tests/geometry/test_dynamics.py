@@ -171,3 +171,19 @@ def test_lists_for_padded_batches_and_plain_points():
         gp.VerletList(points, 1.0, skin=-1)
     slope = jax.grad(lambda x: gp.edge_vectors(verlet.update(x).graph)[0, 0])(points.nodes * 1.0)
     assert slope.tolist() == [[1, 0], [-1, 0], [0, 0]]
+
+
+def test_a_list_with_other_settings_starts_from_the_latest_positions(apart):
+    wider = apart.update(pairs(3.7)).replace(skin=0.4)
+    assert (wider.cutoff, wider.skin, has_pair(wider)) == (1.0, 0.4, [0])
+    assert has_pair(apart.update(pairs(3.55)).replace(skin=0.4)) == []
+    with pytest.raises(TypeError, match="as an array, not a Graph"):
+        apart.update(apart.graph)
+
+
+def test_edges_from_another_search_are_warned_of():
+    graph = gp.radius_graph(system([[0, 0], [1, 0]]), 1.5, name="short")
+    with pytest.warns(UserWarning, match='"short" has shifts.* stale'):
+        gp.VerletList(graph, 2.0)
+    with pytest.raises(ValueError, match="radius_graph makes edges"):
+        gp.edge_vectors(graph)

@@ -330,3 +330,17 @@ def test_few_points_have_few_neighbours():
         jax.jit(lambda graph: gp.knn_graph(graph, 1, ROOMY))(line)
     with pytest.raises(ValueError, match="k must be at least 1"):
         gp.knn_graph(line, 0)
+
+
+def test_a_periodic_system_whose_cell_has_another_key_is_not_taken_for_open():
+    graph = one_atom()
+    graph = graph.replace(globals={"lattice": graph.globals["cell"], "pbc": graph.globals["pbc"]})
+    with pytest.raises(ValueError, match="under another key, give that with cell="):
+        gp.radius_graph(graph, 1.1)
+    assert gp.radius_graph(graph, 1.1, cell=None).n_edge == 0
+
+
+@pytest.mark.parametrize("keywords", [{"cell": np.eye(3)}, {"pbc": False}, {"positions": None}])
+def test_values_in_place_of_keys_are_explained(keywords):
+    with pytest.raises(TypeError, match=f"{next(iter(keywords))}= takes the name of a part"):
+        gp.radius_graph(one_atom(), 1.1, **keywords)

@@ -187,10 +187,22 @@ def test_the_command(read, tmp_path, capsys):
     for origin in (source, atoms):
         assert main(["convert", origin, store, "--cutoff", "2.5"]) == 0
         assert_same(gp.Dataset.open(store).graph, expected.graph)
-        assert gp.Dataset.open(store).attrs["cutoff"] == 2.5
+        assert capsys.readouterr().out.endswith(", with 1.3 edges a node\n")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.extxyz", "atoms", "store"]
     assert main(["inspect", source, "--cutoff", "-1"]) == 1
     assert "--cutoff must be finite" in capsys.readouterr().err
+
+
+def test_a_cell_under_another_spelling_and_a_file_cut_in_a_number_are_warned_of(read):
+    with pytest.warns(UserWarning, match="frame 0 .* if lattice= is meant as one"):
+        read('1\nlattice="3 0 0 0 3 0 0 0 3"\nH 0 0 0\n')
+    assert read("1\nlattice=fcc\nH 0 0 0\n").info["lattice"][0] == "fcc"
+    aligned = "4\n\n" + "H 0.000 0.000 0.125\n" * 4
+    assert read(aligned[:-1]).graph.nodes["positions"][-1, -1] == 0.125
+    with pytest.warns(UserWarning, match="its last value may be cut off"):
+        read(aligned[:-2])
+    with pytest.raises(TypeError, match="use gp.io.read_xyz"):
+        gp.interop.from_ase("a.xyz")
 
 
 def in_order(rows):
