@@ -126,7 +126,7 @@ def _run(arguments: argparse.Namespace) -> str:
     options = _options(arguments, kind)
     if arguments.command == "convert":
         count = _convert(arguments.path, kind, options, arguments.store)
-        edges = "" if arguments.cutoff is None else _degree(arguments.store)
+        edges = _degree(arguments.store) if "cutoff" in arguments else ""
         return f"wrote {count} graphs to {arguments.store}{edges}"
     cutoff = options.pop("cutoff", None)
     data = _with_edges(read(arguments.path, kind, **options), cutoff)

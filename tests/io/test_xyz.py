@@ -175,6 +175,8 @@ def test_atoms_there_and_back():
     with pytest.raises(ValueError, match="convert each of gp.unbatch"):
         gp.interop.to_ase(data.graph)
     with pytest.raises(TypeError, match="item 0 is 'a'"):
+        gp.interop.from_ase(["a"])
+    with pytest.raises(TypeError, match="use gp.io.read_xyz"):
         gp.interop.from_ase("a.xyz")
 
 
@@ -201,8 +203,6 @@ def test_a_cell_under_another_spelling_and_a_file_cut_in_a_number_are_warned_of(
     assert read(aligned[:-1]).graph.nodes["positions"][-1, -1] == 0.125
     with pytest.warns(UserWarning, match="its last value may be cut off"):
         read(aligned[:-2])
-    with pytest.raises(TypeError, match="use gp.io.read_xyz"):
-        gp.interop.from_ase("a.xyz")
 
 
 def in_order(rows):
