@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
+# Compiling takes most of the tests' time. With QUICK=0, XLA optimises as it does for users.
+QUICK ?= 1
 # The first of these that works runs the tests on the newest JAX, which needs Python 3.12.
 NEWER ?= python3.14 python3.13 python3.12 $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python)
 
@@ -12,7 +14,7 @@ demo: $(VENV)/.has-demo
 	$(VENV)/bin/python examples/train.py $(ARGS)
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=$(QUICK) $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .
@@ -25,7 +27,7 @@ test-pyg: $(PEERS)/.has-pyg
 test-newest:
 	@for python in $(NEWER); do \
 	  if $$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
-	    exec $(MAKE) test PYTHON=$$python VENV=.venv-newest; \
+	    exec $(MAKE) test PYTHON=$$python VENV=.venv-newest QUICK=0; \
 	  fi; \
 	done; \
 	echo "No Python 3.12 or later was found, so the newest JAX was not tested."
