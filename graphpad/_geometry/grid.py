@@ -152,10 +152,16 @@ def _last_even_bin(dtype: np.dtype) -> int:
 
 
 def _bin_at(coordinate: Array) -> jax.Array:
-    """Far from the origin, bins widen as the gaps between floats do."""
-    last = _last_even_bin(coordinate.dtype)
-    fraction, doublings = jnp.frexp(jnp.minimum(jnp.abs(coordinate) / last, 2.0**100))
-    far = (2 * last * fraction).astype(np.int32) + last * (doublings.astype(np.int32) - 1)
+    """Far from the origin, bins widen as the gaps between floats do.
+
+    There a bin is counted by the float's exponent and the first bits of its fraction, so that each
+    doubling has `last` bins. `jnp.frexp` would give both, but fails under `shard_map` in JAX 0.12.
+    """
+    dtype, last = coordinate.dtype, _last_even_bin(coordinate.dtype)
+    integer = np.dtype(f"i{dtype.itemsize}")
+    bits = jnp.minimum(jnp.abs(coordinate) / last, 2.0**100).view(integer)
+    unused_bits = np.finfo(dtype).nmant - (last.bit_length() - 1)
+    far = last + ((bits - np.ones((), dtype).view(integer)) >> unused_bits).astype(np.int32)
     far = jnp.where(coordinate < 0, -far - 1, far)
     return jnp.where(jnp.abs(coordinate) < last, jnp.floor(coordinate).astype(np.int32), far)
 
