@@ -3,7 +3,7 @@
 import json
 import math
 import warnings
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,9 @@ from .systems import (
     with_feature,
 )
 from .tree_search import pairs_within
+
+# A list's `graph`, `needed` and `_searched`.
+_Search: TypeAlias = tuple[Graph, Array, tuple[Array, Array]]
 
 
 class VerletList(Node):
@@ -160,24 +163,32 @@ class VerletList(Node):
         return _compiled_update(self, points, cells)
 
     def _update(self, positions: Array, cell: Array | None) -> Self:
-        names, budget, radius = self._names, own_budget(self.graph), self.cutoff + self.skin
-        atoms = _moved(self._atoms, names, positions, cell)
-        now = jax.lax.stop_gradient(systems_of(atoms, names))
+        atoms = _moved(self._atoms, self._names, positions, cell)
+        # Under `vmap` the lists take turns, since a mapped `cond` would search at every step.
+        renewed = jax.custom_batching.sequential_vmap(VerletList._renewed)
+        graph, needed, searched = renewed(*jax.lax.stop_gradient((self, atoms)))
+        graph = _with_floats_of(atoms, graph)
+        changes = {"graph": graph, "needed": needed, "_atoms": atoms, "_searched": searched}
+        return unchecked(type(self), **{**vars(self), **changes})
 
-        def search() -> tuple[Graph, Array, tuple[Array, Array]]:
+    def _renewed(self, atoms: Graph) -> _Search:
+        """The last search if it still holds for `atoms`, and otherwise a new one."""
+        names, budget, radius = self._names, own_budget(self.graph), self.cutoff + self.skin
+        now = systems_of(atoms, names)
+        owners, real = graph_ids(atoms, names.nodes), mask(atoms, names.nodes)
+        holds = jnp.all(_safe_range(self._searched, now, owners, real, radius) >= self.cutoff)
+
+        def keep() -> _Search:
+            return _varying_as(holds, (self.graph, self.needed, self._searched))
+
+        def search() -> _Search:
             pairs, needed, ok = compiled_search(atoms, radius, budget[names.edges], names, None)
             edges = edge_set(pairs, names.nodes)
             graph = attach_traced(atoms, names.edges, edges, ok & ~self.overflow, budget, None)
-            return graph, jnp.maximum(self.needed, needed), (now.positions, now.cell)
+            searched = now.positions, now.cell
+            return _varying_as(holds, (graph, jnp.maximum(self.needed, needed), searched))
 
-        owners, real = graph_ids(atoms, names.nodes), mask(atoms, names.nodes)
-        safe = _safe_range(self._searched, now, owners, real, radius)
-        graph, needed, searched = jax.lax.cond(
-            (safe >= self.cutoff).all(), lambda: (self.graph, self.needed, self._searched), search
-        )
-        graph = _moved(graph, names, positions, cell)
-        changes = {"graph": graph, "needed": needed, "_atoms": atoms, "_searched": searched}
-        return unchecked(type(self), **{**vars(self), **changes})
+        return jax.lax.cond(holds, keep, search)
 
     def grow(self) -> Self:
         """On the host: a list for the latest positions, with headroom over what was `needed`.
@@ -240,6 +251,24 @@ def _moved(graph: Graph, names: Names, positions: Array, cell: Array | None) -> 
     if cell is None:
         return graph
     return graph.replace(globals=with_feature(graph.globals, names.cell, cell))
+
+
+def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
+    """Edges are all integers, so every float comes from `atoms`, and its gradient with it."""
+
+    def is_float(leaf: Array) -> bool:
+        return jnp.issubdtype(leaf.dtype, np.inexact)
+
+    floats = filter(is_float, jax.tree.leaves(atoms))
+    return jax.tree.map(lambda leaf: next(floats) if is_float(leaf) else leaf, graph)
+
+
+def _varying_as(flag: Array, search: _Search) -> _Search:
+    """The same values, typed under `shard_map` as differing between devices wherever `flag` does.
+
+    A `cond` needs that of both branches when the devices share a list. XLA drops the selection.
+    """
+    return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), search)
 
 
 def _padded_like(old: Array, given: ArrayLike, num_real: int, what: str) -> jax.Array:

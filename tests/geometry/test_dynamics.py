@@ -173,6 +173,41 @@ def test_lists_for_padded_batches_and_plain_points():
     assert slope.tolist() == [[1, 0], [-1, 0], [0, 0]]
 
 
+@pytest.mark.parametrize("mapped", [False, True])
+def test_devices_share_a_list_and_each_searches_for_itself(apart, mapped):
+    def lengths(positions):
+        return (gp.edge_vectors(apart.update(positions).graph) ** 2).sum()
+
+    def slope(block):
+        return jax.vmap(jax.grad(lengths))(block) if mapped else jax.grad(lengths)(block[0])[None]
+
+    mesh = jax.make_mesh((2,), ("x",), devices=jax.devices("cpu")[:2])
+    apart = jax.device_get(apart)
+    positions = np.stack([pairs(3.88, 4.91), pairs(3.9, 4.89)])
+    sharded = jax.shard_map(slope, mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x"))
+    slopes = jax.jit(sharded)(jax.device_put(positions, jax.NamedSharding(mesh, jax.P("x"))))
+    expected = [[0, 0, -2, 2], [-3.96, 3.96, -2, 2]]
+    np.testing.assert_allclose(np.asarray(slopes)[..., 0], expected, atol=1e-5)
+
+
+def test_other_features_keep_their_values_and_gradients():
+    nodes = {"charge": np.float32([2, 3]), "positions": np.float32([[0, 0], [0.5, 0]])}
+    bonds = gp.EdgeSet([1], gp.Index([0], "nodes"), gp.Index([1], "nodes"), np.float32([5]))
+    graph = gp.Graph({"bonds": bonds, "nodes": gp.NodeSet([2], nodes)}, globals=np.float32([7]))
+
+    def product(verlet, positions):
+        graph = verlet.update(positions).graph
+        return graph.nodes["charge"][0] * graph.sets["bonds"].features[0] * graph.globals[0]
+
+    verlet = gp.VerletList(graph, 1.0, cell=None)
+    for step in (0, 1):
+        both = jax.value_and_grad(product, allow_int=True)
+        value, slopes = both(verlet, nodes["positions"] + step)
+        assert value == 70
+        total = sum(x.sum() for x in jax.tree.leaves(slopes) if x.dtype == np.float32)
+        assert total == 35 + 14 + 10
+
+
 def test_a_list_with_other_settings_starts_from_the_latest_positions(apart):
     wider = apart.update(pairs(3.7)).replace(skin=0.4)
     assert (wider.cutoff, wider.skin, has_pair(wider)) == (1.0, 0.4, [0])

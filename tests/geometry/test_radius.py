@@ -273,6 +273,29 @@ def test_under_vmap_scan_shard_map_and_grad():
     np.testing.assert_allclose(gradient, expected, atol=1e-5)
 
 
+def test_every_other_builder_under_shard_map():
+    def build(verlet, positions):
+        graph = gp.add_reverse_index(verlet.update(positions).graph)
+        budget = gp.Budget(2, {"nodes": 4, "edges": 12, "triplets": 9})
+        nearest = gp.knn_graph(verlet.update(positions).graph, 1, cutoff=1.0)
+        return gp.add_triplets(graph, budget), gp.edge_vectors(nearest)
+
+    # The first shard keeps its edges, and the second must search again.
+    still = np.array([[0, 0], [0.5, 0], [4, 0]], np.float32)
+    positions = np.stack([still, still - np.array([[0, 0], [0, 0], [3.2, 0]], np.float32)])
+    verlet = gp.VerletList(system(still, 9 * np.eye(2), dtype=np.float32), 1.0, headroom=2)
+    mesh = jax.make_mesh((2,), ("x",), devices=jax.devices("cpu")[:2])
+    sharded = jax.shard_map(jax.vmap(build), mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x"))
+    arguments = jax.tree.map(lambda x: np.stack([x, x]), verlet), positions
+    graphs, vectors = jax.device_get(
+        jax.jit(sharded)(*jax.device_put(arguments, jax.NamedSharding(mesh, jax.P("x"))))
+    )
+    graphs = [gp.unpad(graph) for graph in gp.unstack(graphs)]
+    assert [len(graph.senders) for graph in graphs] == [2, 6]
+    assert [graph.sets["triplets"].sizes.tolist() for graph in graphs] == [[0], [6]]
+    np.testing.assert_allclose(vectors[:, :3, 0], [[-0.5, 0.5, 1], [-0.5, -0.3, 0.3]], atol=1e-6)
+
+
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_everything_lowers_with_no_host_callback(platform):
     def build(verlet, positions):
