@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.graph import Graph, check_name, num_rows_of
 from .._core.table import Table
 from .masks import mask
@@ -29,11 +30,26 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
                     f'"{field.label}" is {field.kind}, and has no {reduce}; use reduce="first", or '
                     "replace this feature beforehand"
                 )
-            columns[at] = reduce_groups(columns[at], earliest, real, len(earliest), reduce)
+            groups = earliest, real, len(earliest)
+            merged = reduce_groups(columns[at], *groups, reduce)
+            if reduce == "sum" and merged.dtype.kind in "iu":
+                rough = reduce_groups(columns[at].astype(np.float64), *groups, "sum")
+                _check_not_wrapped(merged, rough, field.label)
+            columns[at] = merged
         elif field.kind == "index" and schema.columns[at].into == name:
             columns[at] = earliest[columns[at]]
     keep = {name: earliest == np.arange(len(earliest))}
     return select_rows(graph, table._replace(columns=columns), keep)
+
+
+def _check_not_wrapped(sums: Array, rough: Array, label: str) -> None:
+    """A wrap moves a sum by the whole range of its dtype, far beyond a float's rounding."""
+    wrapped = np.abs(rough - sums) > np.iinfo(sums.dtype).max / 2
+    if wrapped.any():
+        raise ValueError(
+            f'parallel edges add up to {rough[wrapped][0]:.0f} in "{label}", which would wrap in '
+            f"{sums.dtype}; give this feature a wider dtype beforehand"
+        )
 
 
 def _earliest_copies(graph: Graph, name: str) -> np.ndarray:

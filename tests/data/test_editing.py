@@ -297,3 +297,20 @@ def test_a_full_disk_during_map_leaves_the_store(tmp_path, monkeypatch):
         with pytest.raises(OSError, match="No space.*intact"):
             DATA.map(gp.add_self_loops, path=tmp_path, chunk_size=chunk_size)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_coalesce_refuses_a_sum_that_would_wrap(dtype):
+    def summed(*weights):
+        graph = gp.Graph.from_edges([0, 0], [1, 1], 2, edges={"weight": np.array(weights, dtype)})
+        return gp.coalesce(graph, reduce="sum").edges["weight"].tolist()
+
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    assert summed(most - 1, 1) == [most]
+    assert summed(least, most) == [least + most]
+    message = f'weight", which would wrap in {dtype.__name__}'
+    with pytest.raises(ValueError, match=message):
+        summed(most, 1)
+    if least < 0:
+        with pytest.raises(ValueError, match=message):
+            summed(least, -1)
