@@ -98,6 +98,9 @@ def coalesce(
         reduce: `"first"` keeps the first edge's features. Any reduction of `pool` merges them.
         path: For a dataset, as in `Dataset.map`.
 
+    Raises:
+        ValueError: Naming the feature, if a sum of integers would not fit its dtype.
+
     >>> twice = gp.Graph.from_edges([0, 1, 0], [1, 0, 1], 2, edges=[1.0, 2.0, 4.0])
     >>> gp.coalesce(twice, reduce="sum").edges
     array([5., 2.])
