@@ -48,6 +48,8 @@ from ._padding.conditions import BudgetError, assert_fits, check, fits
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan
+from ._sampling.samplers import LinkSampler, NodeSampler
+from ._sampling.split import split_edges
 
 __version__ = "0.1.0"
 
@@ -61,7 +63,9 @@ __all__ = [
     "Graph",
     "Index",
     "LeafSpec",
+    "LinkSampler",
     "Loader",
+    "NodeSampler",
     "NodeSet",
     "Plan",
     "Ragged",
@@ -113,6 +117,7 @@ __all__ = [
     "smallest_bucket",
     "softmax",
     "spec",
+    "split_edges",
     "stack",
     "switch",
     "take",

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,17 +14,27 @@ from .._core.graph import check_name
 from .._core.index import Index
 from .._core.schema import GLOBALS
 from .._data.dataset import Dataset, dataset_columns
+from .._padding.budget import Budget
 from .._padding.fill import cast
 from .._planning.plan import Plan, check_plan
+from .._sampling.batches import KEY_WIDTH
+from .._sampling.recipe import SEEDS
+from .._sampling.samplers import Sampler, sampling_of
 from .passes import warn_unless_run
 from .placement import replicated
+from .sampler_source import SamplerSource
 
 _STEPS_AT_A_TIME = 64  # the outputs that are held on the devices before they are fetched
 _GROWN_BY_JRAPH = (GLOBALS, "nodes")  # `to_jraph` adds one padding row to each of these
 
 
 def collect(
-    outputs: PyTree, plan: Plan, data: Dataset, name: PyTree = None, *, missing: Any = None
+    outputs: PyTree,
+    plan: Plan,
+    data: Dataset | Sampler,
+    name: PyTree = None,
+    *,
+    missing: Any = None,
 ) -> PyTree:
     """An epoch's outputs as NumPy arrays in dataset order, without padding.
 
@@ -35,7 +45,8 @@ def collect(
             with a leading axis of steps, as `scan_epoch` returns. They may have the extra graph
             and node of `to_jraph`. An `Index` among them is renumbered to the dataset's rows.
         plan: The plan that the batches came from. It may not repeat a graph.
-        data: Its dataset.
+        data: Its dataset. For a sampler, the outputs have one row for each row of `"seeds"`, and
+            come back in the order of its `ids`. Each link is followed by its negatives.
         name: The set that the outputs have one row for; `None` or `"globals"` for one row a
             graph. For outputs on several sets, give a pytree of names that is a prefix of theirs,
             such as `{"energy": "globals", "forces": "nodes"}`.
@@ -46,12 +57,10 @@ def collect(
     >>> gp.collect([batch.n_node for batch in loader.epoch(0)], loader.plan(0), data)
     array([3, 1, 2, 4], dtype=int32)
     """
-    columns = dataset_columns(data, "collect")
-    check_plan(plan, columns)
-    names = jax.tree.map(lambda x: GLOBALS if x is None else x, name, is_leaf=lambda x: x is None)
-    for axis in jax.tree.leaves(names):
-        check_name(axis, columns.table.schema.axes)
-    collector = _Collector(plan, columns.host_sizes(), names, _absent(plan, len(data), missing))
+    items = (
+        _seeds_of(data, plan, name) if isinstance(data, Sampler) else _graphs_of(data, plan, name)
+    )
+    collector = _Collector(plan, items, _absent(items, len(data), missing))
 
     steps = len(plan)
     if isinstance(outputs, (list, Iterator)):
@@ -66,18 +75,72 @@ def collect(
     return collector.result(missing)
 
 
-def _absent(plan: Plan, num_graphs: int, missing: Any) -> np.ndarray:
-    """Whether the plan leaves out each graph. Raises unless every graph can get one value."""
-    visits = np.bincount(plan.ids[plan.ids >= 0], minlength=num_graphs)
+class _Items(NamedTuple):
+    """What a plan lists: graphs, or seeds.
+
+    Attributes:
+        noun: What messages call one.
+        ids: The items of each step, followed by -1.
+        sizes: For each axis that outputs may lie along, the rows of each item.
+        names: The axis of each part of the outputs.
+    """
+
+    noun: str
+    ids: np.ndarray
+    sizes: dict[str, np.ndarray]
+    names: PyTree
+
+    def lengths(self, budget: Budget, axis: str) -> list[int]:
+        """The rows that an output along `axis` may have in a step. The first is the usual one."""
+        rows = [budget.graphs if axis == GLOBALS else budget[axis]]
+        if axis in _GROWN_BY_JRAPH:
+            rows.append(rows[0] + 1)
+        if self.noun == "seed" and axis == SEEDS and GLOBALS in self.sizes:
+            rows.append(budget.graphs)  # Each seed has a graph, so either will do.
+        return rows
+
+
+def _graphs_of(data: Dataset, plan: Plan, name: PyTree) -> _Items:
+    columns = dataset_columns(data, "collect")
+    check_plan(plan, columns)
+    names = _with_default(name, GLOBALS)
+    for axis in jax.tree.leaves(names):
+        check_name(axis, columns.table.schema.axes)
+    return _Items("graph", plan.ids, columns.host_sizes(), names)
+
+
+def _seeds_of(sampler: Sampler, plan: Plan, name: PyTree) -> _Items:
+    source = SamplerSource(sampler, plan.budgets, None, "collect")
+    source.check_plan(plan)
+    axes = (SEEDS, GLOBALS) if sampling_of(sampler).recipe.disjoint else (SEEDS,)
+    names = _with_default(name, SEEDS)
+    for axis in jax.tree.leaves(names):
+        if axis not in axes:
+            raise ValueError(
+                f'a sampler\'s outputs need one row for each row of "{SEEDS}", since {axis!r} '
+                f'differs from batch to batch; gp.gather(batch, "{SEEDS}", values, at=...) picks '
+                "the rows of the seeds' nodes"
+            )
+    sizes = dict.fromkeys(axes, source.rows_of_seeds())
+    return _Items("seed", plan.ids[..., :-KEY_WIDTH], sizes, names)
+
+
+def _with_default(name: PyTree, default: str) -> PyTree:
+    return jax.tree.map(lambda x: default if x is None else x, name, is_leaf=lambda x: x is None)
+
+
+def _absent(items: _Items, count: int, missing: Any) -> np.ndarray:
+    """Whether the plan leaves out each item. Raises unless every item can get one value."""
+    visits, noun = np.bincount(items.ids[items.ids >= 0], minlength=count), items.noun
     if visits.max(initial=0) > 1:
         raise ValueError(
-            f"the plan has graph {visits.argmax()} {visits.max()} times, as weights= allows, so "
-            "its outputs have no single place; use loader.predict, which takes each graph once"
+            f"the plan has {noun} {visits.argmax()} {visits.max()} times, as weights= allows, so "
+            f"its outputs have no single place; use loader.predict, which takes each {noun} once"
         )
     absent = visits == 0
     if absent.any() and missing is None:
         raise ValueError(
-            f"the plan leaves out {absent.sum()} graphs, graph {absent.argmax()} first; "
+            f"the plan leaves out {absent.sum()} {noun}s, {noun} {absent.argmax()} first; "
             "pass missing= with a value for them, such as np.nan"
         )
     return absent
@@ -90,11 +153,9 @@ class _Collector:
         treedef: The structure of a step's outputs, once one has been seen.
     """
 
-    def __init__(
-        self, plan: Plan, sizes: dict[str, np.ndarray], names: PyTree, absent: np.ndarray
-    ) -> None:
-        self._plan, self._names, self._absent = plan, names, absent
-        self._sizes = sizes
+    def __init__(self, plan: Plan, items: _Items, absent: np.ndarray) -> None:
+        self._plan, self._items, self._absent = plan, items, absent
+        self._sizes = sizes = items.sizes
         self._starts = functools.cache(lambda axis: starts_of(sizes[axis].astype(np.int64)))
         self._axes, self._results = list[str](), dict[int, np.ndarray]()
         self.treedef: Any = None
@@ -121,18 +182,18 @@ class _Collector:
                 )
         treedef = jax.tree.structure(outputs)
         if self.treedef is None:
-            self.treedef, self._axes = treedef, _axis_of_each_leaf(self._names, outputs)
+            self.treedef, self._axes = treedef, _axis_of_each_leaf(self._items.names, outputs)
         elif treedef != self.treedef:
             raise ValueError(f"step {steps[0]} gave {treedef}, and an earlier one {self.treedef}")
-        ids = self._plan.ids[steps]
+        ids = self._items.ids[steps]
         budget = self._plan.budgets[self._plan.bucket[steps[0]] if len(steps) else 0]
         for number, ((path, output), axis) in enumerate(zip(pairs, self._axes, strict=True)):
             label = f"outputs{jax.tree_util.keystr(path)}"
             leaf = np.asarray(output.values if isinstance(output, Index) else output)
-            lead = (*ids.shape[:-1], budget.graphs if axis == GLOBALS else budget[axis])
-            _check_shape(leaf, lead, axis, label)
+            leads = [(*ids.shape[:-1], rows) for rows in self._items.lengths(budget, axis)]
+            _check_shape(leaf, leads, axis, label)
             held = self._held(axis, ids)
-            is_real = np.arange(leaf.shape[len(lead) - 1]) < held.sum(axis=-1, keepdims=True)
+            is_real = np.arange(leaf.shape[ids.ndim - 1]) < held.sum(axis=-1, keepdims=True)
             rows = rows_of_runs(self._starts(axis)[ids].ravel(), held.ravel())
             values = leaf[is_real]
             if isinstance(output, Index):
@@ -181,8 +242,8 @@ def _axis_of_each_leaf(names: PyTree, outputs: PyTree) -> list[str]:
         ) from None
 
 
-def _check_shape(leaf: np.ndarray, lead: tuple[int, ...], axis: str, label: str) -> None:
-    allowed = [lead, (*lead[:-1], lead[-1] + 1)] if axis in _GROWN_BY_JRAPH else [lead]
+def _check_shape(leaf: np.ndarray, allowed: list[tuple[int, ...]], axis: str, label: str) -> None:
+    lead = allowed[0]
     if leaf.shape[: len(lead)] not in allowed:
         raise ValueError(
             f"{label} is {describe(leaf)} over {lead[0]} steps, and this plan calls for "

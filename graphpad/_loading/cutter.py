@@ -41,7 +41,7 @@ class Cutter:
         self._given, self._fills, self._reused = columns, fills, reused
         pairs = zip(columns.table.schema.columns, columns.table.columns, strict=True)
         self._dtypes = [np.dtype(np.int32) if c.into is not None else x.dtype for c, x in pairs]
-        _keep_freed_memory()
+        keep_freed_memory()
 
     def by_step(self, ids: np.ndarray, limits: Limits) -> Generator[Graph, None, None]:
         """The batch for each step.
@@ -155,7 +155,7 @@ def _without_unused_slots(ids: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stop glibc from returning each chunk to the system, only to fault it in again.
 
     It keeps free memory up to twice the largest block (under 32 MB) that it has seen freed. This

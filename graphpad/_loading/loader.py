@@ -16,6 +16,7 @@ from .._padding.fill import Fill
 from .._planning.options import PlanOptions
 from .._planning.order import Packing
 from .._planning.plan import Plan
+from .._sampling.samplers import Sampler
 from .collect import collect
 from .delivery import Delivery
 from .epoch import Epoch
@@ -28,12 +29,13 @@ from .source import source_for
 
 
 class Loader:
-    """Batches of one shape from a dataset, epoch after epoch.
+    """Batches of one shape from a dataset or a sampler, epoch after epoch.
 
     Each `for batch in loader` is the next epoch. A graph that does not fit raises here.
 
     Args:
-        data: The dataset.
+        data: The dataset. For a `NodeSampler` or a `LinkSampler`, whatever is said here of
+            graphs holds for its seeds.
         budget: The shapes of a batch, or of a shard. Several give an epoch of several shapes, as
             in `gp.plan`.
         seed: As in `gp.plan`; so are `shards`, `packing`, `skip_oversize`, `drop_remainder`,
@@ -52,7 +54,7 @@ class Loader:
 
     def __init__(
         self,
-        data: Dataset,
+        data: Dataset | Sampler,
         budget: Budget | Sequence[Budget],
         *,
         seed: int | None = None,
@@ -171,7 +173,8 @@ class Loader:
 
         Args:
             fn: It is called as it is, so compile it with `jax.jit` first.
-            names: The set that the outputs have one row for, as `name` in `gp.collect`.
+            names: The set that the outputs have one row for, as `name` in `gp.collect`. A sampler
+                gives a row for each seed, in the order of its `ids`.
             missing: The value for graphs that `skip_oversize` leaves out.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 1, 2, 4]))

@@ -18,6 +18,7 @@ from .._ops.comparison import assert_same_structure
 from .._padding.fill import Fill
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan
+from .._sampling.samplers import Sampler
 from .delivery import Delivery
 from .feeds import Feed, feeds_for
 from .passes import note_run
@@ -36,7 +37,7 @@ _STATES = "the state", "the step's new state"  # in messages
 def scan_epoch(
     step: Step,
     state: PyTree,
-    data: Dataset,
+    data: Dataset | Sampler,
     plan: Plan,
     *,
     fill: Fill = None,
@@ -53,9 +54,9 @@ def scan_epoch(
     Args:
         step: `step(state, batch) -> (state, out)`. It gets the batches that a `Loader` yields.
         state: Any pytree of arrays.
-        data: The dataset. If it is to be resident, pass `data.to_device()`, or it is
-            transferred on every call.
-        plan: From `gp.plan`, with one budget.
+        data: The dataset or the sampler. If it is to be resident, it is transferred on every
+            call, unless it is `data.to_device()`. `loader.scan` transfers it once.
+        plan: From `gp.plan` or `loader.plan`, with one budget.
         fill: As in `pad`.
         sharding: Shards each batch's leading axis over a mesh. State that is not yet on the mesh
             is replicated.

@@ -1,7 +1,7 @@
 """What the loader and the scan need from anything that they take batches from.
 
 A source turns a *row of a plan*, a vector of int32, into one padded batch. For a dataset the row
-lists graphs. The loader and the scan never look inside a row, so it may mean something else.
+lists graphs, and for a sampler it lists seeds. The loader and the scan never look inside a row.
 A row that is all -1 stands for a batch that is all padding.
 """
 
@@ -18,7 +18,9 @@ from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan
+from .._sampling.samplers import Sampler
 from .dataset_source import DatasetSource
+from .sampler_source import SamplerSource
 
 
 class DeviceSource(Protocol):
@@ -73,3 +75,6 @@ class BatchSource(Protocol):
 def source_for(data: Any, budgets: Sequence[Budget], fill: Fill, function: str) -> BatchSource:
     """The source for the `data` that was passed to `function`. Other kinds register here."""
     return DatasetSource(data, budgets, fill, function)
+
+
+source_for.register(Sampler, SamplerSource)

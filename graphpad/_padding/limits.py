@@ -18,6 +18,7 @@ class Limits:
         max_graphs: The most graphs that may be real.
         free: For each set, the rows that are left once every graph has its minimum.
         spare: For each set, the free rows that must stay padding. See `spare_rows`.
+        real_rows: For each set, the free rows that are not spare.
         flaw: Why a batch that is all padding cannot have this shape. It is empty if one can.
     """
 
@@ -33,6 +34,7 @@ class Limits:
             self.max_graphs = min(budget.graphs, budget.max_graphs)
         self.free = {axis: budget[axis] - self.minimum[axis] * budget.graphs for axis in sets}
         self.spare = spare_rows(schema, self.capacity, self.minimum)
+        self.real_rows = {axis: self.free[axis] - self.spare[axis] for axis in sets}
         self.flaw = self._find_flaw()
         self._hash = hash((schema, budget))
 

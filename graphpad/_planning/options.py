@@ -97,21 +97,21 @@ def _checked_weights(weights: ArrayLike) -> np.ndarray:
 
 
 def draw_graphs(
-    admitted: np.ndarray, options: PlanOptions, rng: np.random.RandomState
+    admitted: np.ndarray, options: PlanOptions, rng: np.random.RandomState, *, noun: str = "graph"
 ) -> np.ndarray:
     """The numbers of an epoch's graphs, in ascending order, from among the `admitted` ones.
 
-    Saved positions resume into these draws, so they may never change.
+    Saved positions resume into these draws, so they may never change. Messages call a graph `noun`.
     """
     candidates = admitted.nonzero()[0].astype(np.int32)
     if not options.draws_graphs:
         return candidates
     count = len(admitted) if options.epoch_size is None else options.epoch_size
     if options.weights is not None:
-        return _draw_by_weight(admitted, options.weights, count, rng)
+        return _draw_by_weight(admitted, options.weights, count, rng, noun)
     if count > len(candidates):
         raise ValueError(
-            f"epoch_size is {count}, and there are only {len(candidates)} graphs to take; "
+            f"epoch_size is {count}, and there are only {len(candidates)} {noun}s to take; "
             "lower it, or pass weights= to draw with replacement"
         )
     if options.seed is not None:
@@ -120,15 +120,16 @@ def draw_graphs(
 
 
 def _draw_by_weight(
-    admitted: np.ndarray, weights: np.ndarray, count: int, rng: np.random.RandomState
+    admitted: np.ndarray, weights: np.ndarray, count: int, rng: np.random.RandomState, noun: str
 ) -> np.ndarray:
     if len(weights) != len(admitted):
         raise ValueError(
-            f"there are {len(weights)} weights and {len(admitted)} graphs; give one for each graph"
+            f"there are {len(weights)} weights and {len(admitted)} {noun}s; "
+            f"give one for each {noun}"
         )
     candidates = (admitted & (weights > 0)).nonzero()[0].astype(np.int32)
     if not candidates.size:
-        raise ValueError("no graph that fits has a weight above 0, so none can be drawn")
+        raise ValueError(f"no {noun} that fits has a weight above 0, so none can be drawn")
     chances = weights[candidates]
     ends = (chances / chances.max()).cumsum()  # Scaled first, so that the sum stays finite.
     points = np.sort(rng.random_sample(count)) * ends[-1]

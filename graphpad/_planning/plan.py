@@ -28,8 +28,11 @@ class Plan:
 
     Attributes:
         ids: int32 `[steps, budget.graphs]` or `[steps, shards, budget.graphs]`; -1 fills the tails.
+            For a sampler, each row has the places of its seeds among the given ones, and ends with
+            two negative numbers that decide its draws.
         budget: The shapes of each batch, or of each shard. With several budgets, their union.
-        occupancy: For each set, real rows over capacity across the epoch.
+        occupancy: For each set, real rows over capacity across the epoch. A sampler's plan knows
+            it for `"seeds"` alone.
         skipped: The graphs left out because they do not fit alone (see `skip_oversize`).
         dropped: The graphs left out with an incomplete last step (see `drop_remainder`).
         budgets: All the budgets, in the order in which they were given.
@@ -152,7 +155,7 @@ def plan_epoch(
             pack_some(graphs[homes == bucket], weights, capacity, ordering)
             for bucket, capacity in enumerate(capacities)
         ]
-    steps, left_out = zip(*(_as_steps(ids, options) for ids in packed), strict=True)
+    steps, left_out = zip(*(steps_and_dropped(ids, options) for ids in packed), strict=True)
     ids, bucket_of_step = _mix_buckets(steps, ordering)
     dropped = np.sort(np.concatenate(left_out))
 
@@ -179,7 +182,7 @@ def _oversize_error(
     return oversize_error(sizes, graphs[:, None], buckets[-1], subject=subject, remedy=remedy)
 
 
-def _as_steps(batches: np.ndarray, options: PlanOptions) -> tuple[np.ndarray, np.ndarray]:
+def steps_and_dropped(batches: np.ndarray, options: PlanOptions) -> tuple[np.ndarray, np.ndarray]:
     """The steps that these batches make, and the graphs that `drop_remainder` leaves out."""
     dropped = np.zeros(0, np.int32)
     if options.shards is None:

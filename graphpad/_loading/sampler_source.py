@@ -1,0 +1,101 @@
+"""A sampler as a source of batches. A row of its plans lists some seeds, and ends with a key."""
+
+import json
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._core.arrays import resize
+from .._core.columns import misplaced_ids
+from .._core.graph import Graph
+from .._core.transfer import check_transfer, device_put
+from .._padding.budget import Budget
+from .._padding.fill import Fill, resolve_fill
+from .._padding.limits import limits_of
+from .._planning.options import PlanOptions, draw_graphs
+from .._planning.order import Ordering
+from .._planning.plan import Plan, steps_and_dropped
+from .._sampling.batches import KEY_WIDTH, HostBatches, SamplerOnDevice
+from .._sampling.budgets import check_holds_seeds
+from .._sampling.recipe import SEEDS
+from .._sampling.samplers import Sampler, sampling_of
+from .._sampling.seeds import rows_of_given_seeds
+from .cutter import keep_freed_memory
+
+
+class SamplerSource:
+    """A `BatchSource`."""
+
+    def __init__(self, data: Sampler, budgets: Sequence[Budget], fill: Fill, function: str) -> None:
+        if len(budgets) > 1:
+            raise ValueError(
+                f"the size of a sample is not known before it is drawn, so {function} takes one "
+                f"budget for a sampler, and got {len(budgets)}; use sampler.budget(quantile=0.99)"
+            )
+        self._sampling = sampling = sampling_of(data)
+        self._limits, self._fill = limits_of(sampling.recipe.schema, budgets[0]), fill
+        check_holds_seeds(sampling.recipe, sampling.indexes, self._limits)
+        self._host = HostBatches(sampling, self._limits, resolve_fill(sampling.blank, fill))
+        self._count, self._batch_size = len(data), sampling.recipe.batch_size
+        keep_freed_memory()
+
+    def plan(self, epoch: int, options: PlanOptions) -> Plan:
+        """Saved positions resume into these plans, so they may never change."""
+        ordering = Ordering.of(options.seed, epoch, options.packing)
+        order = draw_graphs(np.ones(self._count, bool), options, ordering.rng, noun="seed")
+        if ordering.seeded or ordering.tight:
+            ordering.rng.shuffle(order)
+        whole = resize(order, len(order) + -len(order) % self._batch_size, -1)
+        places, dropped = steps_and_dropped(np.reshape(whole, (-1, self._batch_size)), options)
+        # Keys are negative, so that none is taken for a seed.
+        keys = ordering.rng.randint(-(2**31), -1, (*places.shape[:-1], KEY_WIDTH), np.int32)
+        ids, skipped, dropped = np.append(places, keys, -1), np.zeros(0, np.int32), np.sort(dropped)
+        for array in (ids, skipped, dropped):
+            array.flags.writeable = False
+
+        room = places.size // self._batch_size * self._limits.capacity[SEEDS]
+        real = int(self.rows_of_seeds()[places[places >= 0]].sum(dtype=np.int64))
+        return Plan(
+            ids, self._limits.budget, {SEEDS: real / room if room else 1.0}, skipped, dropped
+        )
+
+    def rows_of_seeds(self) -> np.ndarray:
+        """The rows of `"seeds"` that each given seed takes, its negatives included."""
+        return rows_of_given_seeds(self._sampling.recipe, self._sampling.indexes)
+
+    def check_plan(self, plan: Plan) -> None:
+        width = self._batch_size + KEY_WIDTH
+        is_shaped = plan.ids.ndim in (2, 3) and plan.ids.shape[-1] == width
+        if not is_shaped or misplaced_ids(plan.ids[..., :-KEY_WIDTH], self._count).any():
+            raise ValueError(
+                f"this plan is not for a sampler of {self._count} seeds in batches of "
+                f"{self._batch_size}; take it from that sampler's loader, with loader.plan(epoch)"
+            )
+
+    def batches_per_epoch(self, options: PlanOptions) -> float:
+        return (options.epoch_size or self._count) / self._batch_size
+
+    def host_batches(self, rows: np.ndarray, budget: Budget) -> Generator[Graph, None, None]:
+        return self._host.by_step(rows)
+
+    def stacked_batches(self, rows: np.ndarray, budget: Budget, *, narrow: bool) -> Graph:
+        return self._host.stacked(rows)
+
+    def bytes_to_move(self) -> float:
+        arrays = jax.tree.leaves((self._sampling.indexes, self._sampling.blank.columns))
+        return sum(array.nbytes for array in arrays)
+
+    def on_device(self, target: jax.Device | jax.NamedSharding | None) -> SamplerOnDevice:
+        recipe, indexes, blank, features, _ = self._sampling
+        for column, array in zip(recipe.schema.columns, blank.columns, strict=True):
+            check_transfer(array, f'"{column.label}"')
+        indexes, columns, widths = device_put((indexes, blank.columns, blank.widths), target)
+        # The device may hold narrower dtypes than the host, and the fills must fit those.
+        fills = device_put(resolve_fill(blank._replace(columns=columns), self._fill), target)
+        by_number = {number: columns[number] for number in features}
+        return SamplerOnDevice(indexes, by_number, widths, fills, recipe, self._limits)
+
+    def fingerprint(self) -> dict[str, Any]:
+        return self._sampling.fingerprint | {"budget": json.loads(self._limits.budget.to_json())}

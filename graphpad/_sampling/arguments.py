@@ -1,0 +1,152 @@
+"""Checking what users pass to the samplers and to `split_edges`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core.arrays import ArrayLike, as_count, describe
+from .._core.graph import Graph, check_name
+from .._core.schema import Schema
+from .._core.table import Table
+from .._data.dataset import Dataset, dataset_columns
+from .recipe import SEEDS
+
+Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
+
+ALL_EDGES = -1
+
+
+def as_one_graph(graph: Graph | Dataset, function: str) -> Dataset:
+    if not isinstance(graph, (Graph, Dataset)):
+        raise TypeError(f"{function} needs a Graph or a Dataset, got {type(graph).__name__}")
+    data = graph if isinstance(graph, Dataset) else Dataset(graph)
+    if len(data) != 1:
+        raise ValueError(
+            f"{function} works on one graph, and got {len(data)}; pick one with "
+            "data.subset([number]), or give many small graphs straight to a Loader"
+        )
+    return data
+
+
+def table_of(data: Dataset) -> Table:
+    """The columns of a dataset of one graph. They are views, so a store stays memory-mapped."""
+    return dataset_columns(data, "a sampler").on_host().gather()
+
+
+def end_sets(schema: Schema, name: str) -> tuple[str, str]:
+    """The sets that the senders and the receivers of an edge set point into."""
+    edges = schema.skeleton[0][name]
+    return edges.senders.into, edges.receivers.into
+
+
+def ends_of(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The senders and the receivers of an edge set."""
+    first = next(field for field in table.schema.fields if field.owner == name).columns[0]
+    return np.asarray(table.columns[first]), np.asarray(table.columns[first + 1])
+
+
+def check_schema(schema: Schema) -> None:
+    """Refuse what a sample cannot carry."""
+    if SEEDS in schema.sets:
+        raise ValueError(f'a sample has a set "{SEEDS}" of its own; rename the one in the graph')
+    for field in schema.fields:
+        into = schema.columns[field.columns[0]].into
+        if field.kind == "index" and field.path is not None:
+            raise ValueError(
+                f'"{field.label}" is an Index into "{into}", and the rows that it points at may '
+                "not be drawn. Drop it, keep its .values as plain integers, or make it an edge set."
+            )
+        if field.kind == "index" and into in schema.edge_sets:
+            raise ValueError(
+                f'"{field.label}" points into the edge set "{into}", and only edges between nodes '
+                f'can be sampled; drop "{field.owner}", and add it to the batches if you need it'
+            )
+
+
+def check_node_set(schema: Schema, name: str) -> None:
+    check_name(name, schema.sets)
+    if name in schema.edge_sets:
+        raise ValueError(f'"{name}" is an edge set; use a LinkSampler, or name a node set')
+
+
+def check_edge_sets(schema: Schema, name: str, reverse: str | None) -> None:
+    for own in (name,) if reverse is None else (name, reverse):
+        if own not in schema.edge_sets:
+            raise ValueError(f"there is no edge set {own!r}; they are {list(schema.edge_sets)}")
+    if reverse is not None and end_sets(schema, reverse) != end_sets(schema, name)[::-1]:
+        ends = ('"{}" to "{}"'.format(*end_sets(schema, own)) for own in (reverse, name))
+        raise ValueError(
+            f'"{reverse}" goes from {next(ends)}, so it cannot hold the reverses of "{name}", '
+            f"which goes from {next(ends)}"
+        )
+
+
+def sets_with_links(schema: Schema, name: str, reverse: str | None) -> tuple[set[str], set[str]]:
+    """The edge sets that may hold a link of `name` as it is, and those that may hold its reverse."""
+    mirrors = set() if reverse is None else {reverse}
+    sends, receives = end_sets(schema, name)
+    if sends == receives:
+        return {name} | mirrors, {name} | mirrors
+    return {name}, mirrors
+
+
+def checked_fanouts(fanouts: Fanouts, edge_sets: Sequence[str]) -> dict[str, list[int]]:
+    """A list for each edge set, all of one length."""
+    if not isinstance(fanouts, Mapping):
+        return dict.fromkeys(edge_sets, _checked_list(fanouts, "fanouts"))
+    for name in fanouts:
+        if name not in edge_sets:
+            raise ValueError(f"fanouts names {name!r}, but the edge sets are {list(edge_sets)}")
+    if absent := [name for name in edge_sets if name not in fanouts]:
+        raise ValueError(f"fanouts has no list for {absent}; give zeros to leave an edge set out")
+    lists = {name: _checked_list(fanouts[name], f'the fanouts of "{name}"') for name in edge_sets}
+    hops = {name: len(own) for name, own in lists.items()}
+    if len(set(hops.values())) > 1:
+        raise ValueError(
+            f"the lists of fanouts differ in length, {hops}; give a 0 for each hop that an edge "
+            "set sits out"
+        )
+    return lists
+
+
+def _checked_list(fanouts: Any, what: str) -> list[int]:
+    if np.ndim(fanouts) != 1:
+        raise TypeError(f"{what} must be a list with a number for each hop, got {fanouts!r}")
+    return [as_count(fanout, f"each of {what} (-1 takes all)", ALL_EDGES) for fanout in fanouts]
+
+
+def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.ndarray:
+    """Row numbers in a set of `count` rows, from row numbers, a mask, or `None` for all."""
+    array = np.arange(count) if ids is None else np.asarray(ids)
+    if array.dtype == bool and array.shape == (count,):
+        array = array.nonzero()[0]
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(
+            f'ids must be a vector of row numbers in "{name}", or a mask for all its {count} rows, '
+            f"got {describe(array)}"
+        )
+    return _in_range(array, "ids[{}]", name, count)
+
+
+def checked_pairs(
+    pairs: np.ndarray, sets: Sequence[str], num_rows: Mapping[str, int]
+) -> np.ndarray:
+    if pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
+        hint = "; transpose it" if len(pairs) == 2 != pairs.shape[1] else ""
+        raise TypeError(
+            "pairs must be integers of shape [links, 2], with a sender and a receiver in each row, "
+            f"got {describe(pairs)}{hint}"
+        )
+    ends = [_in_range(pairs[:, i], f"ids[{{}}, {i}]", x, num_rows[x]) for i, x in enumerate(sets)]
+    return np.stack(ends, axis=1)
+
+
+def _in_range(rows: np.ndarray, label: str, name: str, count: int) -> np.ndarray:
+    stray = np.flatnonzero((rows < 0) | (rows >= count))
+    if stray.size:
+        raise IndexError(
+            f'{label.format(stray[0])} is {rows[stray[0]]}, and the rows of "{name}" are numbered '
+            f"from 0 to {count - 1}"
+        )
+    return rows.astype(np.int32)

@@ -1,0 +1,86 @@
+"""Building the indexes by which a sampler finds a node's edges, and a row's values.
+
+Each has `"starts"`: the items of row `i` lie from `starts[i]` up to `starts[i + 1]`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._core.arrays import INT32_MAX
+from .derived import Arrays
+
+
+def edges_by_receiver(
+    senders: np.ndarray, receivers: np.ndarray, num_receivers: int, *, with_rows: bool
+) -> Arrays:
+    """The edges in order of receiver, and then of sender, so that parallel ones lie together.
+
+    It has their `"senders"` and, on request, their `"rows"` in the edge set.
+    """
+    if not with_rows:
+        keys = _sorted_pairs(receivers, senders)
+        return {"starts": _starts(keys, num_receivers), "senders": _second(keys)}
+    by_sender = _second(_sorted_pairs(senders, np.arange(len(senders), dtype=np.int32)))
+    keys = _sorted_pairs(receivers[by_sender], np.arange(len(senders), dtype=np.int32))
+    rows = by_sender[_second(keys)]
+    in_order = senders[rows].astype(np.int32, copy=False)
+    return {"starts": _starts(keys, num_receivers), "senders": in_order, "rows": rows}
+
+
+def values_by_row(owners: np.ndarray, num_rows: int) -> Arrays:
+    """For one level of a ragged or sparse feature. It has `"rows"` if they are not in order."""
+    if (owners[1:] >= owners[:-1]).all():
+        return {"starts": owners.searchsorted(np.arange(num_rows + 1)).astype(np.int32)}
+    keys = _sorted_pairs(owners, np.arange(len(owners), dtype=np.int32))
+    return {"starts": _starts(keys, num_rows), "rows": _second(keys)}
+
+
+def linked_by_sender(
+    links: Sequence[tuple[np.ndarray, np.ndarray]], used: np.ndarray, num_senders: int
+) -> Arrays:
+    """The distinct receivers that each of the `used` senders has a link to.
+
+    `"unlinked_before"` says, for each of these in order, how many lower nodes have no such link.
+    """
+    is_used = np.zeros(num_senders, bool)
+    is_used[used] = True
+    keys = np.concatenate([pair_keys(*ends)[is_used[ends[0]]] for ends in links])
+    keys.sort()
+    keys = keys[is_first_of_run(keys)]
+    if len(keys) > INT32_MAX:
+        raise ValueError(
+            f"the seeds' senders have {len(keys)} links that a negative must avoid, and at most "
+            f"{INT32_MAX} can be indexed; divide the seeds between several samplers"
+        )
+    starts = _starts(keys, num_senders)
+    ranks = np.arange(len(keys), dtype=np.int32) - starts[:-1].repeat(np.diff(starts))
+    return {"starts": starts, "unlinked_before": _second(keys) - ranks}
+
+
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One int64 for each pair. NumPy sorts these many times faster than it finds an order."""
+    keys = first.astype(np.int64)
+    keys <<= 32
+    keys |= second
+    return keys
+
+
+def is_first_of_run(keys: np.ndarray) -> np.ndarray:
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return is_first
+
+
+def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    keys = pair_keys(first, second)
+    keys.sort()
+    return keys
+
+
+def _second(keys: np.ndarray) -> np.ndarray:
+    return keys.astype(np.int32)  # This keeps the lower half.
+
+
+def _starts(keys: np.ndarray, num_rows: int) -> np.ndarray:
+    return keys.searchsorted(np.arange(num_rows + 1, dtype=np.int64) << 32).astype(np.int32)

@@ -1,0 +1,207 @@
+"""From a sampler's arguments to all that its batches are made from."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.index import Index
+from .._core.schema import Schema, schema_of_skeleton
+from .._core.sets import EdgeSet, NodeSet
+from .._core.table import Table, total_rows_by_axis
+from .arguments import ALL_EDGES, end_sets, ends_of, sets_with_links
+from .derived import Arrays, Derived
+from .index import edges_by_receiver, linked_by_sender, values_by_row
+from .recipe import SEEDS, Indexes, Recipe, Relation
+
+
+class Request(NamedTuple):
+    """A sampler's checked arguments, but for its graph. Pickles store them by these names.
+
+    Attributes:
+        ids: Rows of the set `name`, or `[links, 2]` pairs of nodes.
+    """
+
+    ids: np.ndarray
+    fanouts: Mapping[str, list[int]]
+    batch_size: int
+    name: str
+    disjoint: bool
+    negatives: int = 0
+    reverse: str | None = None
+
+
+class Sampling(NamedTuple):
+    """A sampler, ready to draw.
+
+    Attributes:
+        recipe: Its static part.
+        indexes: Its arrays, on the host.
+        blank: A table with the batches' schema and dtypes. It has the source's features, whole.
+        features: The numbers of the columns that hold those features.
+        fingerprint: JSON values that change if the samples would.
+    """
+
+    recipe: Recipe
+    indexes: Indexes
+    blank: Table
+    features: list[int]
+    fingerprint: dict[str, Any]
+
+
+def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
+    schema, source = table.schema, _Source(table, derived)
+    is_links = request.name in schema.edge_sets
+    ends = end_sets(schema, request.name) if is_links else (request.name,)
+    forward, backward = set[str](), set[str]()
+    if is_links:
+        forward, backward = sets_with_links(schema, request.name, request.reverse)
+
+    edges, relations = {}, []
+    for name, fanouts in request.fanouts.items():
+        max_degree = 0
+        if any(fanouts):
+            edges[name] = source.edge_index(name)
+            max_degree = int(np.diff(edges[name]["starts"]).max(initial=0))
+        capped = tuple(max_degree if k == ALL_EDGES else min(k, max_degree) for k in fanouts)
+        hides = name in forward, name in backward
+        relations.append(Relation(name, *end_sets(schema, name), capped, max_degree, *hides))
+
+    seeds = _seed_set(ends)
+    recipe = Recipe(
+        schema=schema_of_skeleton(({**schema.skeleton[0], SEEDS: seeds}, schema.skeleton[1])),
+        sizes=tuple((name, source.num_rows[name]) for name in schema.sets),
+        relations=tuple(relations),
+        hops=max(map(len, request.fanouts.values()), default=0),
+        ends=ends,
+        batch_size=request.batch_size,
+        negatives=request.negatives,
+        disjoint=request.disjoint,
+    )
+    ids, nodes = _ids_and_nodes(table, request)
+    linked = source.linked_index(request, nodes, forward, backward) if request.negatives else {}
+    indexes = Indexes(ids, nodes, edges, source.level_indexes(), linked)
+
+    fingerprint = {
+        "graph": source.digest(),
+        "seeds": f'{len(ids)} in "{request.name}", {derived.digest(SEEDS, request.ids)[:16]}',
+        **{key: value for key, value in request._asdict().items() if key not in ("ids", "name")},
+    }
+    return Sampling(recipe, indexes, *_blank_table(recipe.schema, table), fingerprint)
+
+
+def _seed_set(ends: tuple[str, ...]) -> NodeSet | EdgeSet:
+    """A set of no rows, with the structure of `"seeds"`."""
+    none = np.zeros(0, np.int32)
+    features = {"id": none, "thinned": none}
+    if len(ends) == 1:
+        return NodeSet(0, features | {"node": Index(none, ends[0])})
+    return EdgeSet(0, Index(none, ends[0]), Index(none, ends[1]), features | {"label": none})
+
+
+def _ids_and_nodes(table: Table, request: Request) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    ids = request.ids
+    if ids.ndim == 2:
+        return np.arange(len(ids), dtype=np.int32), (ids[:, 0].copy(), ids[:, 1].copy())
+    if request.name in table.schema.edge_sets:
+        return ids, tuple(end[ids].astype(np.int32) for end in ends_of(table, request.name))
+    return ids, (ids,)
+
+
+def _blank_table(schema: Schema, source: Table) -> tuple[Table, list[int]]:
+    columns, features, own = [], [], iter(source.columns)
+    for field in schema.fields:
+        for number in field.columns:
+            array = None if field.owner == SEEDS else next(own)
+            if array is not None and schema.columns[number].into is None:
+                features.append(number)
+            else:
+                is_flag = array is None and field.path in (("label",), ("thinned",))
+                array = np.zeros(0, bool if is_flag else np.int32)
+            columns.append(array)
+    return Table(schema, {}, columns, source.widths, local=False), features
+
+
+class _Source:
+    """The graph, with the indexes that are derived from it."""
+
+    def __init__(self, table: Table, derived: Derived) -> None:
+        self._table, self._derived = table, derived
+        self.num_rows = total_rows_by_axis(table)
+
+    def digest(self) -> str:
+        """Of all that decides which rows are drawn."""
+        parts = [self._digest_of(i) for i, c in enumerate(self._table.schema.columns) if c.into]
+        text = repr((parts, sorted(self.num_rows.items()))).encode()
+        return self._derived.digest("graph", np.frombuffer(text, np.uint8))[:16]
+
+    def edge_index(self, name: str) -> Arrays:
+        with_rows = any(f.owner == name and f.path is not None for f in self._table.schema.fields)
+        count = self.num_rows[end_sets(self._table.schema, name)[1]]
+
+        def build() -> Arrays:
+            return edges_by_receiver(*self._checked_ends(name), count, with_rows=with_rows)
+
+        return self._derived.arrays(f"edges {self._edge_digest(name)} {count} {with_rows}", build)
+
+    def level_indexes(self) -> dict[str, Arrays]:
+        indexes, schema = {}, self._table.schema
+        for number in (number for field in schema.compounds for number in field.columns):
+            _, axis, into = schema.columns[number]
+            if into is not None:
+                build = functools.partial(self._level_index, number, self.num_rows[into])
+                key = f"values {self._digest_of(number)} {self.num_rows[into]}"
+                indexes[axis] = self._derived.arrays(key, build)
+        return indexes
+
+    def _level_index(self, number: int, num_rows: int) -> Arrays:
+        return values_by_row(self._checked(number), num_rows)
+
+    def linked_index(
+        self, request: Request, nodes: tuple[np.ndarray, ...], forward: set[str], backward: set[str]
+    ) -> Arrays:
+        """What no negative may be: an edge or a given pair, the reverse of either, or a loop."""
+        sends, receives = end_sets(self._table.schema, request.name)
+
+        def build() -> Arrays:
+            links = [self._checked_ends(name) for name in forward]
+            links += [self._checked_ends(name)[::-1] for name in backward]
+            if request.ids.ndim == 2:
+                links.append((nodes[0], nodes[1]))
+            if request.ids.ndim == 2 and sends == receives:
+                links.append((nodes[1], nodes[0]))
+            if sends == receives:
+                links.append((np.arange(self.num_rows[sends], dtype=np.int32),) * 2)
+            return linked_by_sender(links, nodes[0], self.num_rows[sends])
+
+        sets = [sorted(map(self._edge_digest, names)) for names in (forward, backward)]
+        seeds = self._edge_digest(request.name), self._derived.digest(SEEDS, request.ids)
+        key = f"linked {sets} {seeds} {self.num_rows[sends]} {sends == receives}"
+        return self._derived.arrays(key, build)
+
+    def _end_columns(self, name: str) -> list[int]:
+        fields = self._table.schema.fields
+        return [field.columns[0] for field in fields if field.owner == name and field.path is None]
+
+    def _edge_digest(self, name: str) -> str:
+        return "".join(map(self._digest_of, self._end_columns(name)))
+
+    def _digest_of(self, number: int) -> str:
+        return self._derived.digest(f"column {number}", np.asarray(self._table.columns[number]))
+
+    def _checked_ends(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        senders, receivers = map(self._checked, self._end_columns(name))
+        return senders, receivers
+
+    def _checked(self, number: int) -> np.ndarray:
+        """A column of indices. Opening a store does not read them, so they may be damaged."""
+        label, _, into = self._table.schema.columns[number]
+        array, count = np.asarray(self._table.columns[number]), self.num_rows[str(into)]
+        for value in (array.min(), array.max()) if array.size else ():
+            if not 0 <= value < count:
+                raise ValueError(
+                    f'"{label}" holds {value}, and "{into}" has {count} rows; '
+                    "gp.validate(data) tells whether a file of the store is damaged"
+                )
+        return array

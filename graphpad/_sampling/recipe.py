@@ -1,0 +1,104 @@
+"""What a sampler does, as static values, and the arrays that it does it with."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._core.arrays import Array
+from .._core.schema import Field, Schema
+
+SEEDS = "seeds"
+
+
+class Relation(NamedTuple):
+    """An edge set that is sampled.
+
+    Attributes:
+        name: Its name.
+        sends: The node set of its senders; likewise `receives`.
+        fanouts: For each hop, the most edges that a node draws. It is at most `max_degree`.
+        max_degree: The most edges that any node receives.
+        hides_links: Whether the seeds of a link sampler are hidden from it.
+        hides_reverses: Likewise for their reverses.
+    """
+
+    name: str
+    sends: str
+    receives: str
+    fanouts: tuple[int, ...]
+    max_degree: int
+    hides_links: bool
+    hides_reverses: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The static part of a sampler.
+
+    Attributes:
+        schema: That of the batches: the source's sets, and `"seeds"`.
+        sizes: The rows of each of the source's sets, in the order of their names.
+        relations: The edge sets.
+        hops: The length of every list of fanouts.
+        ends: The node set of a seed; for links, that of its sender and that of its receiver.
+        batch_size: The given seeds in a batch.
+        negatives: The negatives that follow each given link.
+        disjoint: Whether each seed gets a graph of its own.
+    """
+
+    schema: Schema
+    sizes: tuple[tuple[str, int], ...]
+    relations: tuple[Relation, ...]
+    hops: int
+    ends: tuple[str, ...]
+    batch_size: int
+    negatives: int
+    disjoint: bool
+
+    @functools.cached_property
+    def num_rows(self) -> Mapping[str, int]:
+        return dict(self.sizes)
+
+    @functools.cached_property
+    def node_sets(self) -> tuple[str, ...]:
+        return tuple(name for name in self.num_rows if name not in self.schema.edge_sets)
+
+    @functools.cached_property
+    def levels(self) -> Mapping[str, list[list[str]]]:
+        """For each set, the axes of each of its ragged and sparse features, outermost first."""
+        levels: dict[str, list[list[str]]] = {name: [] for name in self.schema.axes}
+        for field in self.schema.compounds:
+            levels[field.owner].append(axes_of(self.schema, field))
+        return levels
+
+    @property
+    def most_seeds(self) -> int:
+        """The seeds in a full batch, negatives included."""
+        return self.batch_size * (1 + self.negatives)
+
+    @property
+    def most_graphs(self) -> int:
+        return self.most_seeds if self.disjoint else 1
+
+
+def axes_of(schema: Schema, field: Field) -> list[str]:
+    return list(dict.fromkeys(schema.columns[number].axis for number in field.columns))
+
+
+class Indexes(NamedTuple):
+    """The arrays that a sample is drawn from. They are all int32, and all NumPy's or all JAX's.
+
+    Attributes:
+        ids: The `"id"` of each given seed.
+        ends: The nodes of the given seeds, for each of the recipe's `ends`.
+        edges: `edges_by_receiver` for each relation that has a fanout.
+        levels: `values_by_row` for each axis of a ragged or sparse feature.
+        linked: `linked_by_sender`, if there are negatives.
+    """
+
+    ids: Array
+    ends: tuple[Array, ...]
+    edges: Mapping[str, Mapping[str, Array]]
+    levels: Mapping[str, Mapping[str, Array]]
+    linked: Mapping[str, Array]

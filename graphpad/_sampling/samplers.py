@@ -1,0 +1,192 @@
+"""The two samplers that users see."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import INT32_MAX, ArrayLike, as_count
+from .._core.graph import Graph
+from .._core.table import total_rows_by_axis
+from .._data.dataset import Dataset
+from .._padding.budget import Budget
+from .arguments import (
+    Fanouts,
+    as_one_graph,
+    check_edge_sets,
+    check_node_set,
+    check_schema,
+    checked_fanouts,
+    checked_pairs,
+    checked_rows,
+    end_sets,
+    table_of,
+)
+from .budgets import measured_budget, worst_case_budget
+from .derived import Derived
+from .prepare import Request, Sampling, prepare
+
+
+class Sampler:
+    """What the samplers have in common."""
+
+    def _prepare(self, data: Dataset, request: Request, derived: Derived) -> None:
+        if request.batch_size * (1 + request.negatives) >= INT32_MAX:
+            raise ValueError(f"a batch holds fewer than {INT32_MAX} seeds; lower batch_size")
+        self._data, self._request, self._derived = data, request, derived
+        self._sampling = prepare(table_of(data), request, derived)
+
+    def budget(self, quantile: float | None = None, *, trials: int | None = None) -> Budget:
+        """A budget for this sampler's batches. By default, it holds any sample whole.
+
+        Args:
+            quantile: Measure a smaller budget, which holds about this share of the samples of
+                shuffled seeds. The others lose edges, and are marked as `"thinned"`.
+            trials: How many samples to measure. By default it is `2 / (1 - quantile)`, but at
+                least 50 and at most 1,000. They are always the same ones, and so is the budget.
+
+        >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4)
+        >>> gp.NodeSampler(ring, [0, 1, 2], [5, 5], batch_size=1).budget()
+        Budget(graphs=2, sets={'edges': 2, 'nodes': 4, 'seeds': 1})
+        """
+        recipe, indexes, *_ = self._sampling
+        if quantile is None and trials is not None:
+            raise ValueError("trials are for a measured budget; pass a quantile too, such as 0.99")
+        if quantile is None:
+            return worst_case_budget(recipe, indexes)
+        if not 0 < quantile <= 1:
+            raise ValueError(f"quantile must be above 0 and at most 1, got {quantile}")
+        trials = None if trials is None else as_count(trials, "trials", 1)
+        return measured_budget(recipe, indexes, quantile, trials)
+
+    def __len__(self) -> int:
+        """The number of given seeds."""
+        return len(self._request.ids)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """These keys are in users' pickles."""
+        request = self._request._asdict()
+        return {"data": self._data, "request": request, "derived": self._derived.state()}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._prepare(state["data"], Request(**state["request"]), Derived(state["derived"]))
+
+    def __repr__(self) -> str:
+        request = self._request
+        lists = {tuple(fanouts) for fanouts in request.fanouts.values()}
+        fanouts = list(lists.pop()) if len(lists) == 1 else request.fanouts
+        parts = [f"{len(self)} seeds in {request.name!r}", f"{fanouts=}"]
+        for key in ("batch_size", "negatives", "reverse", "disjoint"):
+            if value := getattr(request, key):
+                parts.append(f"{key}={value!r}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class NodeSampler(Sampler):
+    """Batches of some nodes of one large graph, with their sampled neighbourhoods, for a `Loader`.
+
+    A batch has the graph's sets, and the node set `"seeds"`. Each seed has `"node"`, an `Index` to
+    its row in the batch; `"id"`, its row in the graph; and `"thinned"`, which is true if its graph
+    lost edges to the budget.
+
+    Args:
+        graph: One graph, or a `Dataset` of one graph, which may be an opened store.
+        ids: The seeds, as row numbers in the set `name`, as a mask, or `None` for all its rows.
+        fanouts: For each hop from the seeds outwards, the most edges that each new node draws
+            from those that it receives; -1 takes all. It is one list, or a dict of lists by
+            edge set.
+        batch_size: The seeds in a batch, or in a shard.
+        name: The node set of the seeds.
+        disjoint: Give each seed a graph of its own. By default they share one, in which no node
+            repeats.
+
+    >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
+    >>> sampler = gp.NodeSampler(path, [2], fanouts=[1], batch_size=1)
+    >>> gp.unpad(gp.Loader(sampler, sampler.budget()).example()).nodes
+    array([12, 11])
+    """
+
+    def __init__(
+        self,
+        graph: Graph | Dataset,
+        ids: ArrayLike | range | None,
+        fanouts: Fanouts,
+        batch_size: int,
+        *,
+        name: str = "nodes",
+        disjoint: bool = False,
+    ) -> None:
+        data = as_one_graph(graph, "NodeSampler")
+        table = table_of(data)
+        check_schema(table.schema)
+        check_node_set(table.schema, name)
+        request = Request(
+            ids=checked_rows(ids, name, total_rows_by_axis(table)[name]),
+            fanouts=checked_fanouts(fanouts, table.schema.edge_sets),
+            batch_size=as_count(batch_size, "batch_size", 1),
+            name=name,
+            disjoint=bool(disjoint),
+        )
+        self._prepare(data, request, Derived())
+
+
+class LinkSampler(Sampler):
+    """Batches of some links of one large graph, with negatives and neighbourhoods, for a `Loader`.
+
+    A batch has the graph's sets, and the edge set `"seeds"`, in which each link is followed by its
+    negatives. Each has `"label"`, which is false for a negative; `"id"`, which is -1 for one; and
+    `"thinned"`, as in `NodeSampler`. The links, their copies and their reverses are never drawn.
+
+    Args:
+        graph: As in `NodeSampler`; so are `fanouts` and `disjoint`.
+        ids: Edges of the set `name`, as `NodeSampler` takes nodes. Or `[links, 2]` pairs of a
+            sender and a receiver, which need not be edges; `"id"` is then the pair's number.
+        batch_size: The given links in a batch, or in a shard. Negatives come on top.
+        name: The edge set of the links.
+        negatives: How many to draw for each link. They have its sender, and distinct receivers that
+            the sender has no link to. If there are fewer such nodes, the link has fewer negatives.
+        reverse: The edge set that holds the reverses of `name`, if they have a set of their own.
+
+    >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
+    >>> sampler = gp.LinkSampler(path, [0], fanouts=[1], batch_size=1)
+    >>> batch = gp.Loader(sampler, sampler.budget()).example()
+    >>> gp.gather(batch, "seeds", batch.nodes, at="receivers"), batch.sets["seeds"].features["label"]
+    (array([11, 12]), array([ True, False]))
+    """
+
+    def __init__(
+        self,
+        graph: Graph | Dataset,
+        ids: ArrayLike | range | None,
+        fanouts: Fanouts,
+        batch_size: int,
+        *,
+        name: str = "edges",
+        negatives: int = 1,
+        reverse: str | None = None,
+        disjoint: bool = False,
+    ) -> None:
+        data = as_one_graph(graph, "LinkSampler")
+        table = table_of(data)
+        check_schema(table.schema)
+        check_edge_sets(table.schema, name, reverse)
+        num_rows = total_rows_by_axis(table)
+        given = None if ids is None else np.asarray(ids)
+        if given is not None and given.ndim == 2:
+            links = checked_pairs(given, end_sets(table.schema, name), num_rows)
+        else:
+            links = checked_rows(given, name, num_rows[name])
+        request = Request(
+            ids=links,
+            fanouts=checked_fanouts(fanouts, table.schema.edge_sets),
+            batch_size=as_count(batch_size, "batch_size", 1),
+            name=name,
+            disjoint=bool(disjoint),
+            negatives=as_count(negatives, "negatives"),
+            reverse=reverse,
+        )
+        self._prepare(data, request, Derived())
+
+
+def sampling_of(sampler: Sampler) -> Sampling:
+    return sampler._sampling
