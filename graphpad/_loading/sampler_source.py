@@ -81,7 +81,7 @@ class SamplerSource:
         return self._host.by_step(rows)
 
     def stacked_batches(self, rows: np.ndarray, budget: Budget, *, narrow: bool) -> Graph:
-        return self._host.stacked(rows)
+        return next(self._host.by_step(rows[None]))
 
     def bytes_to_move(self) -> float:
         arrays = jax.tree.leaves((self._sampling.indexes, self._sampling.blank.columns))

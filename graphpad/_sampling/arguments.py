@@ -83,7 +83,7 @@ def check_edge_sets(schema: Schema, name: str, reverse: str | None) -> None:
 
 
 def sets_with_links(schema: Schema, name: str, reverse: str | None) -> tuple[set[str], set[str]]:
-    """The edge sets that may hold a link of `name` as it is, and those that may hold its reverse."""
+    """The edge sets that may hold a link of `name`, and those that may hold its reverse."""
     mirrors = set() if reverse is None else {reverse}
     sends, receives = end_sets(schema, name)
     if sends == receives:

@@ -11,18 +11,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._core.arrays import Array, aligned_empty, gather
+from .._core.arrays import Array, gather
 from .._core.convert import to_graph
 from .._core.graph import Graph, Padding
+from .._core.schema import GLOBALS
 from .._core.table import Table
 from .._core.threads import in_two_threads
 from .._padding.assemble import assemble_on_device, first_ids
 from .._padding.host_rows import PrefixRows
 from .._padding.layout import lay_out_first
 from .._padding.limits import Limits
-from .._padding.rows import column_jobs
+from .._padding.rows import Movers, column_jobs
 from .prepare import Sampling
 from .recipe import Indexes, Recipe
+from .recycler import Recycler
 from .tabulate import tabulate
 from .walk import walk
 
@@ -68,45 +70,68 @@ class SamplerOnDevice:
 
 
 class HostBatches:
-    """Makes NumPy batches. The budget must have passed `check_holds_seeds`."""
+    """Makes NumPy batches. The budget must have passed `check_holds_seeds`.
+
+    Copying features mostly waits for memory, with the GIL released. So if they are large, the next
+    sample is drawn meanwhile, in a second thread. It has ended when a batch is handed out.
+    """
 
     def __init__(self, sampling: Sampling, limits: Limits, fills: Sequence[Array | None]) -> None:
         self._sampling, self._limits, self._fills = sampling, limits, fills
+        self._memory = Recycler()
+        axes, columns = [column.axis for column in limits.schema.columns], sampling.blank.columns
+        copied = sum(limits.capacity[axes[i]] * columns[i][:1].nbytes for i in sampling.features)
+        self._uses_two_threads = copied >= _PIECE_BYTES
 
     def by_step(self, rows: np.ndarray) -> Generator[Graph, None, None]:
-        for step in rows:
-            yield self.stacked(step)
+        """A graph for each step of `rows`. Any axes between the first and the last stay."""
+        recipe, indexes, *_ = self._sampling
+        draw = functools.partial(_sample, recipe, indexes, self._limits.real_rows)
+        draws = (functools.partial(draw, row) for row in rows.reshape(-1, rows.shape[-1]))
+        sample: Any = next(draws, _nothing)()
+        for _ in rows:
+            out, padding = self._empty(rows.shape[1:-1])
+            for at in np.ndindex(rows.shape[1:-1]):
+                jobs = [next(draws, _nothing), *self._writes(sample, out, padding, at)]
+                sample, *_ = in_two_threads(jobs) if self._uses_two_threads else [j() for j in jobs]
+            yield to_graph(out, self._limits.capacity, padding)
 
-    def stacked(self, rows: np.ndarray) -> Graph:
-        """The batches for some rows as one graph, which has their leading axes."""
-        blank, capacity, lead = self._sampling.blank, self._limits.capacity, rows.shape[:-1]
+    def _empty(self, lead: tuple[int, ...]) -> tuple[Table, Padding]:
+        blank, capacity = self._sampling.blank, self._limits.capacity
         columns = [
-            aligned_empty((*lead, capacity[column.axis], *like.shape[1:]), like.dtype)
+            self._memory.empty((*lead, capacity[column.axis], *like.shape[1:]), like.dtype)
             for column, like in zip(blank.schema.columns, blank.columns, strict=True)
         ]
-        sizes = {axis: np.empty((*lead, self._limits.budget.graphs), np.int32) for axis in capacity}
+        sizes = {axis: np.empty((*lead, capacity[GLOBALS]), np.int32) for axis in capacity}
         padding = Padding(np.empty(lead, np.int32), np.zeros(lead, bool))
-        copies = list[Callable[[], None]]()
-        for at in np.ndindex(lead):
-            table, count = _sample(*self._sampling[:2], self._limits.real_rows, rows[at])
-            layout = lay_out_first(table.sizes, count, self._limits)
-            padding.num_real[at] = count
-            for axis, own in layout.sizes.items():
-                sizes[axis][at] = own
-            movers: Any = {axis: PrefixRows(own) for axis, own in layout.axes.items()}
-            for i, job in enumerate(column_jobs(table, layout, movers, self._fills)):
-                if i in self._sampling.features:
-                    copies += _copies(
-                        blank.columns[i], table.columns[i], self._fills[i], columns[i][at]
-                    )
-                else:
-                    columns[i][at] = job()
-        if sum(columns[i].nbytes for i in self._sampling.features) > _PIECE_BYTES:
-            in_two_threads(copies)
-        else:
-            for copy in copies:
-                copy()
-        return to_graph(blank._replace(sizes=sizes, columns=columns), capacity, padding)
+        return blank._replace(sizes=sizes, columns=columns), padding
+
+    def _writes(
+        self, sample: tuple[Table, int], out: Any, padding: Any, at: tuple[int, ...]
+    ) -> list[Callable[[], Any]]:
+        """Write a sample at the place `at` of an `_empty` batch. The jobs add its columns."""
+        table, count = sample
+        layout = lay_out_first(table.sizes, count, self._limits)
+        padding.num_real[at] = count
+        for axis, sizes in layout.sizes.items():
+            out.sizes[axis][at] = sizes
+        movers: Movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
+        copies = []
+        for i, job in enumerate(column_jobs(table, layout, movers, self._fills)):
+            if i in self._sampling.features:
+                source = self._sampling.blank.columns[i]
+                copies += _copies(source, table.columns[i], self._fills[i], out.columns[i][at])
+            else:
+                copies.append(functools.partial(_store, job, out.columns[i][at]))
+        return copies
+
+
+def _nothing() -> None:
+    """Stands in for the draw after the last."""
+
+
+def _store(make: Callable[[], np.ndarray], out: np.ndarray) -> None:
+    out[...] = make()
 
 
 def _copies(source: Any, ids: Array, fill: Any, out: np.ndarray) -> list[Callable[[], None]]:

@@ -16,7 +16,8 @@ from .._padding.budget import Budget
 from .._padding.conditions import budget_error
 from .._padding.limits import Limits, spare_rows
 from .recipe import SEEDS, Indexes, Recipe
-from .walk import values_of_rows, walk
+from .thinning import values_of_rows
+from .walk import walk
 
 _FEWEST_TRIALS, _MOST_TRIALS = 50, 1000
 
@@ -89,7 +90,7 @@ def check_holds_seeds(recipe: Recipe, indexes: Indexes, limits: Limits) -> None:
         )
     least = _in_all_graphs(recipe, _most_for_seeds(recipe, indexes))
     faults = [
-        f'"{axis}" needs {least[axis] + limits.spare[axis]} rows, and the budget holds {budget[axis]}'
+        f'"{axis}" needs {least[axis] + limits.spare[axis]} rows, and has {budget[axis]}'
         for axis in rooms
         if rooms[axis] < least[axis]
     ]

@@ -4,6 +4,8 @@ Every item writes its place into a slot of a table, where the first place wins. 
 the winner of its slot is a copy of it. The few others try again, in other slots.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from .._core.arrays import Array, gather
 from .lists import numbers_like
 
 _SLOTS_AN_ITEM = 4
+_LARGEST_DIRECT = 1 << 22  # Beyond this many slots, hashing into the cache is quicker.
 _MULTIPLIER, _GROUP_MULTIPLIER = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
 
 
@@ -24,17 +27,17 @@ def first_copies(values: Array, bound: int, groups: Array | None = None) -> Arra
         groups: If they are given, only items of one group can be equal.
     """
     bits = min(max(_SLOTS_AN_ITEM * len(values) - 1, 1).bit_length(), 30)
-    is_direct = groups is None and bound <= 2 << bits
     if isinstance(values, np.ndarray):
-        if is_direct:
+        if groups is None and bound <= min(32 << bits, _LARGEST_DIRECT):
             return _winners(values, bound)
         return _by_hashing(values, groups, bits, 0)
+    is_direct = groups is None and bound <= 2 << bits  # Here every slot has to be cleared.
     return _on_device(values, groups, bits, bound if is_direct else None)
 
 
 def _slots(values: Array, groups: Array | None, bits: int, attempt: Array) -> Array:
     """Items that share a slot in one attempt are unlikely to share one in the next."""
-    mixed = values.astype(np.uint32) * _MULTIPLIER
+    mixed: Any = values.astype(np.uint32) * _MULTIPLIER
     if groups is not None:
         mixed ^= mixed >> 15
         mixed += groups.astype(np.uint32) * _GROUP_MULTIPLIER
@@ -51,7 +54,7 @@ def _winners(slots: np.ndarray, length: int) -> np.ndarray:
 
 
 def _by_hashing(values: np.ndarray, groups: Array | None, bits: int, attempt: int) -> np.ndarray:
-    slots = _slots(values, groups, bits, np.uint32([attempt]))
+    slots = _slots(values, groups, bits, np.array([attempt], np.uint32))
     first = _winners(np.asarray(slots), 1 << bits)
     differs = values.take(first) != values
     if groups is not None:

@@ -21,7 +21,7 @@ _FEW_DRAWS = 48
 
 def random_bits(key: Array, counters: Array) -> Array:
     """A uint32 for each counter. The constants are those of Chris Wellons's `lowbias32`."""
-    bits = counters.astype(np.uint32)
+    bits: Any = counters.astype(np.uint32)
     bits += key[0]
     bits ^= bits >> 16
     bits *= np.uint32(0x7FEB352D)

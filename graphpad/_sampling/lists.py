@@ -1,7 +1,7 @@
 """Lists of integers whose length depends on the data, in NumPy and under `jit` alike.
 
 On the host such a list is an array of exactly its length. Under `jit` it is an int32 array of a
-static length, in which -1 marks a *hole*. These functions are all that differs between the two.
+static length, in which -1 marks a *hole*. These functions work on both.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import INT32_MAX, Array, gather, namespace, owners_from_starts
+from .._core.arrays import INT32_MAX, Array, gather, namespace, owners_from_starts, starts_of
 
 T = TypeVar("T")
 
@@ -78,7 +78,9 @@ def total_of(counts: Array) -> Any:
     """The last of the `running_total`, or 0."""
     if isinstance(counts, np.ndarray):
         return min(int(counts.sum(dtype=np.int64)), INT32_MAX)
-    return running_total(counts)[-1:].sum(dtype=np.int32)
+    total = counts.sum(dtype=np.int32)  # If it wraps, it is negative or a rough sum is far above.
+    has_wrapped = (total < 0) | (counts.astype(np.float32).sum() > 1.5 * 2**31)
+    return jnp.where(has_wrapped, INT32_MAX, total)
 
 
 def sums_by(groups: Array, counts: Array, length: int) -> Array:
@@ -97,10 +99,9 @@ def expand_runs(counts: Array, most: int) -> tuple[Array, Array]:
     if isinstance(counts, np.ndarray):
         runs = np.arange(len(counts)).repeat(counts)
         return runs, np.arange(len(runs)) - (counts.cumsum() - counts).take(runs)
-    ends = running_total(counts)
-    items, begins = jnp.arange(most, dtype=np.int32), ends - counts
-    runs = owners_from_starts(begins, most)
-    return jnp.where(items < ends[-1:].sum(), runs, -1), items - gather(begins, runs)
+    items, begins = jnp.arange(most, dtype=np.int32), starts_of(counts)
+    owners = owners_from_starts(begins, most)
+    return jnp.where(items < counts.sum(dtype=np.int32), owners, -1), items - gather(begins, owners)
 
 
 def either(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:

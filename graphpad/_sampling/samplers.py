@@ -150,8 +150,10 @@ class LinkSampler(Sampler):
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
     >>> sampler = gp.LinkSampler(path, [0], fanouts=[1], batch_size=1)
     >>> batch = gp.Loader(sampler, sampler.budget()).example()
-    >>> gp.gather(batch, "seeds", batch.nodes, at="receivers"), batch.sets["seeds"].features["label"]
-    (array([11, 12]), array([ True, False]))
+    >>> gp.gather(batch, "seeds", batch.nodes, at="receivers")
+    array([11, 12])
+    >>> batch.sets["seeds"].features["label"]
+    array([ True, False])
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """A sample as the columns of a batch, before any feature is copied."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -84,12 +84,12 @@ def _grouped_by_graph(recipe: Recipe, sample: Sample) -> Sample:
     """Each graph's rows together, in the order that they had."""
     nodes, edges, new_rows = {}, {}, {}
     for name, own in sample.nodes.items():
-        order = sorting_order(own.graphs)
+        order = sorting_order(cast(Array, own.graphs))
         nodes[name] = own._replace(ids=gather(own.ids, order))
         new_rows[name] = put(namespace([order]).zeros_like(order), order, numbers_like(order))
     for relation in recipe.relations:
         if (found := sample.edges.get(relation.name)) is not None:
-            order = sorting_order(found.graphs)
+            order = sorting_order(cast(Array, found.graphs))
             edges[relation.name] = found._replace(
                 senders=pick(new_rows[relation.sends], gather(found.senders, order)),
                 receivers=pick(new_rows[relation.receives], gather(found.receivers, order)),

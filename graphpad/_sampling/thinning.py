@@ -10,6 +10,7 @@ import numpy as np
 from .._core.arrays import Array, gather, namespace
 from .draws import choose_many, random_bits
 from .lists import (
+    count_of,
     either,
     expand_runs,
     numbers_like,
@@ -17,12 +18,89 @@ from .lists import (
     places_where,
     put,
     running_total,
+    sums_by,
     total_of,
     with_holes_of,
 )
+from .recipe import Indexes, Recipe
 
 
-def expand_at_most(key: Array, counts: Array, room: Any, most: int) -> tuple[Array, Array]:
+class Space:
+    """What one sample has used of its budget.
+
+    Where the lengths of the lists show that everything fits, nothing is checked. That is so for the
+    inner hops under most budgets, and it spares XLA from compiling their thinning.
+
+    Args:
+        recipe: The sampler's; so are the `indexes`.
+        rooms: The most real rows on each axis.
+
+    Attributes:
+        used: The rows that are taken on each axis. Those of the seeds and globals are not counted.
+        drawn: For each edge set, how many edges each graph drew, with those that did not fit.
+    """
+
+    def __init__(self, recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int]) -> None:
+        self._recipe, self._indexes, self._rooms = recipe, indexes, rooms
+        self._lengths = dict.fromkeys(rooms, 0)  # static bounds of `used`, for the sets
+        self._may_be_thinned = False
+        self.used: dict[str, Any] = dict.fromkeys(rooms, 0)
+        self.drawn: dict[str, Array] = {}
+
+    def edges_that_fit(
+        self, name: str, key: Array, counts: Array, fanout: int, graphs: Array | None
+    ) -> tuple[Array, Array]:
+        """`expand_runs` for nodes in these `graphs` that draw `counts` edges, or a random part."""
+        xp, before = namespace([counts]), self.drawn.get(name)
+        if graphs is None:
+            by_graph = xp.asarray(total_of(counts))[None]
+        else:
+            by_graph = sums_by(graphs, counts, self._recipe.most_graphs)
+        self.drawn[name] = by_graph if before is None else before + by_graph
+
+        most = min(len(counts) * fanout, self._rooms[name])
+        if self._surely_fit(name, len(counts) * fanout) and not self._may_be_thinned:
+            return expand_runs(counts, most)
+        self._may_be_thinned, room = True, self._rooms[name] - self.used[name]
+        if before is not None:  # A set that has lost an edge takes none from a later hop.
+            room = xp.where(total_of(before) > self.used[name], 0, room)
+        return _expand_at_most(key, counts, room, most)
+
+    def rows_that_fit(self, name: str, key: Array, items: Array, ids: Array | None) -> Array:
+        """Some `items` that stand for the rows `ids` of a set, or a random part of them."""
+        if self._surely_fit(name, len(items)) and not self._recipe.levels[name]:
+            return items
+        self._may_be_thinned = True
+        ones = with_holes_of(items, namespace([items]).ones(len(items), np.int32), 0)
+        costs = {name: ones} | values_of_rows(self._recipe, self._indexes, name, ids)
+        rooms = {axis: self._rooms[axis] - self.used[axis] for axis in costs}
+        return _keep_what_fits(key, items, costs, rooms)[: self._rooms[name]]
+
+    def spend(self, name: str, items: Array, ids: Array | None) -> None:
+        """Count such items, with their ragged and sparse values."""
+        self._lengths[name] += len(items)
+        self.used[name] += count_of(items)
+        for axis, values in values_of_rows(self._recipe, self._indexes, name, ids).items():
+            self.used[axis] += total_of(values)
+
+    def _surely_fit(self, name: str, rows: int) -> bool:
+        whole_set = self._recipe.num_rows[name] * self._recipe.most_graphs
+        return min(self._lengths[name] + rows, whole_set) <= self._rooms[name]
+
+
+def values_of_rows(recipe: Recipe, indexes: Indexes, name: str, ids: Any) -> dict[str, Array]:
+    """For each axis of a set's ragged and sparse features, the items that its rows `ids` own."""
+    counts = {}
+    for axes in recipe.levels[name]:
+        begins, ends = ids, ids + 1
+        for axis in axes:
+            starts = indexes.levels[axis]["starts"]
+            begins, ends = gather(starts, begins), gather(starts, ends)
+            counts[axis] = with_holes_of(ids, ends - begins, 0)
+    return counts
+
+
+def _expand_at_most(key: Array, counts: Array, room: Any, most: int) -> tuple[Array, Array]:
     """`expand_runs`, or `room` of its items at random. The rest are never listed."""
     total = total_of(counts)
 
@@ -36,7 +114,7 @@ def expand_at_most(key: Array, counts: Array, room: Any, most: int) -> tuple[Arr
     return either(total > room, some, lambda: expand_runs(counts, most))
 
 
-def keep_what_fits(
+def _keep_what_fits(
     key: Array, items: Array, costs: Mapping[str, Array], rooms: Mapping[str, Any]
 ) -> Array:
     """All the `items` if they fit. Otherwise they are taken in random order for as long as they do.

@@ -4,6 +4,7 @@ An *id* is a row of the source, and a *row* is one of the batch. Nodes get their
 in which they are first met, and each draws its edges once, in the hop after that.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,20 +15,16 @@ from .distinct import first_copies
 from .draws import choose, split_key
 from .hiding import Gaps, find_gaps
 from .lists import (
-    count_of,
-    either,
     join,
     numbers_like,
     pick,
     places_where,
     put,
-    sums_by,
-    total_of,
     with_holes_of,
 )
 from .recipe import Indexes, Recipe, Relation
 from .seeds import Seeds, draw_seeds
-from .thinning import expand_at_most, keep_what_fits
+from .thinning import Space
 
 
 class Nodes(NamedTuple):
@@ -58,8 +55,7 @@ class Sample(NamedTuple):
         ends: The rows of the seeds' nodes.
         nodes: The nodes of each set, in the order of their rows.
         edges: The edges of each set, hop by hop.
-        drawn: For each edge set, how many edges each graph drew, with those that did not fit.
-        used: The rows that it takes on each of the source's axes, but for those of the globals.
+        drawn: As in `Space`; so is `used`.
     """
 
     seeds: Seeds
@@ -81,11 +77,10 @@ class _Walk:
     def __init__(self, recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int]) -> None:
         self._recipe, self._indexes, self._rooms = recipe, indexes, rooms
         self._xp = namespace([indexes.ids])
-        self._used: dict[str, Any] = dict.fromkeys(rooms, 0)
+        self._space = Space(recipe, indexes, rooms)
         self._nodes: dict[str, list[Nodes]] = {}
         self._newest: dict[str, Nodes] = {}  # those that draw in the next hop
         self._edges: dict[str, list[Edges]] = {}
-        self._drawn: dict[str, Array] = {}
 
     def run(self, places: Array, key: Array) -> Sample:
         recipe, names = self._recipe, list(self._recipe.num_rows)
@@ -97,7 +92,7 @@ class _Walk:
             self._hop(hop, keys_by_set, seeds, ends)
         nodes = {name: self._closed(name, parts) for name, parts in self._nodes.items()}
         edges = {name: self._closed(name, parts) for name, parts in self._edges.items()}
-        return Sample(seeds, ends, nodes, edges, self._drawn, self._used)
+        return Sample(seeds, ends, nodes, edges, self._space.drawn, self._space.used)
 
     def _add_seeds(self, seeds: Seeds) -> list[Array]:
         """Their nodes always fit."""
@@ -148,10 +143,7 @@ class _Walk:
         degrees = with_holes_of(nodes.ids, degrees if gaps is None else degrees - gaps.hidden(), 0)
         counts = xp.minimum(degrees, fanout)
 
-        room = self._room_for_edges(name)
-        self._count_drawn(name, nodes, counts)
-        most = min(len(nodes.ids) * fanout, self._rooms[name])
-        owners, ranks = expand_at_most(keys[0], counts, room, most)
+        owners, ranks = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
         if fanout < relation.max_degree:
             chosen = choose(keys[1], nodes.rows, xp.maximum(degrees, fanout), fanout)
             ranks = gather(chosen.ravel(), ranks * len(nodes.ids) + owners)
@@ -167,22 +159,8 @@ class _Walk:
         )
         if self._recipe.levels[name]:
             items = with_holes_of(owners, numbers_like(owners))
-            edges = _picked(edges, self._thin(name, keys[2], items, edges.ids))
+            edges = _picked(edges, self._space.rows_that_fit(name, keys[2], items, edges.ids))
         return edges
-
-    def _room_for_edges(self, name: str) -> Any:
-        """Once a set has lost an edge it takes no more, so that only its outermost are lost."""
-        room = self._rooms[name] - self._used[name]
-        if name not in self._drawn:
-            return room
-        return self._xp.where(total_of(self._drawn[name]) > self._used[name], 0, room)
-
-    def _count_drawn(self, name: str, nodes: Nodes, counts: Array) -> None:
-        if nodes.graphs is None:
-            by_graph = self._xp.asarray(total_of(counts))[None]
-        else:
-            by_graph = sums_by(nodes.graphs, counts, self._recipe.most_graphs)
-        self._drawn[name] = self._drawn.get(name, 0) + by_graph
 
     def _add_nodes(
         self, name: str, wanted: Sequence[tuple[Array, Array | None]], key: Array | None
@@ -199,39 +177,27 @@ class _Walk:
         most = len(places) if self._recipe.disjoint else self._recipe.num_rows[name]
         new = places_where(is_new, most)
         if key is not None:
-            new = self._thin(name, key, new, pick(ids[skip:], new))[: self._rooms[name]]
-        rows = with_holes_of(new, numbers_like(new) + self._used[name])
+            new = self._space.rows_that_fit(name, key, new, pick(ids[skip:], new))
+        rows = with_holes_of(new, numbers_like(new) + self._space.used[name])
         later = put(xp.full(len(places), -1, np.int32), new, rows)
         found = gather(join([*(nodes.rows for nodes in known), later]), first)
 
         own_graphs = None if graphs is None else pick(graphs[skip:], new)
         self._newest[name] = added = Nodes(pick(ids[skip:], new), rows, own_graphs)
         known.append(added)
-        self._spend(name, added.ids, count_of(new))
-        return xp.split(found, np.cumsum([len(ids) for ids, _ in wanted[:-1]]).tolist())
+        self._space.spend(name, new, added.ids)
+        bounds = itertools.accumulate((len(ids) for ids, _ in wanted), initial=0)
+        return [found[start:stop] for start, stop in itertools.pairwise(bounds)]
 
     def _add_edges(self, name: str, edges: Edges) -> None:
         """Keep those of the `edges` whose senders got a row."""
         has_sender = edges.senders >= 0
-        edges = either(
-            has_sender.all(),
-            lambda: edges,
-            lambda: _picked(edges, places_where(has_sender, len(has_sender))),
-        )
+        if self._xp is not np:
+            edges = _picked(edges, with_holes_of(edges.senders, numbers_like(has_sender)))
+        elif not has_sender.all():
+            edges = _picked(edges, has_sender.nonzero()[0])
         self._edges.setdefault(name, []).append(edges)
-        self._spend(name, edges.ids, count_of(edges.senders))
-
-    def _thin(self, name: str, key: Array, items: Array, ids: Array | None) -> Array:
-        """Those of some `items`, which stand for the rows `ids` of a set, that there is room for."""
-        ones = with_holes_of(items, self._xp.ones(len(items), np.int32), 0)
-        costs = {name: ones} | values_of_rows(self._recipe, self._indexes, name, ids)
-        rooms = {axis: self._rooms[axis] - self._used[axis] for axis in costs}
-        return keep_what_fits(key, items, costs, rooms)
-
-    def _spend(self, name: str, ids: Array | None, count: Any) -> None:
-        self._used[name] += count
-        for axis, values in values_of_rows(self._recipe, self._indexes, name, ids).items():
-            self._used[axis] += total_of(values)
+        self._space.spend(name, edges.senders, edges.ids)
 
     def _closed(self, name: str, parts: Sequence[Lists]) -> Lists:
         """The lists of all hops end to end, with their holes last."""
@@ -239,21 +205,6 @@ class _Walk:
         if self._xp is np:
             return whole
         return _picked(whole, places_where(whole[0] >= 0, self._rooms[name]))
-
-
-def values_of_rows(
-    recipe: Recipe, indexes: Indexes, name: str, ids: Array | None
-) -> dict[str, Array]:
-    """For each axis of a set's ragged and sparse features, the items that its rows `ids` own."""
-    counts = {}
-    for axes in recipe.levels[name]:
-        assert ids is not None
-        begins, ends = ids, ids + 1
-        for axis in axes:
-            starts = indexes.levels[axis]["starts"]
-            begins, ends = gather(starts, begins), gather(starts, ends)
-            counts[axis] = with_holes_of(ids, ends - begins, 0)
-    return counts
 
 
 def _join_optional(parts: Sequence[Any]) -> Array | None:

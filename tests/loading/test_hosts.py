@@ -63,9 +63,18 @@ def add_weights(state, batch):
 state = {"sum": np.float64(0.1), "best": np.nan, "key": jax.random.key(0)}
 weights = [float(own.scan(add_weights, state, 0)[0]["sum"])]
 weights += [0.1 + sum(float(np.asarray(b.globals["weight"]).sum()) for b in own)]
+
+from samples import random_graph, seeds_in
+sampler = gp.NodeSampler(random_graph(40, 300), range(19), [2], 2)
+sampled = gp.Loader(sampler, sampler.budget(), seed=0, sharding=sharding)
+def add_edges(total, batch):
+    return total + batch.edges.sum(), None
+drawn = [int(sampled.scan(add_edges, 0, 1, resident=r)[0]) for r in (False, True)]
 print("RESULT", json.dumps({
     "weights": weights,
     "predicted": predicted,
+    "drawn": drawn,
+    "seeds": sampled.predict(lambda batch: seeds_in(batch)["id"]).tolist(),
     "steps": len(outputs),
     "totals": [float(total), float(scanned), float(streamed)],
     "pooled": [gp.collect(x, loader.plan(0), data).tolist() for x in (outputs, stacked)],
@@ -104,6 +113,7 @@ def test_two_processes_get_the_result_of_one():
     assert single["pooled"] == [[9 * i + 3 for i in range(15)]] * 2
     for host in hosts:
         assert host["predicted"] == list(range(150))
+        assert (host["seeds"], host["drawn"]) == (list(range(19)), single["drawn"][:1] * 2)
         assert (host["steps"], host["pooled"]) == (2, single["pooled"])
         np.testing.assert_allclose(host["totals"], single["totals"][0], rtol=1e-6)
         np.testing.assert_allclose(host["weights"], [15.1, 15.1], rtol=1e-6)

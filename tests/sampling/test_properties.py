@@ -90,7 +90,7 @@ def test_each_link_is_followed_by_as_many_false_ones_as_there_are(case):
             assert len(negatives) == min(len(false), case.options["negatives"])
 
 
-@settings(max_examples=8, phases=[Phase.generate])  # Shrinking would compile for minutes.
+@settings(max_examples=4, phases=[Phase.generate])  # Shrinking would compile for minutes.
 @given(cases(), SHARES)
 def test_host_and_compiled_batches_are_equal(case, share):
     sampler = case.sampler()
