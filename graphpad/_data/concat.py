@@ -20,6 +20,7 @@ from .._padding.fill import cast
 from .chunked import CHUNK_SIZE
 from .info import Vector, checked_vector, concatenate_vectors
 from .metadata import Metadata
+from .row_splits import warn_of_dropped
 from .text import Text
 
 
@@ -113,6 +114,8 @@ def _completed(table: Table, blank: Table, fills: Mapping[int, Array]) -> Table:
 def concatenated_metadata(
     parts: Sequence[Metadata], lengths: Sequence[int], missing: Any
 ) -> Metadata:
+    of_rows = dict.fromkeys(name for part in parts for name in part.row_splits)
+    warn_of_dropped(list(of_rows), "concat joins splits of graphs alone")
     pieces = dict[str, list[np.ndarray]]()
     for part, first in zip(parts, itertools.accumulate(lengths, initial=0), strict=False):
         for name, ids in part.splits.items():

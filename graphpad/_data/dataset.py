@@ -5,7 +5,7 @@ import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, TypeVar
 
 import jax
 import numpy as np
@@ -40,8 +40,9 @@ from .chunked import (
 from .concat import concatenated_metadata, concatenated_tables
 from .features import with_features
 from .info import Info, arrays_of
-from .metadata import Metadata, checked_ids, checked_metadata
+from .metadata import Metadata, Splits, checked_ids, checked_metadata
 from .pickling import from_state, to_state
+from .row_splits import surviving_splits
 from .store.reader import describe_damage, open_store
 from .store.writer import TableWriter
 from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
@@ -56,6 +57,8 @@ class _Unchanged:
 
 _UNCHANGED = _Unchanged()
 
+D = TypeVar("D", bound="Dataset")
+
 
 class Dataset(Frozen):
     """Graphs of one schema, stored by column, so that a batch is a gather. A pytree.
@@ -65,7 +68,8 @@ class Dataset(Frozen):
 
     Args:
         graph: A graph that holds all the graphs. Padding is dropped.
-        splits: Named lists of graph numbers, such as `{"train": ..., "test": ...}`.
+        splits: Named lists of graph numbers, such as `{"train": ..., "test": ...}`. A dataset of
+            one graph may also have splits of its nodes, each given as an `Index` into their set.
         info: Named vectors with one string or number for each graph, such as its name.
         attrs: JSON values by name, such as a cutoff. Like `info`, they stay on the host, and are
             no part of the pytree.
@@ -82,7 +86,7 @@ class Dataset(Frozen):
         self,
         graph: Graph,
         *,
-        splits: Mapping[str, ArrayLike] | None = None,
+        splits: Splits | None = None,
         info: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
@@ -93,7 +97,7 @@ class Dataset(Frozen):
             )
         check_graph(graph, "Dataset")
         table = rebase(validated_table(to_host(graph, "Dataset")), local=True)
-        metadata = checked_metadata(table.num_graphs, splits, info, attrs)
+        metadata = checked_metadata(table.num_graphs, splits, info, attrs, table)
         self._set(_columns=compact_columns(table), _metadata=metadata)
 
     @classmethod
@@ -105,7 +109,7 @@ class Dataset(Frozen):
         cls,
         graphs: Iterable[Graph],
         *,
-        splits: Mapping[str, ArrayLike] | None = None,
+        splits: Splits | None = None,
         info: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -115,7 +119,7 @@ class Dataset(Frozen):
         if joiner.blank is None:
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
         columns = compact_columns(joiner.rejoin(tables))
-        return cls._of(columns, checked_metadata(len(columns), splits, info, attrs))
+        return cls._of(columns, checked_metadata(len(columns), splits, info, attrs, columns.table))
 
     @classmethod
     def open(cls, path: StorePath) -> Self:
@@ -218,9 +222,13 @@ class Dataset(Frozen):
 
     @property
     def splits(self) -> Mapping[str, np.ndarray]:
-        """Named lists of graph numbers. `subset` takes their names, and its result has none."""
-        splits = self._metadata.splits
-        return MappingProxyType({name: np.asarray(ids) for name, ids in splits.items()})
+        """Named lists of graph numbers. `subset` takes their names, and its result has none.
+
+        A split of the nodes of one graph has row numbers, which a sampler takes as its `ids`.
+        """
+        splits = {name: np.asarray(ids) for name, ids in self._metadata.splits.items()}
+        rows = {name: split.rows for name, split in self._metadata.row_splits.items()}
+        return MappingProxyType(splits | rows)
 
     @property
     def info(self) -> Mapping[str, np.ndarray]:
@@ -258,6 +266,11 @@ class Dataset(Frozen):
         array([2, 1], dtype=int32)
         """
         if isinstance(ids, str):
+            if ids in self._metadata.row_splits:
+                raise ValueError(
+                    f'the split {ids!r} lists rows of "{self._metadata.row_splits[ids].into}", and '
+                    f"subset takes graphs; pass data.splits[{ids!r}] to a sampler as its ids"
+                )
             if ids not in self.splits:
                 raise KeyError(f"there is no split {ids!r}; the splits are {list(self.splits)}")
             ids = self.splits[ids]
@@ -325,7 +338,7 @@ class Dataset(Frozen):
         if not callable(fn):
             raise TypeError(f"map needs a function of a Graph, got {type(fn).__name__}")
         tables = mapped_tables(self._columns, lambda graph, _: fn(graph), chunk_size)
-        return self._of(*keep_tables(tables, len(self), self._metadata, path, progress))
+        return _edited(self, tables, path, progress)
 
     def replace(
         self,
@@ -333,7 +346,7 @@ class Dataset(Frozen):
         nodes: PyTree = _UNCHANGED,
         edges: PyTree = _UNCHANGED,
         globals: PyTree = _UNCHANGED,
-        splits: Mapping[str, ArrayLike] | None = None,
+        splits: Splits | None = None,
         info: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -346,7 +359,8 @@ class Dataset(Frozen):
         >>> data.replace(nodes=[1, 2, 3]).subset("test")[0].nodes
         array([3])
         """
-        data = self._of(self._columns, self._metadata.with_checked(len(self), splits, info, attrs))
+        metadata = self._metadata.with_checked(len(self), splits, info, attrs, self._columns.table)
+        data = self._of(self._columns, metadata)
         for name, features in (("nodes", nodes), ("edges", edges), (GLOBALS, globals)):
             if features is not _UNCHANGED:
                 data = data.with_features(name, features)
@@ -383,7 +397,8 @@ class Dataset(Frozen):
         if is_traced(*sizes) or not all(hasattr(array, "sum") for array in sizes):
             return f"Dataset({table.schema})"
         rows = {a: n for a, n in sorted(total_rows_by_axis(table).items()) if a != GLOBALS}
-        named = {"splits": self._metadata.splits, "info": self.info, "attrs": self.attrs}
+        splits = [*self._metadata.splits, *self._metadata.row_splits]
+        named = {"splits": splits, "info": self.info, "attrs": self.attrs}
         head = [f"graphs={len(self)}", f"rows={rows}"]
         head += [f"{part}={list(names)}" for part, names in named.items() if names]
         lines = [f"  {label}: {leaf}" for label, leaf in table_spec(table).leaves.items()]
@@ -405,7 +420,17 @@ def map_chunks(
 ) -> Dataset:
     """`data.map`, for a function that also needs to know where each chunk starts."""
     tables = mapped_tables(data._columns, function, CHUNK_SIZE, chunk_bytes)
-    return data._of(*keep_tables(tables, len(data), data._metadata, path, None))
+    return _edited(data, tables, path, None)
+
+
+def _edited(data: D, tables: Iterable[Table], path: StorePath | None, progress: bool | None) -> D:
+    """The dataset that has `tables` in place of the graphs of `data`."""
+    metadata = data._metadata
+    if metadata.row_splits:  # There is one graph, and so one table.
+        tables = list(tables)
+        splits = surviving_splits(metadata.row_splits, data.sizes, tables[0].sizes)
+        metadata = metadata._replace(row_splits=splits)
+    return data._of(*keep_tables(tables, len(data), metadata, path, progress))
 
 
 def dataset_of_tables(
@@ -444,6 +469,7 @@ def _(data: Dataset) -> Spec:
 def _(data: Dataset) -> None:
     splits, info, *_ = data._metadata
     arrays = [*data._columns.table.arrays(), *splits.values()]
+    arrays += [split.rows for split in data._metadata.row_splits.values()]
     damage = describe_damage([*arrays, *(x for vector in info.values() for x in arrays_of(vector))])
     try:
         for first, table in data._columns.chunks():

@@ -3,13 +3,18 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, describe, is_array, read_only
+from .._core.index import Index
+from .._core.table import Table
 from .info import Vector, checked_vector
+from .row_splits import RowSplit, checked_row_split
 from .text import Text
+
+Splits: TypeAlias = Mapping[str, ArrayLike | Index]
 
 
 class Metadata(NamedTuple):
@@ -20,27 +25,49 @@ class Metadata(NamedTuple):
         info: Named vectors with one entry for each graph.
         attrs: A JSON object, as text, so that no reader can change it for the others.
         source_ids: Each graph's number in the original dataset; `None` in an original.
+        row_splits: The splits that list rows of the only graph. No name is in both kinds.
     """
 
     splits: dict[str, Array]
     info: Mapping[str, Vector] = {}
     attrs: str = "{}"
     source_ids: np.ndarray | None = None
+    row_splits: Mapping[str, RowSplit] = {}
 
     def with_checked(
         self,
         num_graphs: int,
-        splits: Mapping[str, ArrayLike] | None,
+        splits: Splits | None,
         info: Mapping[str, Any] | None,
         attrs: Mapping[str, Any] | None,
+        table: Table | None,
     ) -> "Metadata":
-        """A copy with what a user gave. `None` leaves a part as it is."""
+        """A copy with what a user gave for the graphs of `table`. `None` leaves a part as it is."""
+        of_graphs, of_rows = self.splits, self.row_splits
+        if splits is not None:
+            of_graphs, of_rows = self._checked_splits(splits, num_graphs, table)
         return Metadata(
-            self.splits if splits is None else _checked_splits(splits, num_graphs),
+            of_graphs,
             self.info if info is None else _checked_info(info, num_graphs),
             self.attrs if attrs is None else _checked_attrs(attrs),
             self.source_ids,
+            of_rows,
         )
+
+    def _checked_splits(
+        self, splits: Splits, num_graphs: int, table: Table | None
+    ) -> tuple[dict[str, Array], dict[str, RowSplit]]:
+        of_graphs, of_rows = dict[str, Array](), dict[str, RowSplit]()
+        for name, ids in _named(splits or {}, "splits", "a split's name"):
+            own = [split for split in self.row_splits.values() if split.rows is ids]
+            if own:  # It came out of `data.splits`, and stays what it was.
+                of_rows[name] = own[0]
+            elif isinstance(ids, Index):
+                of_rows[name] = checked_row_split(name, ids, table)
+            else:
+                what = f'the split "{name}"'
+                of_graphs[name] = read_only(checked_ids(ids, num_graphs, what))
+        return of_graphs, of_rows
 
     def subset(self, ids: np.ndarray) -> "Metadata":
         """For the graphs `ids`. It has no splits."""
@@ -57,7 +84,8 @@ class Metadata(NamedTuple):
         for name, ids in self.splits.items():
             ids = np.asarray(ids)
             splits[name] = read_only(numbers[ids[keep[ids]]])
-        return self.subset(np.flatnonzero(keep).astype(np.int32))._replace(splits=splits)
+        kept = self.subset(np.flatnonzero(keep).astype(np.int32))
+        return kept._replace(splits=splits, row_splits=self.row_splits if keep.all() else {})
 
     def source_ids_of(self, num_graphs: int) -> np.ndarray:
         if self.source_ids is None:
@@ -67,11 +95,12 @@ class Metadata(NamedTuple):
 
 def checked_metadata(
     num_graphs: int,
-    splits: Mapping[str, ArrayLike] | None,
+    splits: Splits | None,
     info: Mapping[str, Any] | None,
     attrs: Mapping[str, Any] | None,
+    table: Table | None = None,
 ) -> Metadata:
-    return Metadata({}).with_checked(num_graphs, splits, info, attrs)
+    return Metadata({}).with_checked(num_graphs, splits, info, attrs, table)
 
 
 def checked_ids(ids: ArrayLike, num_graphs: int, what: str) -> np.ndarray:
@@ -82,13 +111,6 @@ def checked_ids(ids: ArrayLike, num_graphs: int, what: str) -> np.ndarray:
     if stray.size:
         raise IndexError(f"{what} has graph {stray[0]}, but the dataset has {num_graphs} graphs")
     return array.astype(np.int32)
-
-
-def _checked_splits(splits: Mapping[str, ArrayLike], num_graphs: int) -> dict[str, Array]:
-    return {
-        name: read_only(checked_ids(ids, num_graphs, f'the split "{name}"'))
-        for name, ids in _named(splits or {}, "splits", "a split's name")
-    }
 
 
 def _checked_info(info: Mapping[str, Any], num_graphs: int) -> dict[str, Vector]:

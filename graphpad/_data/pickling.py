@@ -11,6 +11,7 @@ from .._core.schema import schema_of_skeleton
 from .._core.table import Table
 from .info import arrays_of, vector_of
 from .metadata import Metadata
+from .row_splits import RowSplit
 from .store.reader import from_references, to_reference
 
 
@@ -30,6 +31,7 @@ def to_state(columns: GraphColumns, metadata: Metadata) -> dict[str, Any]:
         },
         "attrs": metadata.attrs,
         "source_ids": metadata.source_ids,
+        "row_splits": {name: tuple(split) for name, split in metadata.row_splits.items()},
     }
 
 
@@ -38,5 +40,7 @@ def from_state(state: Mapping[str, Any]) -> tuple[GraphColumns, Metadata]:
     schema, columns = schema_of_skeleton(state["skeleton"]), from_references(state["columns"])
     table = Table(schema, state["sizes"], columns, state["widths"], local=True)
     info = {name: vector_of(from_references(x)) for name, x in state.get("info", {}).items()}
-    metadata = Metadata(state["splits"], info, state.get("attrs", "{}"), state.get("source_ids"))
+    row_splits = {name: RowSplit(*split) for name, split in state.get("row_splits", {}).items()}
+    attrs, source_ids = state.get("attrs", "{}"), state.get("source_ids")
+    metadata = Metadata(state["splits"], info, attrs, source_ids, row_splits)
     return GraphColumns(table, state["starts"], state.get("own_starts")), metadata

@@ -53,7 +53,12 @@ def zip_metadata(parts: Mapping[str, Metadata]) -> Metadata:
             splits[name if is_shared else f"{key}/{name}"] = np.asarray(ids)
     info = _prefixed({key: part.info for key, part in parts.items()})
     attrs = _prefixed({key: json.loads(part.attrs) for key, part in parts.items()})
-    return Metadata(splits, info, json.dumps(attrs))
+    row_splits = {
+        f"{key}/{name}": split._replace(into=f"{key}/{split.into}")
+        for key, part in parts.items()
+        for name, split in part.row_splits.items()
+    }
+    return Metadata(splits, info, json.dumps(attrs), row_splits=row_splits)
 
 
 def _prefixed(parts: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
@@ -102,4 +107,11 @@ def part_metadata(metadata: Metadata, key: str, keys: list[str]) -> Metadata:
         return shared | {name.removeprefix(f"{key}/"): named[name] for name in names}
 
     attrs = json.dumps(own(json.loads(metadata.attrs)))
-    return Metadata(own(metadata.splits), own(metadata.info), attrs, metadata.source_ids)
+    row_splits = {
+        name.removeprefix(f"{key}/"): split._replace(into=split.into.removeprefix(f"{key}/"))
+        for name, split in metadata.row_splits.items()
+        if split.into.startswith(f"{key}/")
+    }
+    return Metadata(
+        own(metadata.splits), own(metadata.info), attrs, metadata.source_ids, row_splits
+    )

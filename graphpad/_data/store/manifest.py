@@ -50,6 +50,7 @@ class Manifest(NamedTuple):
         splits: A file for each split, by name.
         info: For each name, a file of numbers; or for text, the files of its offsets and bytes.
         attrs: As in `Metadata`.
+        row_splits: A set and a file for each split of rows, by name.
     """
 
     schema: Schema
@@ -60,10 +61,12 @@ class Manifest(NamedTuple):
     splits: Mapping[str, FileEntry]
     info: Mapping[str, Sequence[FileEntry]]
     attrs: str
+    row_splits: Mapping[str, tuple[str, FileEntry]]
 
     def entries(self) -> list[FileEntry]:
         info = [entry for files in self.info.values() for entry in files]
-        return [*self.sizes, *self.columns, *self.splits.values(), *info]
+        rows = [entry for _, entry in self.row_splits.values()]
+        return [*self.sizes, *self.columns, *self.splits.values(), *rows, *info]
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
@@ -83,6 +86,11 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "sparse_shapes": [width.tolist() for width in manifest.widths],
         "splits": [{"name": name, **entry.to_json()} for name, entry in manifest.splits.items()],
     }
+    if manifest.row_splits:
+        fields["row_splits"] = [
+            {"name": name, "set": into, **entry.to_json()}
+            for name, (into, entry) in manifest.row_splits.items()
+        ]
     attrs = json.loads(manifest.attrs)
     if manifest.info or attrs:  # Without them, releases that know only version 1 can open it.
         info = [
@@ -154,7 +162,12 @@ def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
     if fields["version"] >= 2:
         info = {str(entry["name"]): _info_files(entry, num_graphs) for entry in fields["info"]}
         attrs = dict(fields["attrs"].items())
-    return Manifest(schema, num_graphs, sizes, columns, widths, splits, info, json.dumps(attrs))
+    row_splits = {
+        str(entry["name"]): (str(entry["set"]), FileEntry.from_json(entry))
+        for entry in fields.get("row_splits", [])
+    }
+    text = json.dumps(attrs)
+    return Manifest(schema, num_graphs, sizes, columns, widths, splits, info, text, row_splits)
 
 
 def _info_files(entry: Mapping[str, Any], num_graphs: int) -> list[FileEntry]:

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Array, read_only
+from ..._core.index import Index
 from ..._core.schema import GLOBALS
 from ..._core.table import Table
 from ..._core.validate import check_sizes
 from ..info import vector_of
 from ..metadata import Metadata
+from ..row_splits import RowSplit, checked_row_split
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
 from .npy import REMEDY, Origin, checksum_of, file_behind, open_array, origin_of
 
@@ -37,12 +39,15 @@ def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
 def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
 
-    def load(entry: FileEntry) -> Array:
+    def load(entry: FileEntry) -> np.ndarray:
         return open_array(Origin(absolute, entry, text), mapped=False)
 
-    sizes = dict(zip(manifest.schema.axes[1:], map(load, manifest.sizes), strict=True))
+    sizes: dict[str, Array] = dict(
+        zip(manifest.schema.axes[1:], map(load, manifest.sizes), strict=True)
+    )
     sizes[GLOBALS] = read_only(np.ones(manifest.num_graphs, np.int32))
-    splits = {name: load(entry) for name, entry in manifest.splits.items()}
+    splits: dict[str, Array] = {name: load(entry) for name, entry in manifest.splits.items()}
+    indexes = {name: (into, load(entry)) for name, (into, entry) in manifest.row_splits.items()}
     entries = itertools.chain(manifest.columns, *manifest.info.values())
     mapped = iter(_map_columns([Origin(absolute, entry, text) for entry in entries]))
     columns = [next(mapped) for _ in manifest.columns]
@@ -51,10 +56,14 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     try:
         check_sizes(table)
         _check_splits(splits, manifest.num_graphs)
-    except ValueError as error:
-        damage = describe_damage([*sizes.values(), *splits.values()])
+        for name, (into, rows) in indexes.items():
+            checked_row_split(name, Index(rows, into), table)
+    except (IndexError, TypeError, ValueError) as error:
+        loaded = [*sizes.values(), *splits.values(), *(rows for _, rows in indexes.values())]
+        damage = describe_damage(loaded)
         raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
-    return table, Metadata(splits, info, manifest.attrs)
+    row_splits = {name: RowSplit(*index) for name, index in indexes.items()}
+    return table, Metadata(splits, info, manifest.attrs, row_splits=row_splits)
 
 
 def _map_columns(origins: list[Origin]) -> list[np.ndarray]:

@@ -81,14 +81,18 @@ class TableWriter:
         assert self._last is not None, "callers append at least one table"
         schema, draft = self._last.schema, self._folder / f"{self._token}-manifest.tmp"
         with self._naming_the_store():
-            splits = self._write_whole("split", list(metadata.splits.values()))
+            rows = [split.rows for split in metadata.row_splits.values()]
+            splits = iter(self._write_whole("split", [*metadata.splits.values(), *rows]))
             manifest = Manifest(
                 schema,
                 self.num_graphs,
                 sizes=self._finish("sizes", len(schema.axes) - 1),
                 columns=self._finish("column", len(schema.columns)),
                 widths=self._last.widths,
-                splits=dict(zip(metadata.splits, splits, strict=True)),
+                splits={name: next(splits) for name in metadata.splits},
+                row_splits={
+                    name: (x.into, next(splits)) for name, x in metadata.row_splits.items()
+                },
                 info=self._write_info(metadata.info),
                 attrs=metadata.attrs,
             )
