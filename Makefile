@@ -2,12 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
+PYG_LIB ?= .venv-pyglib
 # Compiling takes most of the tests' time. With QUICK=0, XLA optimises as it does for users.
 QUICK ?= 1
 # The first of these that works runs the tests on the newest JAX, which needs Python 3.12.
 NEWER ?= python3.14 python3.13 python3.12 $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python)
 
-.PHONY: demo test lint test-pyg test-newest test-install bench bench-gpu clean
+.PHONY: demo test lint test-pyg test-newest test-install bench pyg-lib bench-gpu clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
@@ -22,7 +23,7 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/mypy
 
 test-pyg: $(PEERS)/.has-pyg
-	$(PEERS)/bin/python -m pytest tests/interop/test_pyg.py
+	$(PEERS)/bin/python -m pytest tests/interop/test_pyg.py tests/io/test_ogb_large.py
 
 test-newest:
 	@for python in $(NEWER); do \
@@ -36,7 +37,11 @@ test-install:
 	$(PYTHON) tests/check_install.py
 
 bench: $(PEERS)/.has-peers
-	$(PEERS)/bin/python -m benchmarks $(ARGS)
+	PYG_LIB_PYTHON=$(wildcard $(PYG_LIB)/bin/python) $(PEERS)/bin/python -m benchmarks $(ARGS)
+
+# PyPI has no pyg-lib, on which PyG's samplers run. After this, `make bench` compares with them.
+pyg-lib:
+	micromamba create --yes --quiet --prefix ./$(PYG_LIB) --channel conda-forge python=3.11 "pyg-lib=0.4.0=cpu*" pytorch_geometric
 
 # This one installs nothing. PYTHON must already have a JAX that sees the GPU.
 bench-gpu:
@@ -52,8 +57,10 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
+# OGB's reader needs only pandas. One of its other dependencies would go online on import.
 $(PEERS)/.has-pyg: pyproject.toml | $(PEERS)/bin/python
-	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest pandas
+	$(PEERS)/bin/python -m pip install --quiet --no-deps ogb==1.3.6
 	touch $@
 
 # TF-GNN's pins predate this TensorFlow, and batching needs none of its other dependencies.
