@@ -27,6 +27,7 @@ SUITES = (
     "store",
     "editing",
     "atoms",
+    "sampling",
     "release",
 )
 PACKAGES = (

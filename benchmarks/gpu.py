@@ -14,13 +14,13 @@ import numpy as np
 import graphpad as gp
 from graphpad._core.arrays import owners_of
 
-from . import atoms, delivery
+from . import atoms, delivery, sampling
 from .data import load
 from .timing import Record, figure, race, ratios, record
 from .training import WIDTH, epoch_record
 
-# The seconds after which a race starts no new round. Over all races they add up to under six
-# minutes, which leaves three for loading data and for the rounds that are under way.
+# The seconds after which a race starts no new round. Over all races they add up to about six
+# minutes, which leaves four for loading data and for the rounds that are under way.
 TRAINING_SECONDS, DELIVERY_SECONDS, KERNEL_SECONDS = 60, 30, 5
 
 
@@ -29,6 +29,7 @@ def run(rounds: int) -> Iterator[Record]:
         raise SystemExit(f"this suite needs a GPU, and JAX runs on {jax.default_backend()}")
     yield from records(*load("hiv"), (32, 256, 1024), rounds)
     yield from searches((6, 10, 20), rounds)
+    yield from samples(1_000_000, (sampling.DEEP, sampling.SHALLOW), rounds)
 
 
 def records(
@@ -49,6 +50,13 @@ def records(
 def searches(sides: Sequence[int], rounds: int) -> Iterator[Record]:
     yield from atoms.crystals(sides, 3 * rounds, KERNEL_SECONDS)
     yield atoms.batch_of_cells(*atoms.synthetic_cells(32), 3 * rounds, KERNEL_SECONDS)
+
+
+def samples(nodes: int, settings: Sequence[tuple[int, list[int]]], rounds: int) -> Iterator[Record]:
+    large = sampling.synthetic(nodes)
+    data = large.dataset()
+    for setting in settings:
+        yield sampling.scans(large, data, setting, rounds, KERNEL_SECONDS)
 
 
 def repeated(function: Callable[[Any], jax.Array], inputs: Any) -> Callable[[int], object]:
