@@ -100,3 +100,15 @@ def test_the_transformer_learns_from_its_edges():
     output = example("transformer.py", "--epochs", 4, "--buckets", 2)
     accuracy, guess = map(float, re.search(r"accuracy: (\S+) \(.*: (\S+)\)", output).groups())
     assert accuracy > guess + 0.25
+
+
+def test_links_of_a_synthetic_graph_are_predicted():
+    auc, chance = scores(example("sampling.py", "links", "--epochs", 3, "--scan"))
+    assert auc > chance + 0.2
+
+
+def test_sampled_training_comes_within_two_points_of_the_whole_graph(data_dir):
+    arguments = "nodes", data_dir / "large/coauthor_cs.npz", "--epochs", 5, "--compare"
+    output = example("sampling.py", *arguments)
+    (sampled, _), whole = scores(output), float(re.search(r"whole graph: (\S+)", output)[1])
+    assert sampled > whole - 0.02 > 0.85

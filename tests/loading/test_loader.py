@@ -208,8 +208,9 @@ def test_grain_workers_read_an_epoch(tmp_path):
     script = tmp_path / "read.py"
     script.write_text(f"""
 import absl.app, grain
-from graphpad import Budget, Dataset, Loader
+from graphpad import Budget, Dataset, LinkSampler, Loader
 from helpers import assert_same
+from samples import random_graph
 
 def main(_):
     epoch = Loader(Dataset.open({str(tmp_path / "store")!r}), {BUDGET}, seed=0).epoch(2)
@@ -220,6 +221,11 @@ def main(_):
     batches = list(grain.DataLoader(data_source=epoch, sampler=sampler, worker_count=2))
     assert_same(batches, list(epoch))
     print(len(batches))
+
+    links = LinkSampler(random_graph(50, 300), range(40), [3], 8)
+    epoch = Loader(links, links.budget(), seed=0).epoch(2)
+    batches = list(grain.MapDataset.source(epoch).to_iter_dataset().mp_prefetch(workers))
+    assert_same(batches, list(epoch))
 
 if __name__ == "__main__":
     absl.app.run(main)

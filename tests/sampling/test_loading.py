@@ -130,7 +130,7 @@ def test_predictions_for_links_have_each_one_followed_by_its_negatives():
     collected = gp.collect([outputs(batch) for batch in loader.epoch(1)], loader.plan(1), sampler)
     assert_same(collected, (ids, senders))
     with pytest.raises(ValueError, match="not for a sampler of 25 seeds in batches of 4"):
-        gp.collect([], gp.plan(gp.Dataset(graph), gp.Budget(2, nodes=9, edges=14)), nodes())
+        gp.collect([], loader_of(gp.NodeSampler(GRAPH, None, [3], 4)).plan(0), nodes())
 
 
 @pytest.mark.parametrize("mesh", ["Auto", "Explicit"])
