@@ -194,10 +194,12 @@ def scans(
         return lambda epoch: float(loader.scan(step, np.float32(0), epoch, resident=resident)[0])
 
     ways = {"sampled on the host": scan(False), "sampled in the compiled loop": scan(True)}
+    first_calls = [clock(way, 0) for way in ways.values()]
     np.testing.assert_allclose(*(way(0) for way in ways.values()), rtol=1e-4)
     times = per_batch(race(ways, rounds, limit=limit), len(loader))
     over = figure("compiled over host", ratios(times, *reversed(ways)))
-    return record(f"A step of a scan; {batch_size:,} seeds, {fanouts}", times, over)
+    more = figure("more seconds in its first epoch", first_calls[1] - first_calls[0])
+    return record(f"A step of a scan; {batch_size:,} seeds, {fanouts}", times, over, more)
 
 
 def growth(small: Large, data: gp.Dataset, rounds: int) -> Iterator[Record]:

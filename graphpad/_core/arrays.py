@@ -85,7 +85,10 @@ def as_int32(values: object, what: str) -> Array:
         return namespace([array]).zeros(array.shape, np.int32)
     python_ints = array.dtype == object and all(isinstance(x, int) for x in array.ravel())
     if not (python_ints or jnp.issubdtype(array.dtype, np.integer)):
-        raise TypeError(f"{what} must be integers, got {array.dtype}; cast them to int32")
+        remedy = "cast them to int32"
+        if array.dtype == bool:
+            remedy += ", or for the rows of a mask, use np.flatnonzero"
+        raise TypeError(f"{what} must be integers, got {array.dtype}; {remedy}")
     if array.dtype.itemsize >= 4:
         if is_traced(array):
             low = 0 if array.dtype.kind == "u" else -INT32_MAX

@@ -42,7 +42,7 @@ from .features import with_features
 from .info import Info, arrays_of
 from .metadata import Metadata, Splits, checked_ids, checked_metadata
 from .pickling import from_state, to_state
-from .row_splits import surviving_splits
+from .row_splits import RowSplit, surviving_splits
 from .store.reader import describe_damage, open_store
 from .store.writer import TableWriter
 from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
@@ -269,7 +269,7 @@ class Dataset(Frozen):
             if ids in self._metadata.row_splits:
                 raise ValueError(
                     f'the split {ids!r} lists rows of "{self._metadata.row_splits[ids].into}", and '
-                    f"subset takes graphs; pass data.splits[{ids!r}] to a sampler as its ids"
+                    f"subset takes graphs; pass {ids!r} to a sampler as its ids"
                 )
             if ids not in self.splits:
                 raise KeyError(f"there is no split {ids!r}; the splits are {list(self.splits)}")
@@ -411,6 +411,10 @@ def dataset_columns(data: Dataset, function: str) -> GraphColumns:
     return data._columns
 
 
+def node_splits_of(data: Dataset) -> Mapping[str, RowSplit]:
+    return data._metadata.row_splits
+
+
 def map_chunks(
     data: Dataset,
     function: ChunkFunction,
@@ -454,10 +458,13 @@ def unzip_dataset(data: Dataset) -> dict[str, Dataset]:
 
 def check_dataset(data: object, function: str) -> None:
     if not isinstance(data, Dataset):
-        raise TypeError(
-            f"{function} needs a Dataset, got {type(data).__name__}; "
-            "gp.Dataset(graph) and gp.Dataset.from_graphs(graphs) make one"
+        kind, remedy = (
+            type(data).__name__,
+            "gp.Dataset(graph) and gp.Dataset.from_graphs(graphs) make one",
         )
+        if kind in ("NodeSampler", "LinkSampler"):
+            remedy = "use sampler.budget(), and gp.Loader(sampler, budget) for plans and batches"
+        raise TypeError(f"{function} needs a Dataset, got {kind}; {remedy}")
 
 
 @spec.register

@@ -14,6 +14,8 @@ from .info import Vector, checked_vector
 from .row_splits import RowSplit, checked_row_split
 from .text import Text
 
+_FOR_NODES = '; give a split of nodes as gp.Index(row_numbers, "nodes")'
+
 Splits: TypeAlias = Mapping[str, ArrayLike | Index]
 
 
@@ -65,8 +67,10 @@ class Metadata(NamedTuple):
             elif isinstance(ids, Index):
                 of_rows[name] = checked_row_split(name, ids, table)
             else:
-                what = f'the split "{name}"'
-                of_graphs[name] = read_only(checked_ids(ids, num_graphs, what))
+                hint = _FOR_NODES if num_graphs == 1 else ""
+                of_graphs[name] = read_only(
+                    checked_ids(ids, num_graphs, f'the split "{name}"', hint)
+                )
         return of_graphs, of_rows
 
     def subset(self, ids: np.ndarray) -> "Metadata":
@@ -103,13 +107,15 @@ def checked_metadata(
     return Metadata({}).with_checked(num_graphs, splits, info, attrs, table)
 
 
-def checked_ids(ids: ArrayLike, num_graphs: int, what: str) -> np.ndarray:
+def checked_ids(ids: ArrayLike, num_graphs: int, what: str, hint: str = "") -> np.ndarray:
     array = np.asarray(ids)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise TypeError(f"{what} must be a vector of graph numbers, got {describe(array)}")
+        raise TypeError(f"{what} must be a vector of graph numbers, got {describe(array)}{hint}")
     stray = array[(array < 0) | (array >= num_graphs)]
     if stray.size:
-        raise IndexError(f"{what} has graph {stray[0]}, but the dataset has {num_graphs} graphs")
+        raise IndexError(
+            f"{what} has graph {stray[0]}, but the dataset has {num_graphs} graphs{hint}"
+        )
     return array.astype(np.int32)
 
 

@@ -25,6 +25,7 @@ from .placement import replicated
 from .sampler_source import SamplerSource
 
 _STEPS_AT_A_TIME = 64  # the outputs that are held on the devices before they are fetched
+_PICK_SEEDS = 'gp.gather(batch, "seeds", values, at=...) picks the rows of their nodes'
 _GROWN_BY_JRAPH = (GLOBALS, "nodes")  # `to_jraph` adds one padding row to each of these
 
 
@@ -118,8 +119,7 @@ def _seeds_of(sampler: Sampler, plan: Plan, name: PyTree) -> _Items:
         if axis not in axes:
             raise ValueError(
                 f'a sampler\'s outputs need one row for each row of "{SEEDS}", since {axis!r} '
-                f'differs from batch to batch; gp.gather(batch, "{SEEDS}", values, at=...) picks '
-                "the rows of the seeds' nodes"
+                f"differs from batch to batch; {_PICK_SEEDS}"
             )
     sizes = dict.fromkeys(axes, source.rows_of_seeds())
     return _Items("seed", plan.ids[..., :-KEY_WIDTH], sizes, names)
@@ -244,11 +244,16 @@ def _axis_of_each_leaf(names: PyTree, outputs: PyTree) -> list[str]:
 
 def _check_shape(leaf: np.ndarray, allowed: list[tuple[int, ...]], axis: str, label: str) -> None:
     lead = allowed[0]
+    remedy = (
+        "An output needs one value for each graph or each row of a set, and name= says which set "
+        "(names= in predict)."
+    )
+    if axis == SEEDS:
+        remedy = f"An output needs one value for each seed; {_PICK_SEEDS}."
     if leaf.shape[: len(lead)] not in allowed:
         raise ValueError(
             f"{label} is {describe(leaf)} over {lead[0]} steps, and this plan calls for "
-            f'{list(lead)} in front for "{axis}". An output needs one value for each graph or each '
-            "row of a set, and name= says which set (names= in predict)."
+            f'{list(lead)} in front for "{axis}". {remedy}'
         )
 
 

@@ -66,7 +66,10 @@ def limits_of(schema: Schema, budget: Budget) -> Limits:
 
 def check_budget(budget: object) -> None:
     if not isinstance(budget, Budget):
-        raise TypeError(f"expected a gp.Budget, got {budget!r}; gp.find_budget makes one")
+        raise TypeError(
+            f"expected a gp.Budget, got {budget!r}; gp.find_budget makes one, and so does "
+            "sampler.budget()"
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -75,7 +78,11 @@ def _cached_limits(schema: Schema, budget: Budget) -> Limits:
     problems = [f'has no entry for "{axis}"' for axis in sets if axis not in budget.sets]
     problems += [f'names "{name}", which is no set' for name in budget.sets if name not in sets]
     if problems:
-        raise ValueError(f"{budget} {' and '.join(problems)}; it needs exactly {sets}")
+        is_samplers = "seeds" in budget.sets and "seeds" not in sets
+        hint = (
+            ". If this is a sampler's budget, pass the sampler as the data" if is_samplers else ""
+        )
+        raise ValueError(f"{budget} {' and '.join(problems)}; it needs exactly {sets}{hint}")
     return Limits(schema, budget)
 
 

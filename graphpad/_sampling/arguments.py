@@ -1,20 +1,22 @@
 """Checking what users pass to the samplers and to `split_edges`."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import ArrayLike, as_count, describe
-from .._core.graph import Graph, check_name
+from .._core.arrays import ArrayLike, as_count, describe, is_array
+from .._core.graph import Graph
 from .._core.schema import Schema
 from .._core.table import Table
-from .._data.dataset import Dataset, dataset_columns
+from .._data.dataset import Dataset, dataset_columns, node_splits_of
 from .recipe import SEEDS
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
 
 ALL_EDGES = -1
+_MANY_ROWS = 32
 
 
 def as_one_graph(graph: Graph | Dataset, function: str) -> Dataset:
@@ -65,21 +67,41 @@ def check_schema(schema: Schema) -> None:
 
 
 def check_node_set(schema: Schema, name: str) -> None:
-    check_name(name, schema.sets)
     if name in schema.edge_sets:
         raise ValueError(f'"{name}" is an edge set; use a LinkSampler, or name a node set')
+    if name not in schema.sets:
+        node_sets = [own for own in schema.sets if own not in schema.edge_sets]
+        raise ValueError(f"there is no set {name!r}; pass name= with one of {node_sets}")
 
 
 def check_edge_sets(schema: Schema, name: str, reverse: str | None) -> None:
     for own in (name,) if reverse is None else (name, reverse):
         if own not in schema.edge_sets:
-            raise ValueError(f"there is no edge set {own!r}; they are {list(schema.edge_sets)}")
+            raise ValueError(f"there is no edge set {own!r}; name one of {list(schema.edge_sets)}")
     if reverse is not None and end_sets(schema, reverse) != end_sets(schema, name)[::-1]:
         ends = ('"{}" to "{}"'.format(*end_sets(schema, own)) for own in (reverse, name))
         raise ValueError(
             f'"{reverse}" goes from {next(ends)}, so it cannot hold the reverses of "{name}", '
             f"which goes from {next(ends)}"
         )
+
+
+def warn_of_mirrors(table: Table, name: str, others: Iterable[str]) -> None:
+    """Warn if one of some edge sets is the set `name` turned around, edge by edge."""
+    schema, (senders, receivers) = table.schema, ends_of(table, name)
+    for other in others:
+        if (
+            other == name
+            or not len(senders)
+            or end_sets(schema, other) != end_sets(schema, name)[::-1]
+        ):
+            continue
+        if all(map(np.array_equal, ends_of(table, other), (receivers, senders))):
+            warnings.warn(
+                f'"{other}" holds the reverse of every edge in "{name}", so it would give the '
+                f'links away; pass reverse="{other}"',
+                stacklevel=3,
+            )
 
 
 def sets_with_links(schema: Schema, name: str, reverse: str | None) -> tuple[set[str], set[str]]:
@@ -116,6 +138,16 @@ def _checked_list(fanouts: Any, what: str) -> list[int]:
     return [as_count(fanout, f"each of {what} (-1 takes all)", ALL_EDGES) for fanout in fanouts]
 
 
+def rows_of_split(data: Dataset, split: str, name: str) -> np.ndarray:
+    splits = node_splits_of(data)
+    if split not in splits:
+        raise KeyError(f"there is no split of nodes called {split!r}; they are {list(splits)}")
+    into = splits[split].into
+    if into != name:
+        raise ValueError(f'the split {split!r} lists rows of "{into}", so pass name="{into}"')
+    return splits[split].rows
+
+
 def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.ndarray:
     """Row numbers in a set of `count` rows, from row numbers, a mask, or `None` for all."""
     array = np.arange(count) if ids is None else np.asarray(ids)
@@ -126,7 +158,24 @@ def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.nda
             f'ids must be a vector of row numbers in "{name}", or a mask for all its {count} rows, '
             f"got {describe(array)}"
         )
+    if len(array) == count >= _MANY_ROWS and (array.min(), array.max()) == (0, 1):
+        warnings.warn(
+            f"ids has a 0 or a 1 for each of the {count} rows, so every seed is row 0 or row 1; "
+            "if it is a mask, pass it as bools",
+            stacklevel=3,
+        )
     return _in_range(array, "ids[{}]", name, count)
+
+
+def as_links(ids: Any) -> np.ndarray | None:
+    """Row numbers, a mask or pairs as an array. A tuple of two arrays is senders and receivers."""
+    if isinstance(ids, Mapping):
+        raise TypeError(f"ids is a dict with the keys {list(ids)}; pass one of its values")
+    if isinstance(ids, tuple) and len(ids) == 2 and all(is_array(x) and x.ndim == 1 for x in ids):
+        if len(ids[0]) != len(ids[1]):
+            raise ValueError(f"ids has {len(ids[0])} senders and {len(ids[1])} receivers")
+        return np.stack(ids, axis=1)
+    return None if ids is None else np.asarray(ids)
 
 
 def checked_pairs(

@@ -60,13 +60,15 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
 
     edges, relations = {}, []
     for name, fanouts in request.fanouts.items():
-        max_degree = 0
+        degrees = np.zeros(0, np.int32)
         if any(fanouts):
             edges[name] = source.edge_index(name)
-            max_degree = int(np.diff(edges[name]["starts"]).max(initial=0))
-        capped = tuple(max_degree if k == ALL_EDGES else min(k, max_degree) for k in fanouts)
+            degrees = np.diff(edges[name]["starts"])
+        most = int(degrees.max(initial=0))
+        capped = tuple(most if k == ALL_EDGES else min(k, most) for k in fanouts)
+        choosers = tuple(int(np.count_nonzero(degrees > k)) for k in capped)
         hides = name in forward, name in backward
-        relations.append(Relation(name, *end_sets(schema, name), capped, max_degree, *hides))
+        relations.append(Relation(name, *end_sets(schema, name), capped, choosers, *hides))
 
     seeds = _seed_set(ends)
     recipe = Recipe(

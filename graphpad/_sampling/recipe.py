@@ -17,8 +17,9 @@ class Relation(NamedTuple):
     Attributes:
         name: Its name.
         sends: The node set of its senders; likewise `receives`.
-        fanouts: For each hop, the most edges that a node draws. It is at most `max_degree`.
-        max_degree: The most edges that any node receives.
+        fanouts: For each hop, the most edges that a node draws. It is never more than the
+            most that any node receives.
+        choosers: For each hop, how many of the graph's nodes receive more edges than that.
         hides_links: Whether the seeds of a link sampler are hidden from it.
         hides_reverses: Likewise for their reverses.
     """
@@ -27,7 +28,7 @@ class Relation(NamedTuple):
     sends: str
     receives: str
     fanouts: tuple[int, ...]
-    max_degree: int
+    choosers: tuple[int, ...]
     hides_links: bool
     hides_reverses: bool
 

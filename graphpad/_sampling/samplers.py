@@ -1,9 +1,7 @@
 """The two samplers that users see."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
+from typing import Any, NoReturn
 
 from .._core.arrays import INT32_MAX, ArrayLike, as_count
 from .._core.graph import Graph
@@ -12,6 +10,7 @@ from .._data.dataset import Dataset
 from .._padding.budget import Budget
 from .arguments import (
     Fanouts,
+    as_links,
     as_one_graph,
     check_edge_sets,
     check_node_set,
@@ -20,7 +19,9 @@ from .arguments import (
     checked_pairs,
     checked_rows,
     end_sets,
+    rows_of_split,
     table_of,
+    warn_of_mirrors,
 )
 from .budgets import measured_budget, worst_case_budget
 from .derived import Derived
@@ -63,6 +64,12 @@ class Sampler:
         """The number of given seeds."""
         return len(self._request.ids)
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "a sampler gives its batches through a loader: "
+            "for batch in gp.Loader(sampler, sampler.budget(), seed=0)"
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         """These keys are in users' pickles."""
         request = self._request._asdict()
@@ -91,7 +98,8 @@ class NodeSampler(Sampler):
 
     Args:
         graph: One graph, or a `Dataset` of one graph, which may be an opened store.
-        ids: The seeds, as row numbers in the set `name`, as a mask, or `None` for all its rows.
+        ids: The seeds, as row numbers in the set `name`, a mask, the name of a split of the
+            dataset's nodes, or `None` for all rows.
         fanouts: For each hop from the seeds outwards, the most edges that each new node draws
             from those that it receives; -1 takes all. It is one list, or a dict of lists by
             edge set.
@@ -109,7 +117,7 @@ class NodeSampler(Sampler):
     def __init__(
         self,
         graph: Graph | Dataset,
-        ids: ArrayLike | range | None,
+        ids: ArrayLike | range | str | None,
         fanouts: Fanouts,
         batch_size: int,
         *,
@@ -119,6 +127,8 @@ class NodeSampler(Sampler):
         data = as_one_graph(graph, "NodeSampler")
         table = table_of(data)
         check_schema(table.schema)
+        if isinstance(ids, str):
+            ids = rows_of_split(data, ids, name)
         check_node_set(table.schema, name)
         request = Request(
             ids=checked_rows(ids, name, total_rows_by_axis(table)[name]),
@@ -139,8 +149,9 @@ class LinkSampler(Sampler):
 
     Args:
         graph: As in `NodeSampler`; so are `fanouts` and `disjoint`.
-        ids: Edges of the set `name`, as `NodeSampler` takes nodes. Or `[links, 2]` pairs of a
-            sender and a receiver, which need not be edges; `"id"` is then the pair's number.
+        ids: Edges of the set `name`, as row numbers, a mask, or `None` for all. Or `[links, 2]`
+            pairs of a sender and a receiver, which need not be edges; `"id"` is then the
+            pair's number. A tuple of two arrays is the pairs' senders and their receivers.
         batch_size: The given links in a batch, or in a shard. Negatives come on top.
         name: The edge set of the links.
         negatives: How many to draw for each link. They have its sender, and distinct receivers that
@@ -173,7 +184,7 @@ class LinkSampler(Sampler):
         check_schema(table.schema)
         check_edge_sets(table.schema, name, reverse)
         num_rows = total_rows_by_axis(table)
-        given = None if ids is None else np.asarray(ids)
+        given = as_links(ids)
         if given is not None and given.ndim == 2:
             links = checked_pairs(given, end_sets(table.schema, name), num_rows)
         else:
@@ -187,6 +198,10 @@ class LinkSampler(Sampler):
             negatives=as_count(negatives, "negatives"),
             reverse=reverse,
         )
+        if reverse is None and links.ndim == 1:
+            warn_of_mirrors(
+                table, name, [own for own, hops in request.fanouts.items() if any(hops)]
+            )
         self._prepare(data, request, Derived())
 
 

@@ -13,7 +13,7 @@ from .._core.arrays import as_count
 from .._core.graph import Graph
 from .._data.dataset import Dataset
 from .._data.transforms import select
-from .arguments import as_one_graph, check_edge_sets, end_sets, ends_of, table_of
+from .arguments import as_one_graph, check_edge_sets, end_sets, ends_of, table_of, warn_of_mirrors
 from .index import is_first_of_run, pair_keys
 
 OneGraph = TypeVar("OneGraph", Graph, Dataset)
@@ -40,8 +40,8 @@ def split_edges(
         seed: The same seed gives the same parts.
 
     Returns:
-        The graph without those links. And for each part, its links as int32 `[links, 2]` pairs of a
-        sender and a receiver, which a `LinkSampler` takes in place of `ids`.
+        The graph without those links, for training. And for each part, its links as int32
+        `[links, 2]` pairs of a sender and a receiver, which a `LinkSampler` takes as its `ids`.
 
     >>> graph = gp.Graph.from_edges([0, 1, 1, 2], [1, 0, 2, 1], 3)
     >>> rest, held_out = gp.split_edges(graph, {"test": 0.5})
@@ -50,6 +50,8 @@ def split_edges(
     """
     table = table_of(as_one_graph(graph, "split_edges"))
     check_edge_sets(table.schema, name, reverse)
+    if reverse is None:
+        warn_of_mirrors(table, name, table.schema.edge_sets)
     shares = _checked_shares(fractions)
     rng = np.random.RandomState(np.random.PCG64(as_count(seed, "seed")))
     sends, receives = end_sets(table.schema, name)

@@ -111,9 +111,7 @@ class _Walk:
             if relation.fanouts[hop] and relation.receives in newest:
                 nodes = newest[relation.receives]
                 gaps = self._gaps(relation, nodes, seeds, ends) if hop == 0 else None
-                edges = self._draw(
-                    relation, relation.fanouts[hop], nodes, gaps, keys[relation.name]
-                )
+                edges = self._draw(relation, hop, nodes, gaps, keys[relation.name])
                 drawn.setdefault(relation.sends, {})[relation.name] = edges
 
         # Edge sets that share their senders' set are thinned together, so that none is favoured.
@@ -134,19 +132,22 @@ class _Walk:
         return find_gaps(self._indexes.edges[relation.name], nodes.ids, rows, senders)
 
     def _draw(
-        self, relation: Relation, fanout: int, nodes: Nodes, gaps: Gaps | None, keys: Array
+        self, relation: Relation, hop: int, nodes: Nodes, gaps: Gaps | None, keys: Array
     ) -> Edges:
         """Edges into `nodes`, as many as their own set has room for. Their senders are ids."""
         xp, name, index = self._xp, relation.name, self._indexes.edges[relation.name]
         starts = gather(index["starts"], nodes.ids)
         degrees = gather(index["starts"], nodes.ids + 1) - starts
         degrees = with_holes_of(nodes.ids, degrees if gaps is None else degrees - gaps.hidden(), 0)
-        counts = xp.minimum(degrees, fanout)
 
+        fanout = relation.fanouts[hop]
+        counts = xp.minimum(degrees, fanout)
         owners, ranks = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
-        if fanout < relation.max_degree:
-            chosen = choose(keys[1], nodes.rows, xp.maximum(degrees, fanout), fanout)
-            ranks = gather(chosen.ravel(), ranks * len(nodes.ids) + owners)
+        if most_choosers := relation.choosers[hop] * self._recipe.most_graphs:
+            choosers = places_where(degrees > fanout, most_choosers)
+            totals = xp.maximum(gather(degrees, choosers), fanout)
+            chosen = choose(keys[1], gather(nodes.rows, choosers), totals, fanout)
+            ranks = _chosen_ranks(chosen, choosers, len(degrees), owners, ranks)
         if gaps is not None:
             ranks = gaps.skip(owners, ranks)
         places = with_holes_of(owners, gather(starts, owners) + ranks)
@@ -205,6 +206,16 @@ class _Walk:
         if self._xp is np:
             return whole
         return _picked(whole, places_where(whole[0] >= 0, self._rooms[name]))
+
+
+def _chosen_ranks(
+    chosen: Array, choosers: Array, num_nodes: int, owners: Array, turns: Array
+) -> Array:
+    """Each edge's rank among its owner's. A node that is no chooser takes its edges in order."""
+    xp = namespace([chosen])
+    table = xp.hstack([chosen, numbers_like(chosen)[:, None]])
+    columns = put(xp.full(num_nodes, len(choosers), np.int32), choosers, numbers_like(choosers))
+    return gather(table.ravel(), turns * table.shape[1] + gather(columns, owners))
 
 
 def _join_optional(parts: Sequence[Any]) -> Array | None:

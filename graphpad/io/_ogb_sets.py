@@ -1,6 +1,7 @@
 """The nodes, edges and features in OGB's `raw` folder, for one type of each or for several."""
 
 import re
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._core.graph import Graph
 from .._core.index import Index
 from .._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
-from ._cells import delimiter_of, split_rows, to_integer
+from ._cells import delimiter_of, split_rows, to_numbers
 from ._files import Files
 from ._matrix import Matrix
 
@@ -63,8 +64,12 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
             raise ValueError(f'{where}: this makes a second set called "{name}"; rename one')
         sets[name] = _edge_set(name, edges, source, target)
 
-    relations = []
-    for where, (source, relation, target) in _triplets(files, raw, list(types)):
+    relations, triplets = [], _triplets(files, raw, list(types))
+    folders = ["___".join(cells) for _, cells in triplets]
+    _warn_of_unlisted(files, f"{raw}relations", folders, "triplet-type-list.csv")
+    for folder in ("node-feat", "node-label"):
+        _warn_of_unlisted(files, raw + folder, list(types), "num-node-dict.csv")
+    for where, (source, relation, target) in triplets:
         folder = f"{raw}relations/{source}___{relation}___{target}/"
         edge_list = Matrix(files, files.need(f"{folder}num-edge-list.csv"))
         edges = _edges(files, folder, edge_list, (types[source], types[target]), label)
@@ -102,10 +107,12 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
     (_, header), *rows = table
     counts = np.zeros((len(header), len(rows)), np.int64)
     for graph, (where, cells) in enumerate(rows):
-        numbers = [to_integer(cell) for cell in cells]
-        if len(cells) != len(header) or not all(n is not None and 0 <= n < 2**31 for n in numbers):
+        hint = f"; the first line, {header}, names the types, and the others hold counts"
+        numbers = to_numbers(cells, lambda _, at=where: at, missing=False, hint=hint)  # type: ignore[misc]
+        are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
+        if len(cells) != len(header) or not are_counts.all():
             raise ValueError(f"{where}: {cells} is not a count for each of the types {header}")
-        counts[:, graph] = np.array(numbers)
+        counts[:, graph] = numbers
 
     types = {}
     for kind, own in zip(header, counts, strict=True):
@@ -126,6 +133,16 @@ def _triplets(files: Files, raw: str, types: list[str]) -> list[tuple[str, list[
                 f"are {types}, and this file has no header"
             )
     return rows
+
+
+def _warn_of_unlisted(files: Files, folder: str, listed: list[str], listing: str) -> None:
+    found = files.find(rf"{re.escape(folder)}/([^/]+)/[^/]+\.csv")
+    if unlisted := sorted({match[1].lower() for match in found} - set(map(str.lower, listed))):
+        warnings.warn(
+            f"{files.label(folder)} has {unlisted}, which {listing} does not list, so they "
+            "were not read",
+            stacklevel=4,
+        )
 
 
 def _counts(matrix: Matrix, num_graphs: int, other: str) -> np.ndarray:

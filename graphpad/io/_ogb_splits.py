@@ -18,6 +18,8 @@ def read_splits(
     """The files `split/scheme/part.csv`, or `split/scheme/type/part.csv` for a type of node."""
     folder = re.escape(f"{root}split/")
     _warn_of_pickles(files, folder)
+    if files.path.name == "raw" and (files.path.parent / "split").is_dir():
+        warnings.warn(f"{files.path} has no splits; to get them, read its parent", stacklevel=3)
     found = files.find(rf"{folder}([^/]+)/{'(?:([^/]+)/)?' if has_types else '()'}([^/]+)\.csv")
     found = [match for match in found if match[3].lower() != "nodetype-has-split"]
     matrices = [Matrix(files, match.string) for match in found]

@@ -26,9 +26,10 @@ ONE_TYPE = {
     "split/time/test.csv.gz": "2\n",
 }
 WRITES, CITES = "raw/relations/author___writes___paper", "raw/relations/paper___cites___paper"
+TRIPLETS = "author,writes,paper\npaper,cites,paper\n"
 TYPES = {
     "raw/num-node-dict.csv.gz": "author,paper,venue\n2,3,1\n",
-    "raw/triplet-type-list.csv.gz": "author,writes,paper\npaper,cites,paper\n",
+    "raw/triplet-type-list.csv.gz": TRIPLETS,
     f"{WRITES}/num-edge-list.csv.gz": "3\n",
     f"{WRITES}/edge.csv.gz": "0,2\n1,0\n1,2\n",
     f"{WRITES}/edge_reltype.csv.gz": "0\n0\n0\n",
@@ -102,7 +103,7 @@ def test_node_splits_are_the_seeds_of_a_sampler(tmp_path):
     data = read(tmp_path, ONE_TYPE | {"raw/species.csv.gz": "9\n9\n4\n4\n"})
     assert splits_in(data) == {"train": [3, 0], "valid": [1], "test": [2]}
     assert data[0].nodes["species"].tolist() == [[9], [9], [4], [4]]
-    sampler = gp.NodeSampler(data, data.splits["train"], [2], 4)
+    sampler = gp.NodeSampler(data, "train", [2], 4)
     labels = gp.Loader(sampler, sampler.budget()).predict(
         lambda batch: gp.gather(batch, "seeds", batch.nodes["year"], at="node")
     )
@@ -168,7 +169,7 @@ def test_pickled_splits_are_never_loaded(tmp_path):
         ({"raw/num-node-dict.csv.gz": "author,paper\n2,-3\n"}, "line 2: .*is not a count"),
         ({"raw/num-node-dict.csv.gz": "author,paper,x\n2,3,2000000000\n"}, "line 2: 2000000000"),
         ({"raw/triplet-type-list.csv.gz": "a,b,c\nauthor,writes,paper\n"}, "line 1: .*no header"),
-        ({"raw/triplet-type-list.csv.gz": "paper,cites,paper\n" * 2}, "line 2: .*a second set"),
+        ({"raw/triplet-type-list.csv.gz": TRIPLETS * 2}, "line 3: .*a second set"),
         ({"raw/triplet-type-list.csv.gz": ""}, "lists no relation"),
         ({f"{CITES}/edge.csv.gz": None}, "paper___cites___paper/edge.csv is missing"),
         ({f"{WRITES}/edge.csv.gz": "0,2\n2,0\n1,2\n"}, 'line 2: .*2 nodes of type "author"'),
@@ -180,6 +181,24 @@ def test_pickled_splits_are_never_loaded(tmp_path):
 def test_faults_name_the_file_and_line(tmp_path, changes, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         read(tmp_path, TYPES | changes)
+
+
+def test_a_relation_that_is_not_listed_is_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="'paper___cites___paper'.*not read"):
+        data = read(tmp_path, TYPES | {"raw/triplet-type-list.csv.gz": "author,writes,paper\n"})
+    assert "paper__cites__paper" not in data.sizes
+    with pytest.raises(ValueError, match='lists rows of "paper", so pass name="paper"'):
+        gp.NodeSampler(data, "paper/train", [1], 1, name="author")
+    with pytest.raises(KeyError, match="no split of nodes called 'train'.*paper/train"):
+        gp.NodeSampler(data, "train", [1], 1, name="paper")
+
+
+def test_features_and_splits_that_are_not_read_are_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match=r"node-feat has \['papers'\], which num-node-dict"):
+        read(tmp_path / "a", TYPES | {"raw/node-feat/papers/node-feat.csv": "1\n"})
+    write_files(tmp_path / "b", ONE_TYPE)
+    with pytest.warns(UserWarning, match="read its parent"):
+        gp.io.read_ogb(tmp_path / "b/raw")
 
 
 def test_the_binary_layout_is_named(tmp_path):

@@ -134,6 +134,17 @@ def test_a_hub_costs_what_is_drawn_from_it(hub, kind, fanout):
     assert seeds_in(batch)["thinned"][0] == (fanout < 0)
 
 
+def test_a_large_fanout_costs_nothing_for_nodes_with_few_edges():
+    sampler = gp.NodeSampler(star(3000), None, [2000], 3001)
+    loader = gp.Loader(sampler, sampler.budget())
+    tracemalloc.start()
+    batch = loader.example()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert batch.n_edge[0] == 2000
+    assert peak < 1_000_000
+
+
 def test_any_edge_of_a_hub_can_be_drawn(hub):
     sampler = gp.NodeSampler(hub, [0] * 20, [500_000], 1)
     drawn = np.zeros(1_000_001, bool)

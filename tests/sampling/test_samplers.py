@@ -203,12 +203,20 @@ NODES, LINKS = gp.NodeSampler, gp.LinkSampler
         (lambda: NODES(PATH, [0], [-2], 1), "-1 takes all"),
         (lambda: NODES(PATH, [0], [1], 0), "batch_size must be at least 1"),
         (lambda: NODES(PATH, [0], [1], 1, name="edges"), "use a LinkSampler"),
-        (lambda: NODES(BIPARTITE, [0], [1], 1), "no set 'nodes'; the sets are"),
+        (lambda: NODES(BIPARTITE, [0], [1], 1), "no set 'nodes'; pass name=.*'b'.$"),
         (lambda: NODES(BIPARTITE, [0], {"ab": [1]}, 1, name="b"), r"no list for \['bb'\]"),
         (lambda: NODES(PATH, [0], {"edge": [1]}, 1), "names 'edge'"),
         (lambda: NODES(BIPARTITE, [0], {"ab": [1], "bb": []}, 1, name="b"), "differ in length"),
         (lambda: NODES(PATH, [0], [1], 1).budget(99), "at most 1, got 99"),
         (lambda: NODES(PATH, [0], [1], 1).budget(trials=9), "pass a quantile too"),
+        (lambda: list(NODES(PATH, [0], [1], 1)), "through a loader"),
+        (lambda: gp.plan(NODES(PATH, [0], [1], 1), None), "got NodeSampler; use sampler.budget"),
+        (lambda: gp.find_budget(NODES(PATH, [0], [1], 1), 8), r"sampler.budget\(\)"),
+        (lambda: gp.Loader(NODES(PATH, [0], [1], 1), 8), r"sampler.budget\(\)"),
+        (lambda: gp.Loader(gp.Dataset(PATH), NODES(PATH, [0], [1], 1).budget()), "the sampler as"),
+        (lambda: gp.Dataset(PATH, splits={"train": [1, 2]}), "a split of nodes as gp.Index"),
+        (lambda: gp.Index([True, False], "nodes"), "np.flatnonzero"),
+        (lambda: LINKS(PATH, {"test": [[0, 1]]}, [1], 1), "pass one of its values"),
         (lambda: LINKS(PATH, [0], [1], 1, name="nodes"), "no edge set 'nodes'"),
         (lambda: LINKS(PATH, [[0, 1, 2], [1, 2, 0]], [1], 1), r"\[links, 2\].*transpose it"),
         (lambda: LINKS(BIPARTITE, [[2, 2]], [1], 1, name="ab"), r'ids\[0, 0\] is 2.*"a"'),
@@ -218,6 +226,21 @@ NODES, LINKS = gp.NodeSampler, gp.LinkSampler
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((IndexError, TypeError, ValueError), match=message):
         call()
+
+
+def test_two_arrays_are_senders_and_receivers():
+    batch = only_batch(gp.LinkSampler, PATH, (np.int32([0, 0]), np.int32([1, 2])), [], negatives=0)
+    assert gp.gather(batch, "seeds", batch.nodes, at="receivers").tolist() == [1, 2]
+
+
+def test_a_mask_of_integers_and_a_forgotten_reverse_set_are_warnings():
+    with pytest.warns(UserWarning, match="every seed is row 0 or row 1"):
+        gp.NodeSampler(random_graph(40, 9), np.arange(40) % 2, [1], 4)
+    graph = gp.add_reverse_edges(BIPARTITE, "ab", as_set="ba")
+    with pytest.warns(UserWarning, match='pass reverse="ba"'):
+        gp.LinkSampler(graph, None, [1], 1, name="ab")
+    with pytest.warns(UserWarning, match='pass reverse="ba"'):
+        gp.split_edges(graph, {"test": 1}, name="ab")
 
 
 def test_edges_between_edges_are_refused_by_name():
