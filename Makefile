@@ -5,17 +5,22 @@ PEERS ?= .venv-peers
 PYG_LIB ?= .venv-pyglib
 # Compiling takes most of the tests' time. With QUICK=0, XLA optimises as it does for users.
 QUICK ?= 1
+# Which tests run, as for `pytest -m`. With MARKS= all do.
+MARKS ?= not slow
 # The first of these that works runs the tests on the newest JAX, which needs Python 3.12.
 NEWER ?= python3.14 python3.13 python3.12 $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python)
 
-.PHONY: demo test lint test-pyg test-newest test-install bench pyg-lib bench-gpu clean
+.PHONY: demo test test-slow lint test-pyg test-newest test-install bench pyg-lib bench-gpu clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
 	$(VENV)/bin/python examples/train.py $(ARGS)
 
 test: $(VENV)/.has-test
-	JAX_DISABLE_MOST_OPTIMIZATIONS=$(QUICK) $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=$(QUICK) $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 -m "$(MARKS)" $(ARGS)
+
+test-slow:
+	$(MAKE) test MARKS=slow
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .
@@ -28,7 +33,7 @@ test-pyg: $(PEERS)/.has-pyg
 test-newest:
 	@for python in $(NEWER); do \
 	  if $$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
-	    exec $(MAKE) test PYTHON=$$python VENV=.venv-newest QUICK=0; \
+	    exec $(MAKE) test PYTHON=$$python VENV=.venv-newest QUICK=0 MARKS=; \
 	  fi; \
 	done; \
 	echo "No Python 3.12 or later was found, so the newest JAX was not tested."

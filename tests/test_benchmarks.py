@@ -31,6 +31,7 @@ def test_the_numpy_gather_delivers_every_graph(small):
     )
 
 
+@pytest.mark.slow
 def test_the_gpu_suite_runs_on_any_device_with_no_other_library():
     script = """
 import sys

@@ -27,6 +27,7 @@ def test_training_on_synthetic_data(flags):
     assert accuracy > guess + 0.15
 
 
+@pytest.mark.slow
 @paths
 def test_training_on_nci1(data_dir, flags):
     accuracy, guess = scores(example("train.py", data_dir / "tu/NCI1.zip", "--epochs", 8, *flags))
@@ -39,17 +40,20 @@ def exact_sums(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
 
 
+@pytest.mark.slow
 def test_both_paths_train_the_same_model(data_dir, exact_sums):
     arguments = "train.py", data_dir / "ogb/ogbg_molbace", "--epochs", 3
     host, scan = (list(scores(example(*arguments, *flags))) for flags in ([], ["--scan"]))
     assert host == pytest.approx(scan, abs=0.02)
 
 
+@pytest.mark.slow
 def test_regression(data_dir):
     error, guess = scores(example("train.py", data_dir / "ogb/ogbg_molesol", "--epochs", 8))
     assert error < 0.8 * guess
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, exact_sums):
     # Flax uses private parts of JAX, so it may not import for a while after a new JAX is out.
     fault = run_python("-c", "from flax import nnx", check=False).stderr
@@ -62,6 +66,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, exact_sums):
     assert resumed[-1] == whole[-1]
 
 
+@pytest.mark.slow
 def test_particles_spread_out():
     output = example("particles.py")
     before, after = map(float, re.search(r"energy: (\S+) -> (\S+)", output).groups())
@@ -69,6 +74,7 @@ def test_particles_spread_out():
     assert after < before / 4
 
 
+@pytest.mark.slow
 def test_a_potential_beats_its_baselines_and_conserves_energy():
     output = example("potential.py", "--epochs", 8, "--scans", 2)
     errors = re.findall(r"([\d.]+) \(.*: ([\d.]+)\)", output)
@@ -76,6 +82,7 @@ def test_a_potential_beats_its_baselines_and_conserves_energy():
     assert float(re.search(r"200 steps .* within (\S+)", output)[1]) < 0.01
 
 
+@pytest.mark.slow
 def test_the_potential_has_true_labels_and_grows_its_list(tmp_path, capsys, lenient):
     lennard_jones = pytest.importorskip("ase.calculators.lj").LennardJones
     potential = runpy.run_path(ROOT / "examples/potential.py")
@@ -96,6 +103,7 @@ def test_the_potential_has_true_labels_and_grows_its_list(tmp_path, capsys, leni
     assert float(re.search(r"200 steps .* within (\S+)", output)[1]) < 0.01
 
 
+@pytest.mark.slow
 def test_the_transformer_learns_from_its_edges():
     output = example("transformer.py", "--epochs", 4, "--buckets", 2)
     accuracy, guess = map(float, re.search(r"accuracy: (\S+) \(.*: (\S+)\)", output).groups())
@@ -107,6 +115,7 @@ def test_links_of_a_synthetic_graph_are_predicted():
     assert auc > chance + 0.2
 
 
+@pytest.mark.slow
 def test_sampled_training_comes_within_two_points_of_the_whole_graph(data_dir):
     arguments = "nodes", data_dir / "large/coauthor_cs.npz", "--epochs", 5, "--compare"
     output = example("sampling.py", *arguments)

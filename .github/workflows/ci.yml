@@ -18,6 +18,7 @@ jobs:
         include:
           - { target: lint, python: "3.11" }
           - { target: test, python: "3.11" }
+          - { target: test-slow, python: "3.11" }
           - { target: test-newest, python: "3.13" }
           - { target: test-pyg, python: "3.11" }
           - { target: test-install, python: "3.11" }

@@ -66,6 +66,7 @@ def test_energy_forces_and_stress_equal_those_of_ase():
         np.testing.assert_allclose(stress, atoms.get_stress(voigt=False), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_two_thousand_steps_with_a_skin_follow_those_with_a_search_at_each():
     graph = gp.batch([crystal((2, 2, 2), 0, side=1.75), crystal((1, 1, 2), 1, side=1.75)])
     velocities = np.random.default_rng(0).normal(size=(40, 3))

@@ -209,6 +209,7 @@ def in_order(rows):
     return rows[np.lexsort(rows.T)].astype(np.int64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_public_files_give_the_values_and_the_pairs_of_ase(data_dir, name):
     from ase.neighborlist import neighbor_list

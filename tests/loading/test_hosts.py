@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from helpers import python_env
 
@@ -108,6 +109,7 @@ def run(processes):
     return [json.loads(out.split("RESULT")[1].splitlines()[0]) for out, _ in outputs]
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_result_of_one():
     (single,), hosts = run(1), run(2)
     assert single["pooled"] == [[9 * i + 3 for i in range(15)]] * 2

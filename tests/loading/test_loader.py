@@ -203,6 +203,7 @@ def test_an_epoch_is_a_picklable_sequence():
         epoch[len(epoch)]
 
 
+@pytest.mark.slow
 def test_grain_workers_read_an_epoch(tmp_path):
     DATA.save(tmp_path / "store")
     script = tmp_path / "read.py"

@@ -4,6 +4,7 @@ import collections
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -90,7 +91,8 @@ def test_each_link_is_followed_by_as_many_false_ones_as_there_are(case):
             assert len(negatives) == min(len(false), case.options["negatives"])
 
 
-@settings(max_examples=4, phases=[Phase.generate])  # Shrinking would compile for minutes.
+@pytest.mark.slow
+@settings(max_examples=10, phases=[Phase.generate])  # Shrinking would compile for minutes.
 @given(cases(), SHARES)
 def test_host_and_compiled_batches_are_equal(case, share):
     sampler = case.sampler()

@@ -35,6 +35,7 @@ def test_batching_matches_a_loop_and_round_trips(case):
     assert_same(graphs, before)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(graphs_and_budget())
 def test_host_and_compiled_results_are_equal(case):

@@ -104,6 +104,7 @@ def test_aggregate_at_a_third_end():
         gp.pool(graph, "nodes", np.zeros(3), "prod")
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(graphs_and_budget(compound=False), st.sampled_from(["sum", "mean", "max"]))
 def test_padding_changes_no_real_output_or_gradient(case, reduce):

@@ -69,6 +69,7 @@ def test_select_matches_a_loop(case, seed):
     assert found == naive_select(graph, keep)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(graphs_and_budget(), st.integers(0, 99))
 def test_compiled_select_equals_the_hosts(case, seed):

@@ -12,7 +12,8 @@ from helpers import assert_same, at_trace_time, is_numpy, recorded
 nested = st.lists(st.lists(st.lists(st.integers(0, 9), max_size=3), max_size=3), max_size=4)
 
 
-def test_recorded_tensorflow_answers():
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_recorded_tensorflow_answers(compiled):
     cases = recorded("coo.jsonl")
     assert len(cases) == 150
     for case in cases:
@@ -23,7 +24,8 @@ def test_recorded_tensorflow_answers():
         assert host.indices.tolist() == case["indices"]
         assert host.values.tolist() == case["values"]
         assert host.dense_shape.tolist() == case["dense_shape"]
-        assert_same(jax.jit(gp.ragged_to_coo)(ragged), host)
+        if compiled:
+            assert_same(jax.jit(gp.ragged_to_coo)(ragged), host)
         shapes = gp.coo_shapes(values.shape, [s.shape for s in ragged.splits])
         assert shapes == (host.indices.shape, host.values.shape, host.dense_shape.shape)
 
