@@ -30,15 +30,16 @@ if TYPE_CHECKING:
 
 
 class Coo(Node):
-    """A sparse array: one row of coordinates for each stored value.
+    """A `Coo` holds a sparse array, with one row of coordinates for each stored value.
 
-    Stored zeros are kept, and values with equal coordinates add up. Concrete coordinates outside
-    `dense_shape` raise.
+    Stored zeros are kept, and values with equal coordinates add up. The constructor raises if
+    concrete coordinates lie outside `dense_shape`.
 
     Args:
-        indices: Integers of shape `[nnz, rank]`, stored as int32.
-        values: Shape `[nnz]`.
-        dense_shape: Integers of shape `[rank]`. It is data, so it may be traced.
+        indices: The coordinates, as integers of shape `[nnz, rank]`. They are stored as int32.
+        values: The stored values, of shape `[nnz]`.
+        dense_shape: The shape of the dense array, as `rank` integers. It is an array too, so it may
+            be traced.
 
     >>> gp.Coo([[0, 1], [1, 0]], [5, 7], [2, 2]).to_dense()[0]
     array([[0, 5],
@@ -69,10 +70,17 @@ class Coo(Node):
 
     @classmethod
     def from_bcoo(cls, array: "BCOO") -> "Coo":
-        """Convert JAX's `BCOO`. Its padding entries, which lie out of range, are left out.
+        """Convert JAX's `BCOO` to a `Coo`.
 
-        Traced entries cannot be left out. Each becomes a zero at the coordinates of a real entry,
-        or at the origin if there is none.
+        The padding entries of a `BCOO`, which lie out of range, are left out. If the entries are
+        traced, none can be left out. Each padding entry then becomes a zero at the coordinates of a
+        real entry, or at the origin if there is no real entry.
+
+        >>> from jax.experimental.sparse import BCOO
+        >>> matrix = BCOO((np.int32([5, 7]), np.int32([[0, 1], [1, 0]])), shape=(2, 2))
+        >>> coo = gp.Coo.from_bcoo(matrix)
+        >>> coo.indices.tolist(), coo.values.tolist()
+        ([[0, 1], [1, 0]], [5, 7])
         """
         if array.n_batch or array.n_dense:
             array = array.update_layout(n_batch=0, n_dense=0)
@@ -91,7 +99,9 @@ class Coo(Node):
 
     @classmethod
     def stack(cls, arrays: Sequence["Coo"]) -> "Coo":
-        """Join arrays of one rank along a new leading axis, in the largest dense shape.
+        """Join sparse arrays of one rank along a new leading axis.
+
+        Each of the other axes is as long as the longest that any of the arrays has.
 
         >>> gp.Coo.stack([gp.Coo([[2]], [1], [3]), gp.Coo([[0]], [4], [5])]).dense_shape
         array([2, 5], dtype=int32)
@@ -117,11 +127,15 @@ class Coo(Node):
         )
 
     def to_dense(self, shape: Sequence[int] | None = None) -> tuple[Array, Array]:
-        """The dense array, and a mask that is true where a value is stored.
+        """Return the dense array, and a mask that is true where a value is stored.
 
         Args:
-            shape: A static shape; needed when `dense_shape` is traced. If traced data does not
-                fit it, the result is all zeros with an all-false mask, never a part of the data.
+            shape: The static shape of the result. It is needed if `dense_shape` is traced. If
+                traced data does not fit it, the whole result is zero and the whole mask is false.
+
+        >>> dense, stored = gp.Coo([[0], [2]], [5, 0], [3]).to_dense()
+        >>> dense.tolist(), stored.tolist()
+        ([5, 0, 0], [True, False, True])
         """
         shape = self._static_shape(shape)
         at = tuple(self.indices.T)
@@ -142,7 +156,16 @@ class Coo(Node):
         )
 
     def to_bcoo(self, shape: Sequence[int] | None = None) -> "BCOO":
-        """Convert to JAX's `BCOO`. `shape` is as in `to_dense`."""
+        """Convert the array to JAX's `BCOO`.
+
+        Args:
+            shape: The static shape of the result. It is needed if `dense_shape` is traced. If
+                traced data does not fit it, every value of the result is zero.
+
+        >>> matrix = gp.Coo([[0, 1], [1, 0]], [5, 7], [2, 2]).to_bcoo()
+        >>> matrix.shape, matrix.data.tolist()
+        ((2, 2), [5, 7])
+        """
         from jax.experimental.sparse import BCOO  # slow to import, and rarely needed
 
         shape = self._static_shape(shape)
@@ -151,15 +174,18 @@ class Coo(Node):
         return BCOO((values, jnp.asarray(self.indices)), shape=shape)
 
     def to_ragged(self, *, num_rows: int | None = None) -> Ragged:
-        """Each row's stored values, in row-major order and with gaps closed.
+        """Return each row's stored values as a `Ragged`, in row-major order and without gaps.
 
-        Every axis after the first becomes a ragged level. Coordinates cannot show empty rows at
-        the end of an inner level, so those are not restored. The lengths of inner levels depend
-        on the data, so traced arrays must have rank 2.
+        Every axis after the first becomes a ragged level. Coordinates cannot show empty rows at the
+        end of an inner level, so those are not restored. The lengths of inner levels depend on the
+        data, so a traced array must have rank 2.
 
         Args:
-            num_rows: A static row count; needed when `dense_shape` is traced. A traced row
-                outside it gives splits that fail `Ragged.check`.
+            num_rows: The static number of rows. It is needed if `dense_shape` is traced. If a
+                traced coordinate lies outside these rows, the result fails `Ragged.check`.
+
+        >>> gp.Coo([[0, 3], [0, 1], [2, 2]], [5, 6, 7], [3, 4]).to_ragged().to_list()
+        [[6, 5], [], [7]]
         """
         rank = self.indices.shape[1]
         if rank < 2 or (rank > 2 and is_traced(self.indices)):

@@ -55,5 +55,13 @@ class Node(Frozen):
         jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)  # type: ignore[arg-type]
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed."""
+        """Return a copy with some of the constructor's arguments changed.
+
+        >>> gp.Index([0, 2], into="nodes").replace(into="atoms")
+        Index(int32[2], into='atoms')
+        >>> gp.Ragged.from_list([[1, 2], [3]]).replace(values=[7, 8, 9]).to_list()
+        [[7, 8], [9]]
+        >>> gp.Coo([[1]], [5], [2]).replace(dense_shape=[4]).to_dense()[0].tolist()
+        [0, 5, 0, 0]
+        """
         return type(self)(**{**self.__dict__, **changes})

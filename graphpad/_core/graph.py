@@ -32,14 +32,14 @@ class Padding(NamedTuple):
 
 
 class Graph(Frozen):
-    """Any number of graphs of one schema. An immutable pytree.
+    """A `Graph` holds any number of graphs that share one schema. It is an immutable pytree.
 
-    This constructor always makes an **unpadded** graph, in which every row is real. To change
-    the features of a padded graph and keep its padding, use `replace` or `with_features`.
+    This constructor always makes an **unpadded** graph, in which every row is real. To change the
+    features of a padded graph and keep its padding, use `replace` or `with_features`.
 
     Args:
-        sets: At least one `NodeSet` or `EdgeSet`, by name. None may be called `"globals"`.
-        globals: A pytree of arrays with one row per graph, or `None`.
+        sets: At least one `NodeSet` or `EdgeSet`, by name. No set may be called `"globals"`.
+        globals: A pytree of arrays with one row for each graph, or `None`.
 
     >>> writes = gp.EdgeSet(2, gp.Index([0, 1], "author"), gp.Index([0, 0], "paper"))
     >>> graph = gp.Graph({"author": gp.NodeSet(2), "paper": gp.NodeSet(1), "writes": writes})
@@ -91,13 +91,24 @@ class Graph(Frozen):
         edges: PyTree = None,
         globals: PyTree = None,
     ) -> "Graph":
-        """A graph with the two sets `"nodes"` and `"edges"`.
+        """Make a graph with the two sets `"nodes"` and `"edges"`.
 
-        `n_node` is an int for one graph. For several, give `n_node` and `n_edge` as vectors, and
-        count the indices from the start of all nodes.
+        Args:
+            senders: The node that each edge starts at.
+            receivers: The node that each edge ends at.
+            n_node: The number of nodes. For several graphs, give a vector with one number for each,
+                and count `senders` and `receivers` from the first node of the first graph.
+            n_edge: The number of edges in each graph. It is needed if there are several graphs and
+                any edges.
+            nodes: A pytree of arrays with one row for each node.
+            edges: A pytree of arrays with one row for each edge.
+            globals: A pytree of arrays with one row for each graph.
 
-        >>> gp.Graph.from_edges([0, 1], [1, 2], 3).n_edge
-        array([2], dtype=int32)
+        >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
+        >>> path.nodes[path.receivers].tolist()
+        [11, 12]
+        >>> gp.Graph.from_edges([0, 2], [1, 3], [2, 2], n_edge=[1, 1]).num_graphs
+        2
         """
         ends = Index(senders, "nodes"), Index(receivers, "nodes")
         node_sizes = as_sizes(n_node, "n_node")
@@ -116,71 +127,78 @@ class Graph(Frozen):
 
     @property
     def sets(self) -> Mapping[str, Any]:
-        """The node and edge sets, sorted by name. Read-only."""
+        """Return the node and edge sets as a read-only mapping, sorted by name."""
         return MappingProxyType(_Sets(self._schema, self._leaves))
 
     @property
     def globals(self) -> PyTree:
-        """The features with one row per graph."""
+        """Return the features that have one row for each graph."""
         return self._attribute(GLOBALS)
 
     @property
     def is_padded(self) -> bool:
-        """Whether the graph records padding, even if it fills its budget exactly."""
+        """Tell whether the graph was padded, even if it fills its budget exactly."""
         return len(self._leaves) > self._schema.num_leaves
 
     @property
     def num_graphs(self) -> int:
-        """The number of graphs, padding included. Always a Python int."""
+        """Return the number of graphs, padding included. It is always a Python int."""
         return sizes_of(self, self._schema.sets[0]).shape[-1]
 
     @property
     def num_real(self) -> int | Array:
-        """The number of real graphs, which come first: an int32 array if the graph is padded."""
+        """Return the number of real graphs, which come before the padding graphs.
+
+        It is an int32 array if the graph is padded, and a Python int otherwise.
+        """
         padding = padding_of(self)
         return self.num_graphs if padding is None else padding.num_real
 
     @property
     def overflow(self) -> bool | Array:
-        """True if traced data did not fit its budget. The graph is then all padding."""
+        """Tell whether traced data did not fit its budget. If so, the graph is all padding."""
         padding = padding_of(self)
         return False if padding is None else padding.overflow
 
     @property
     def nodes(self) -> PyTree:
-        """The features of the set `"nodes"`."""
+        """Return the features of the set `"nodes"`."""
         return self._attribute("nodes")
 
     @property
     def edges(self) -> PyTree:
-        """The features of the set `"edges"`."""
+        """Return the features of the set `"edges"`."""
         return self._attribute("edges")
 
     @property
     def senders(self) -> Array:
-        """The senders of the set `"edges"`."""
+        """Return the row that each edge of the set `"edges"` starts at."""
         return self._attribute("senders")
 
     @property
     def receivers(self) -> Array:
-        """The receivers of the set `"edges"`."""
+        """Return the row that each edge of the set `"edges"` ends at."""
         return self._attribute("receivers")
 
     @property
     def n_node(self) -> Array:
-        """The sizes of the set `"nodes"`."""
+        """Return the number of rows that each graph has in the set `"nodes"`."""
         return self._attribute("n_node")
 
     @property
     def n_edge(self) -> Array:
-        """The sizes of the set `"edges"`."""
+        """Return the number of rows that each graph has in the set `"edges"`."""
         return self._attribute("n_edge")
 
     def replace(self, **changes: Any) -> "Graph":
-        """A copy with new `nodes`, `edges`, `senders`, `receivers`, `globals` or `sets`.
+        """Return a copy with new `nodes`, `edges`, `senders`, `receivers`, `globals` or `sets`.
 
-        Row counts are checked. Padding and `overflow` are kept, so new `sets` must describe the
-        same graphs.
+        The numbers of rows are checked. The copy keeps the padding and `overflow`, so new `sets`
+        must describe the same graphs.
+
+        >>> graph = gp.Graph.from_edges([0], [1], 2, nodes=[1, 2])
+        >>> graph.replace(nodes=10 * graph.nodes).nodes.tolist()
+        [10, 20]
         """
         sets, globals = self._parts()
         sets, globals = dict(changes.pop("sets", sets)), changes.pop("globals", globals)
@@ -206,7 +224,14 @@ class Graph(Frozen):
         return graph
 
     def with_features(self, name: str, features: PyTree) -> "Graph":
-        """A copy in which the set `name` (or `"globals"`) has new features. Padding is kept."""
+        """Return a copy in which the set `name`, or `"globals"`, has new features.
+
+        The copy keeps the padding, so the features need a row for each padding row too.
+
+        >>> graph = gp.Graph({"atoms": gp.NodeSet(2, {"mass": [1.0, 16.0]})})
+        >>> graph.with_features("atoms", {"charge": [1, -2]}).sets["atoms"].features
+        {'charge': array([ 1, -2])}
+        """
         if name == GLOBALS:
             return self.replace(globals=features)
         sets = self._parts()[0]
@@ -216,9 +241,10 @@ class Graph(Frozen):
         )
 
     def add_features(self, name: str, features: Mapping[Any, PyTree]) -> "Graph":
-        """A copy in which the set `name` (or `"globals"`) has these features beside its own.
+        """Return a copy in which the set `name`, or `"globals"`, has these features as well.
 
-        Its features must be a dict, or `None`. A key that it already has gets the new value.
+        The features that the set already has must be a dict, or `None`. If a key is already there,
+        it gets the new value.
 
         >>> graph = gp.Graph.from_edges([0], [1], 2, nodes={"mass": [1.0, 2.0]})
         >>> list(graph.add_features("nodes", {"charge": [0, 1]}).nodes)

@@ -9,18 +9,20 @@ from .frozen import Node
 
 
 class Index(Node):
-    """Row numbers in the set named `into`.
+    """An `Index` holds row numbers that point into the set named `into`.
 
-    Only an `Index` is shifted when graphs are batched; plain integer features never are. To look
-    rows up, write `x[index.values]`, or use `gp.gather`.
+    When graphs are batched, an `Index` is shifted so that it still points at the same rows. Plain
+    integer features are never shifted. To look rows up, write `x[index.values]`, or use
+    `gp.gather`.
 
     Args:
         values: Integers of shape `[rows, ...]`, stored as int32. They count from the start of the
-            whole set, and stay inside their own graph.
+            whole set, and each must point at a row of its own graph.
         into: The name of the set that they point into.
 
-    >>> gp.Index([0, 2], into="nodes")
-    Index(int32[2], into='nodes')
+    >>> rooted = gp.Graph.from_edges([], [], 3, globals={"root": gp.Index([1], into="nodes")})
+    >>> gp.batch([rooted, rooted]).globals["root"].values.tolist()
+    [1, 4]
     """
 
     _children = ("values",)

@@ -14,14 +14,16 @@ from .report import Condition, Report, to_python_bool
 
 
 class Ragged(Node):
-    """Values cut into rows by one vector of splits for each ragged level.
+    """A `Ragged` holds rows of different lengths, as flat values and the places to split them.
 
-    Faults that shapes or concrete splits show raise here. For traced splits, see `check`.
+    The constructor raises if shapes or concrete splits show a fault. To check traced splits, use
+    `check`.
 
     Args:
-        values: An array of shape `[values, ...]`; trailing axes are dense.
-        splits: A sequence of row-split vectors, outermost first. Row `i` of a level spans items
-            `splits[i]` to `splits[i + 1]` of the next level, or of `values`.
+        values: An array of shape `[values, ...]`. The axes after the first are dense.
+        splits: One vector of row splits for each ragged level, with the outermost first. Row `i` of
+            a level spans the items `splits[i]` to `splits[i + 1]` of the next level, or of
+            `values`.
 
     >>> gp.Ragged([1, 2, 3, 4], [[0, 3, 3, 4]]).to_list()
     [[1, 2, 3], [], [4]]
@@ -47,7 +49,9 @@ class Ragged(Node):
 
     @classmethod
     def from_lengths(cls, values: ArrayLike, lengths: Sequence[ArrayLike]) -> "Ragged":
-        """Build from one vector of row lengths for each level, outermost first.
+        """Make a ragged array from flat values and the lengths of its rows.
+
+        `lengths` has one vector for each ragged level, with the outermost first.
 
         >>> gp.Ragged.from_lengths([1, 2, 3], [[2, 0, 1]]).to_list()
         [[1, 2], [], [3]]
@@ -60,14 +64,17 @@ class Ragged(Node):
     def from_list(
         cls, rows: Sequence[Any], *, levels: int | None = None, dtype: DTypeLike | None = None
     ) -> "Ragged":
-        """Build from nested lists, on the host.
+        """Make a ragged array from nested lists, on the host.
 
         Args:
             rows: Nested lists, tuples or arrays.
-            levels: How many levels are ragged; deeper ones are dense. By default each level of
+            levels: How many levels are ragged. Deeper levels are dense. By default each level of
                 lists is ragged, and so is the first axis of an array that stands for a row.
-            dtype: The values' dtype. Give it, and `levels`, if all rows may be empty.
+            dtype: The dtype of the values. If all rows may be empty, give both this and `levels`.
 
+        >>> ragged = gp.Ragged.from_list([[1, 2], [], [3]])
+        >>> ragged.values.tolist(), ragged.splits[0].tolist()
+        ([1, 2, 3], [0, 2, 2, 3])
         >>> gp.Ragged.from_list([[[1, 2]], [[3, 4], [5, 6]]], levels=1, dtype=np.int32)
         Ragged(int32[3,2], rows=2, levels=1)
         """
@@ -94,18 +101,33 @@ class Ragged(Node):
 
     @property
     def num_rows(self) -> int:
-        """The number of outermost rows."""
+        """Return the number of rows at the outermost level."""
         return self.splits[0].shape[-1] - 1
 
     def to_list(self) -> list[Any]:
-        """The rows as nested Python lists."""
+        """Return the rows as nested Python lists.
+
+        >>> gp.Ragged([1, 2, 3], [[0, 1, 3]]).to_list()
+        [[1], [2, 3]]
+        """
         rows: list[Any] = np.asarray(self.values).tolist()
         for splits in reversed(self.splits):
             rows = [rows[a:b] for a, b in itertools.pairwise(np.asarray(splits).tolist())]
         return rows
 
     def check(self) -> Report:
-        """Whether each level starts at 0, never decreases, and ends at the next one's length."""
+        """Check the splits, which may be traced, and return a `Report`.
+
+        The splits of each level must start at 0, never decrease, and end at the length of the next
+        level.
+
+        >>> gp.Ragged([1, 2, 3], [[0, 1, 3]]).check()
+        Report(
+          ok     the first split of splits[0] must be 0, and is 0
+          ok     splits[0] must not decrease
+          ok     there are 3 values, so the last split of splits[0] must be 3, and is 3
+        )
+        """
         ends = [(len(s) - 1, f"splits[{k}] has {{}} rows") for k, s in enumerate(self.splits)][1:]
         ends.append((len(self.values), "there are {} values"))
         conditions = []

@@ -21,10 +21,11 @@ _BLOCK = 1 << 16  # items worked out at a time on the host, so that they stay in
 
 
 def ragged_to_coo(ragged: Ragged) -> Coo:
-    """One row of coordinates for each scalar, in row-major order.
+    """Convert a `Ragged` to a `Coo`, with coordinates for each scalar, in row-major order.
 
-    The dense shape is the row count, the longest row at each level, then the trailing shape.
-    Concrete splits that are wrong raise; traced ones give a `dense_shape` of all -1.
+    The dense shape has the number of rows, then the length of the longest row at each level, and
+    then the trailing shape of the values. Wrong splits raise if they are concrete. If they are
+    traced, every entry of `dense_shape` is -1.
 
     >>> coo = gp.ragged_to_coo(gp.Ragged.from_list([[1, 2], [], [3]]))
     >>> coo.indices.tolist(), coo.dense_shape.tolist()
@@ -77,11 +78,15 @@ def _descend(indices: Array, splits: Array, lengths: Array, count: int) -> Array
 def coo_shapes(
     values: Sequence[int | None] | None, splits: Sequence[Sequence[int | None] | None]
 ) -> tuple[Shape, Shape, Shape]:
-    """The shapes of `ragged_to_coo`'s indices, values and dense shape, without any data.
+    """Work out the shapes that `ragged_to_coo` would give, without any data.
 
     Args:
-        values: The shape of the values. `None` is an unknown dimension, or an unknown rank.
-        splits: The shape of each vector of splits, in the same notation.
+        values: The shape of the values. `None` stands for an unknown dimension, or for the whole
+            shape if the rank is unknown.
+        splits: The shape of each vector of splits, with `None` used in the same way.
+
+    Returns:
+        The shapes of the result's `indices`, `values` and `dense_shape`.
 
     >>> gp.coo_shapes((5, 2), [(None,)])
     ((10, 3), (10,), (3,))
@@ -106,9 +111,9 @@ def coo_shapes(
 
 
 def adjacency_to_edges(neighbours: Ragged) -> tuple[Array, Array]:
-    """The senders and receivers of a list of each node's neighbours.
+    """Convert a ragged list of each node's neighbours to the senders and receivers of edges.
 
-    Traced splits that are wrong give -1 throughout.
+    If the splits are traced and wrong, every sender and receiver is -1.
 
     >>> gp.adjacency_to_edges(gp.Ragged.from_list([[1, 2], [], [0]]))
     (array([0, 0, 2], dtype=int32), array([1, 2, 0], dtype=int32))
@@ -124,9 +129,9 @@ def adjacency_to_edges(neighbours: Ragged) -> tuple[Array, Array]:
 
 
 def edges_to_adjacency(senders: ArrayLike, receivers: ArrayLike, num_nodes: int) -> Ragged:
-    """Each node's receivers, in the order of the edges. `num_nodes` is static.
+    """Convert edges to a `Ragged` that lists each node's receivers, in the order of the edges.
 
-    A traced sender that is out of range gives splits that fail `Ragged.check`.
+    `num_nodes` is static. If a traced sender is out of range, the result fails `Ragged.check`.
 
     >>> gp.edges_to_adjacency([2, 0, 0], [0, 2, 1], 3).to_list()
     [[2, 1], [], [0]]

@@ -47,11 +47,17 @@ def any_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Condition:
-    """One requirement.
+    """A `Condition` states one requirement of a check, and whether it holds.
 
     Attributes:
-        message: What is compared, with the set and the numbers.
-        holds: A Python bool if concrete values or shapes settle it, and a traced bool otherwise.
+        message: A sentence that says what is compared, with the set and the numbers.
+        holds: Whether the requirement is met. It is a Python bool if shapes or concrete values
+            settle it, and a traced bool otherwise.
+
+    >>> report = gp.check(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
+    >>> condition = report.failures[0]
+    >>> condition.message, condition.holds
+    ('"nodes" has 9 real rows, and the budget holds 8', False)
     """
 
     message: str
@@ -63,28 +69,38 @@ class Condition:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Report:
-    """Every condition of a check. It has no truth value, because `ok` may be traced."""
+    """A `Report` lists every condition of a check. `gp.check` and `Ragged.check` return one.
+
+    Write `if report.ok`, not `if report`. A report has no truth value, because `ok` may be traced.
+
+    Attributes:
+        conditions: Every `Condition` that was checked, whether it holds or not.
+
+    >>> report = gp.check(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
+    >>> report.ok, len(report.failures), report.traced
+    (False, 1, ())
+    """
 
     conditions: tuple[Condition, ...]
 
     @property
     def static(self) -> tuple[Condition, ...]:
-        """The conditions that are settled now."""
+        """Return the conditions that are already settled, because their `holds` is a bool."""
         return tuple(c for c in self.conditions if isinstance(c.holds, bool))
 
     @property
     def traced(self) -> tuple[Condition, ...]:
-        """The conditions that only the running program can settle."""
+        """Return the conditions that only the running program can settle."""
         return tuple(c for c in self.conditions if not isinstance(c.holds, bool))
 
     @property
     def failures(self) -> tuple[Condition, ...]:
-        """The static conditions that fail."""
+        """Return the static conditions that fail."""
         return tuple(c for c in self.conditions if c.holds is False)
 
     @property
     def ok(self) -> MaybeTracedBool:
-        """Whether all hold: a Python bool if the static conditions decide it."""
+        """Tell whether all conditions hold. It is a Python bool if the static ones decide that."""
         return all_of(c.holds for c in self.conditions)
 
     def __bool__(self) -> NoReturn:

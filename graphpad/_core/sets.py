@@ -22,12 +22,14 @@ from .ragged import Ragged
 
 
 class NodeSet(Node):
-    """Rows that are grouped by graph, with their features.
+    """A `NodeSet` holds rows that are grouped by graph, together with their features.
 
     Args:
         sizes: How many rows each graph has. An int stands for one graph.
-        features: A pytree of arrays (or `Index`, `Ragged`, `Coo`) with one row per item, or `None`.
-        num_rows: The total. Needed only when `sizes` is traced and no feature shows it.
+        features: A pytree with one row for each node, or `None`. Its leaves may be arrays, or of
+            the types `Index`, `Ragged` and `Coo`.
+        num_rows: The total number of rows. It is needed only if `sizes` is traced and no feature
+            shows the total.
 
     >>> gp.NodeSet([2, 1], {"mass": np.ones(3, np.float32)})
     NodeSet(rows=3, features={'mass': float32[3]})
@@ -62,13 +64,17 @@ class NodeSet(Node):
 
     @property
     def num_rows(self) -> int:
-        """The number of rows, padding included. Always a Python int."""
+        """Return the number of rows, padding included. It is always a Python int."""
         leaves = [self._marker, *(leaf for _, leaf in named_leaves(self.features))]
         leaf = next(x for x in leaves if x is not None and not isinstance(x, (Ragged, Coo)))
         return (leaf.values if isinstance(leaf, Index) else leaf).shape[self.sizes.ndim - 1]
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed."""
+        """Return a copy with new `sizes`, `features` or `num_rows`.
+
+        >>> gp.NodeSet([2, 1]).replace(features=[7, 8, 9]).features.tolist()
+        [7, 8, 9]
+        """
         if "sizes" in changes:
             return type(self)(**{"features": self.features, **changes})
         return self._with("features", **changes)
@@ -82,13 +88,17 @@ class NodeSet(Node):
 
 
 class EdgeSet(Node):
-    """Rows that each join a sender to a receiver. Further ends go into `features`, as `Index`.
+    """An `EdgeSet` holds rows that each join a sender to a receiver, with their features.
+
+    If an edge has more than two ends, put each further end into `features` as an `Index`.
 
     Args:
         sizes: How many edges each graph has. An int stands for one graph.
-        senders: An `Index` with one row per edge. It may point into any set, edges included.
-        receivers: Likewise.
-        features: As for `NodeSet`.
+        senders: An `Index` that says where each edge starts. It may point into any set, even a set
+            of edges.
+        receivers: An `Index` that says where each edge ends. It too may point into any set.
+        features: A pytree with one row for each edge, or `None`. Its leaves may be arrays, or of
+            the types `Index`, `Ragged` and `Coo`.
 
     >>> gp.EdgeSet(2, gp.Index([0, 1], "author"), gp.Index([0, 0], "paper"))
     EdgeSet(rows=2, 'author' -> 'paper', features=None)
@@ -125,11 +135,16 @@ class EdgeSet(Node):
 
     @property
     def num_rows(self) -> int:
-        """The number of edges, padding included. Always a Python int."""
+        """Return the number of edges, padding included. It is always a Python int."""
         return self.senders.values.shape[self.sizes.ndim - 1]
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed."""
+        """Return a copy with new `sizes`, `senders`, `receivers` or `features`.
+
+        >>> writes = gp.EdgeSet(2, gp.Index([0, 1], "author"), gp.Index([0, 0], "paper"))
+        >>> writes.replace(senders=writes.receivers, receivers=writes.senders)
+        EdgeSet(rows=2, 'paper' -> 'author', features=None)
+        """
         if "sizes" in changes:
             return super().replace(**changes)
         return self._with("features", **changes)

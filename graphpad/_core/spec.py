@@ -26,18 +26,18 @@ from .table import Table
 
 @dataclasses.dataclass(frozen=True)
 class LeafSpec:
-    """What one leaf looks like, apart from its number of rows.
+    """A `LeafSpec` describes one leaf of a graph, apart from its number of rows.
 
     Attributes:
-        kind: `"dense"`, `"index"`, `"ragged"` or `"sparse"`.
-        dtype: The values' dtype, or `None` if it is unknown.
-        shape: The shape after the row axis and any ragged levels. `None` stands for an unknown
-            dimension, or for the whole shape if the rank is unknown.
-        into: The set that an index points into.
+        kind: One of `"dense"`, `"index"`, `"ragged"` and `"sparse"`.
+        dtype: The dtype of the values, or `None` if it is unknown.
+        shape: The shape after the row axis and any ragged levels. An unknown dimension is `None`.
+            If the rank is unknown, the whole shape is `None`.
+        into: The name of the set that an index points into. Other kinds have `None`.
         levels: The number of ragged levels.
 
-    >>> gp.LeafSpec("dense", np.float32, (None, 3)).merge(gp.LeafSpec("dense", shape=(2, None)))
-    dense float32[rows,2,3]
+    >>> gp.LeafSpec("dense", np.float32, (None, 3))
+    dense float32[rows,?,3]
     """
 
     kind: Kind = "dense"
@@ -61,15 +61,29 @@ class LeafSpec:
 
     @property
     def rank(self) -> int | None:
-        """The number of axes, rows and ragged levels included; `None` if it is unknown."""
+        """Return the number of axes, with rows and ragged levels, or `None` if it is unknown."""
         return None if self.shape is None else 1 + self.levels + len(self.shape)
 
     def is_compatible(self, other: "LeafSpec") -> bool:
-        """Whether some leaf could match both."""
+        """Tell whether some leaf could match both this spec and `other`.
+
+        >>> floats = gp.LeafSpec(dtype=np.float32)
+        >>> floats.is_compatible(gp.LeafSpec(shape=(3,)))
+        True
+        >>> floats.is_compatible(gp.LeafSpec(dtype=np.int32))
+        False
+        """
         return self._conflict(other) is None
 
     def merge(self, other: "LeafSpec") -> "LeafSpec":
-        """What either side knows. Raises a `ValueError` if they are not compatible."""
+        """Combine what this spec and `other` know about a leaf.
+
+        Raises:
+            ValueError: If the two are not compatible.
+
+        >>> gp.LeafSpec("dense", np.float32, (None, 3)).merge(gp.LeafSpec(shape=(2, None)))
+        dense float32[rows,2,3]
+        """
         if conflict := self._conflict(other):
             raise ValueError(f"cannot merge {self} with {other}: {conflict}")
         shape = other.shape if self.shape is None else self.shape
@@ -103,24 +117,38 @@ class LeafSpec:
 
 
 class Spec(Frozen):
-    """The schema of a graph. Get one from `gp.spec`. Hashable, and equal for equal schemas."""
+    """A `Spec` describes the sets and leaves of a graph, without its data. `gp.spec` makes one.
+
+    Specs are hashable, and two are equal if they describe the same schema.
+
+    >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
+    >>> spec.sets, spec.leaves["nodes"]
+    (('edges', 'nodes'), dense float32[rows,3])
+    """
 
     _schema: Schema
     _leaves: tuple[LeafSpec, ...]
 
     @property
     def sets(self) -> tuple[str, ...]:
-        """The names of the sets."""
+        """Return the names of the sets."""
         return self._schema.sets
 
     @property
     def leaves(self) -> Mapping[str, LeafSpec]:
-        """Each leaf by name, such as `"nodes/position"` or `"edges.senders"`."""
+        """Return each leaf's `LeafSpec` by name, such as `"nodes/mass"` or `"edges.senders"`."""
         labels = (field.label for field in self._schema.fields)
         return MappingProxyType(dict(zip(labels, self._leaves, strict=True)))
 
     def replace(self, leaves: Mapping[str, LeafSpec]) -> "Spec":
-        """A copy in which some leaves have another dtype or shape, known or unknown."""
+        """Return a copy in which some leaves have another dtype or shape, known or unknown.
+
+        >>> spec = gp.spec(gp.Graph.from_edges([], [], 0, nodes=np.array([])))
+        >>> spec.leaves["nodes"]
+        dense ?[rows,...]
+        >>> spec.replace({"nodes": gp.LeafSpec("dense", np.float32, (3,))}).leaves["nodes"]
+        dense float32[rows,3]
+        """
         current = self.leaves
         for label, new in leaves.items():
             if label not in current:
@@ -135,19 +163,36 @@ class Spec(Frozen):
         )
 
     def is_compatible(self, other: "Spec") -> bool:
-        """Whether some graph could match both."""
+        """Tell whether some graph could match both this spec and `other`.
+
+        >>> floats = gp.spec(gp.Graph.from_edges([], [], 2, nodes=[1.0, 2.0]))
+        >>> floats.is_compatible(gp.spec(gp.Graph.from_edges([], [], 1, nodes=[3.0])))
+        True
+        >>> floats.is_compatible(gp.spec(gp.Graph.from_edges([], [], 1, nodes=[3])))
+        False
+        """
         return difference(self, other, "", "") is None
 
     def merge(self, other: "Spec") -> "Spec":
-        """What either side knows. Raises a `ValueError` if they are not compatible."""
+        """Combine what this spec and `other` know about each leaf.
+
+        Raises:
+            ValueError: If the two are not compatible. The message names the first difference.
+
+        >>> unknown = gp.spec(gp.Graph.from_edges([], [], 0, nodes=np.array([])))
+        >>> known = gp.spec(gp.Graph.from_edges([], [], 2, nodes=np.zeros((2, 3), np.float32)))
+        >>> unknown.merge(known).leaves["nodes"]
+        dense float32[rows,3]
+        """
         return merge(self, other, "this spec", "the other")
 
     def to_json(self) -> str:
-        """The spec as JSON text, to keep with a model. `Spec.from_json` reads it.
+        """Return the spec as JSON text, to keep with a model. `Spec.from_json` reads that text.
 
+        >>> import json
         >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
-        >>> gp.Spec.from_json(spec.to_json()) == spec
-        True
+        >>> json.loads(spec.to_json())["leaves"]["nodes"]
+        {'dtype': 'float32', 'shape': [3]}
         """
         leaves = {}
         for label, leaf in self.leaves.items():
@@ -162,7 +207,12 @@ class Spec(Frozen):
 
     @classmethod
     def from_json(cls, text: str) -> "Spec":
-        """Read what `to_json` wrote."""
+        """Read a spec from the text that `Spec.to_json` wrote.
+
+        >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
+        >>> gp.Spec.from_json(spec.to_json()) == spec
+        True
+        """
         try:
             fields = json.loads(text)
             schema, leaves = decode_schema(fields["schema"]), []
@@ -198,8 +248,9 @@ class Spec(Frozen):
 def spec(x: Any) -> Any:
     """Describe a `Graph` or a `Dataset` as a `Spec`, or a single leaf as a `LeafSpec`.
 
-    In an unpadded graph an empty vector says nothing about the rank, and one in the default
-    float dtype (as `np.array([])` gives) nothing about the dtype, so those are left unknown.
+    In an unpadded graph, an empty vector does not show what the leaf would hold, so its rank is
+    left unknown. Its dtype is left unknown too if it is the default float dtype, which is what
+    `np.array([])` has.
 
     >>> gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
     Spec(sets=['edges', 'nodes'],
@@ -372,10 +423,14 @@ def empty_table(spec: Spec, *, guess: bool = False) -> Table:
 
 
 def conform(graph: Graph, spec: Spec) -> Graph:
-    """Add the sets of `spec` that `graph` lacks, as empty ones.
+    """Add the sets of `spec` that `graph` lacks, as empty sets.
 
-    A set that has no rows also takes its features from the spec if it has none. Any other
-    difference is an error, as it is in `batch`.
+    If a set has neither rows nor features, it gets the spec's features, with no rows. Any other
+    difference from the spec is an error, as it is in `gp.batch`.
+
+    >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2))
+    >>> gp.conform(gp.Graph({"nodes": gp.NodeSet(3)}), spec).n_edge.tolist()
+    [0]
     """
     check_graph(graph, "conform")
     if not isinstance(spec, Spec):

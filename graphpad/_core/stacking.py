@@ -15,9 +15,10 @@ from .transfer import check_transfer, transferable
 
 
 def stack(graphs: Iterable[Graph]) -> Graph:
-    """Give graphs of one shape a leading axis, for `pmap`, `shard_map` or `vmap`.
+    """Stack graphs of one shape along a new leading axis, for `pmap`, `shard_map` or `vmap`.
 
-    Indices stay local to their shard.
+    Each of the graphs becomes a shard. Its indices are not shifted, so they still count from the
+    start of that shard.
 
     >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=4, edges=3))
     >>> gp.stack([padded, padded]).senders.shape
@@ -50,7 +51,14 @@ def stack(graphs: Iterable[Graph]) -> Graph:
 
 
 def unstack(graph: Graph) -> list[Graph]:
-    """The shards of a stacked graph. Inside `shard_map`: `(shard,) = gp.unstack(batch)`."""
+    """Split a stacked graph along its leading axis, into a list of its shards.
+
+    Inside `shard_map`, where a device has one shard, write `(shard,) = gp.unstack(batch)`.
+
+    >>> stacked = gp.stack([gp.Graph.from_edges([0], [1], 2), gp.Graph.from_edges([1], [0], 2)])
+    >>> [shard.senders.tolist() for shard in gp.unstack(stacked)]
+    [[0], [1]]
+    """
     check_graph(graph, "unstack", stacked=True)
     if not leading_axes(graph):
         raise ValueError("this graph has no leading axis to unstack; gp.unbatch splits a batch")

@@ -30,14 +30,19 @@ from .table import Table, first_graphs, rebase, total_rows_by_axis
 
 @functools.singledispatch
 def validate(graph: Any) -> None:
-    """Check every invariant of a `Graph` or a `Dataset`, on the host.
+    """Check on the host that a `Graph` or a `Dataset` is well formed, and raise if it is not.
 
     For a dataset that was opened from a store, this also compares each file with its checksum.
 
     Raises:
-        ValueError: Naming the graph and the leaf, if sizes and rows disagree, an index leaves its
-            own graph, padding points at real rows, or the graph has overflowed. Naming the file,
-            if one is damaged.
+        ValueError: If the sizes and the rows disagree, an index leaves its own graph, padding
+            points at real rows, the graph has overflowed, or a file is damaged. The message names
+            the graph and the leaf, or the file, that is at fault.
+
+    >>> gp.validate(gp.Graph.from_edges([0], [1], 2))
+    >>> gp.validate(gp.Graph.from_edges([0], [5], 2))
+    Traceback (most recent call last):
+    ValueError: graph 0: "edges.receivers" holds the index 5, but that graph has 2 rows in ...
     """
     graph = to_host(graph, "validate")
     for shard in np.ndindex(leading_axes(graph)):
