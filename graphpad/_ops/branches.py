@@ -31,7 +31,23 @@ def cond(
     budget: Budget | None = None,
     fill: Fill = None,
 ) -> PyTree:
-    """`jax.lax.cond`, whose branches may return graphs of different sizes. See `switch`."""
+    """Run one of two branches, like `jax.lax.cond`, but let their graphs differ in size.
+
+    Both branches are traced and compared, in the way that `gp.switch` describes.
+
+    Args:
+        pred: A scalar that chooses the branch.
+        true_fn: The function of `operands` that runs if `pred` is true.
+        false_fn: The function of `operands` that runs otherwise.
+        operands: The arguments of the branch.
+        budget: If given, every graph in a branch's output is padded to it.
+        fill: The values of padding rows, as in `gp.pad`.
+
+    >>> small, large = gp.Graph.from_edges([], [], 1), gp.Graph.from_edges([0], [1], 2)
+    >>> budget = gp.Budget(2, nodes=4, edges=2)
+    >>> gp.cond(True, lambda: small, lambda: large, budget=budget).n_node.tolist()
+    [1, 3]
+    """
     choice = as_array(pred)
     if choice.shape != ():
         raise TypeError(f"pred must be a scalar, got {describe(choice)}")
@@ -46,18 +62,18 @@ def switch(
     budget: Budget | None = None,
     fill: Fill = None,
 ) -> PyTree:
-    """`jax.lax.switch`, whose branches may return graphs of different sizes.
+    """Run one of several branches, like `jax.lax.switch`, but let their graphs differ in size.
 
     Every branch is traced, and outputs that disagree raise a `TypeError` that names the branches.
-    With NumPy inputs the chosen branch then runs in Python, and nothing is compiled. Tracing
-    may not show whether another branch gives 32 or 64 bits; then that branch is run too.
+    With NumPy inputs, the chosen branch then runs in Python, and nothing is compiled. If tracing
+    does not show whether another branch gives 32 or 64 bits, that branch is run too.
 
     Args:
-        index: Which branch runs. As in JAX, it is clamped into range.
+        index: The number of the branch that runs. As in JAX, it is clamped into range.
         branches: Functions of `operands`.
-        operands: Their arguments.
+        operands: The arguments of the branch.
         budget: If given, every graph in a branch's output is padded to it.
-        fill: As in `pad`.
+        fill: The values of padding rows, as in `gp.pad`.
 
     >>> small, large = gp.Graph.from_edges([], [], 1), gp.Graph.from_edges([0], [1], 2)
     >>> budget = gp.Budget(2, nodes=4, edges=2)
@@ -81,13 +97,23 @@ def run_in_bucket(
     *,
     fill: Fill = None,
 ) -> PyTree:
-    """Run `function` on `graph`, shrunk to the smallest bucket that it fits, under `jit` too.
+    """Run `function` on `graph`, padded to the smallest bucket that it fits, under `jit` too.
 
-    One program holds a copy of `function` for each bucket, and the data picks the copy that runs.
-    `fill` is for the padding of its input.
+    The compiled program holds a copy of `function` for each bucket, and the data picks the copy
+    that runs. Under `vmap`, every copy runs. If no bucket fits, the function runs on the graph in
+    its own shape.
 
-    If no bucket fits, it runs in the graph's own shape. Graphs in the output are padded back to
-    that shape; all other outputs must have one shape in every bucket. Under `vmap` every copy runs.
+    Args:
+        function: A function of one graph. Graphs in its output are padded back to the shapes of
+            `graph`. All its other outputs must have the same shape in every bucket.
+        graph: Any unstacked graph.
+        buckets: The budgets to choose from.
+        fill: The values of the padding rows that `function` gets, as in `gp.pad`.
+
+    >>> buckets = gp.Budget(2, nodes=64, edges=0).ladder(3)
+    >>> graph = gp.pad(gp.Graph.from_edges([], [], 20), buckets[-1])
+    >>> gp.run_in_bucket(lambda graph: graph.n_node, graph, buckets).tolist()  # 32 rows, not 64
+    [20, 12]
     """
     check_graph(graph, "run_in_bucket")
     ladder, rows = by_size(buckets), axis_lengths(graph)

@@ -44,13 +44,26 @@ class DenseView(NamedTuple):
 
 
 def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) -> DenseView:
-    """Put each graph's rows of the set `name` side by side, as attention layers want them.
+    """Arrange the rows of the set `name` as `[graph, slot, ...]`, as attention layers need them.
 
-    `slots` is static. It defaults to the largest real graph, which needs concrete sizes.
+    Args:
+        graph: Any unstacked graph.
+        name: The name of a set.
+        values: An array of shape `[rows, ...]`, or a pytree of such arrays.
+        slots: The static number of slots for each graph. By default it is the size of the largest
+            real graph, so it must be given if the sizes are traced.
 
-    >>> gp.to_dense(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.array([4, 5, 6])).values
-    array([[4, 5],
-           [6, 0]])
+    Returns:
+        A named tuple `(values, mask, overflow)`. The mask is true where a slot holds a real row,
+        and the other slots hold zeros. `overflow` is true if the graph had overflowed, or if a
+        traced graph has more rows than slots. The whole mask is then false.
+
+    Raises:
+        BudgetError: If concrete sizes show that a graph has more rows than slots.
+
+    >>> dense = gp.to_dense(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.array([4, 5, 6]))
+    >>> dense.values.tolist(), dense.mask.tolist()
+    ([[4, 5], [6, 0]], [[True, True], [True, False]])
     """
     check_graph(graph, "to_dense")
     slots = _checked_slots(graph, name, slots, "to_dense")
@@ -76,17 +89,23 @@ def to_dense_pairs(
     *,
     reduce: Reduce = "sum",
 ) -> DenseView:
-    """Put the edges of the set `name` at `[graph, sender's slot, receiver's slot]`.
+    """Arrange the edges of the set `name` as `[graph, sender's slot, receiver's slot, ...]`.
 
-    The slots are those that `to_dense` gives the nodes, so the result can bias their attention.
-    Its `mask` is true where there is a real edge.
+    The slots are those that `gp.to_dense` gives the nodes, so the result can be added to their
+    attention logits.
 
     Args:
         graph: Any unstacked graph.
-        name: An edge set.
-        values: An array or a pytree of arrays, `[edges, ...]`.
-        slots: As in `to_dense`. For edges between two sets, it may be one number for each end.
-        reduce: How parallel edges are combined, with the dtypes of `pool`. `"max"` keeps bools.
+        name: The name of an edge set.
+        values: An array of shape `[edges, ...]`, or a pytree of such arrays.
+        slots: The static number of slots, as in `gp.to_dense`. For edges between two sets, it may
+            be a pair with one number for each end.
+        reduce: How parallel edges are combined. The choices and dtypes are those of `gp.pool`. With
+            `"max"`, bools stay bools.
+
+    Returns:
+        A named tuple `(values, mask, overflow)`, as from `gp.to_dense`. The mask is true where
+        there is a real edge.
 
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3)
     >>> gp.to_dense_pairs(path, "edges", np.array([4, 5])).values.tolist()
@@ -152,9 +171,15 @@ def _checked_slots(graph: Graph, name: str, slots: int | None, function: str) ->
 
 
 def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
-    """The way back from `to_dense`: `[graphs, slots, ...]` to `[rows, ...]`. Padding rows get 0.
+    """Turn an array of shape `[graphs, slots, ...]` back into the rows of the set `name`.
 
-    Too few slots raise, or give all zeros if the sizes are traced, as `to_dense` flags.
+    This undoes `gp.to_dense`, and padding rows get 0. If a graph has more rows than there are
+    slots, this raises. If the sizes are traced it cannot raise, so the whole result is zero, and
+    the `overflow` from `gp.to_dense` is true.
+
+    >>> graph = gp.Graph.from_edges([], [], [2, 1])
+    >>> gp.from_dense(graph, "nodes", np.array([[4, 5], [6, 0]])).tolist()
+    [4, 5, 6]
     """
     check_graph(graph, "from_dense")
     if isinstance(dense, DenseView):

@@ -19,10 +19,10 @@ from .._core.stacking import map_shards
 
 
 def mask(graph: Graph, name: str | None = None) -> Array:
-    """True for the real graphs, or for the real rows of the set `name`.
+    """Return a mask that is true for the real graphs, or for the real rows of the set `name`.
 
-    `name` may also be the budget's name for the values of a ragged or sparse feature. A stacked
-    graph gives one row for each shard.
+    `name` may also be the budget's name for the values of a ragged or sparse feature. For a stacked
+    graph, the mask has one row for each shard.
 
     >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=3, edges=3))
     >>> gp.mask(padded).tolist(), gp.mask(padded, "nodes").tolist()
@@ -40,7 +40,9 @@ def mask(graph: Graph, name: str | None = None) -> Array:
 
 
 def graph_ids(graph: Graph, name: str) -> Array:
-    """The graph that each row of the set `name` belongs to, as int32. Padding rows have one too.
+    """Return the number of the graph that each row of the set `name` belongs to, as int32.
+
+    A padding row gets the number of the padding graph that owns it.
 
     >>> gp.graph_ids(gp.Graph.from_edges([], [], [2, 0, 1]), "nodes")
     array([0, 0, 2], dtype=int32)

@@ -37,16 +37,16 @@ from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unles
 def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
     """Reduce the rows of the set `name` to one value for each graph.
 
-    Padding graphs and graphs with no rows give 0, whatever `reduce` is. Narrow floats are summed
-    in float32 and returned in their own dtype; sums of bools and narrow integers are int32, and
-    their means float32.
+    Padding graphs and graphs with no rows give 0, whatever `reduce` is. Floats narrower than
+    float32 are summed in float32 and returned in their own dtype. Sums of bools and of narrower
+    integers are int32, and their means are float32.
 
     Args:
         graph: Any graph, stacked or not.
-        name: A set.
-        values: An array or a pytree of arrays, `[rows, ...]`.
-        reduce: `"sum"`, `"mean"`, `"max"`, `"min"`, `"var"` or `"std"`. The last two divide by
-            the number of rows, as NumPy's do. Where `"std"` is 0, its gradient is 0.
+        name: The name of a set.
+        values: An array of shape `[rows, ...]`, or a pytree of such arrays.
+        reduce: `"sum"`, `"mean"`, `"max"`, `"min"`, `"var"` or `"std"`. The last two divide by the
+            number of rows, as NumPy's do. Where `"std"` is 0, its gradient is 0.
 
     >>> gp.pool(gp.Graph.from_edges([], [], [2, 0]), "nodes", np.array([4.0, 5.0]))
     array([9., 0.])
@@ -61,7 +61,16 @@ def aggregate(
 ) -> PyTree:
     """Reduce the edges of the set `name` to one value for each row that they point at.
 
-    As `pool`. `at` is `"receivers"`, `"senders"`, or the key of an `Index` in the set's features.
+    A row that no real edge points at gets 0, whatever `reduce` is.
+
+    Args:
+        graph: Any graph, stacked or not.
+        name: The name of a set, usually of edges.
+        values: An array of shape `[edges, ...]`, or a pytree of such arrays.
+        reduce: `"sum"`, `"mean"`, `"max"`, `"min"`, `"var"` or `"std"`. The dtype of the result is
+            as in `gp.pool`.
+        at: The end that collects the values. It is `"receivers"`, `"senders"`, or the key of an
+            `Index` in the set's features.
 
     >>> gp.aggregate(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0]))
     array([0., 9., 0.])
@@ -100,7 +109,9 @@ def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> P
 
 
 def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
-    """Give each row of the set `name` its graph's value. Padding rows get 0.
+    """Give each row of the set `name` the value of its graph. Padding rows get 0.
+
+    `values` is an array of shape `[graphs, ...]`, or a pytree of such arrays.
 
     >>> gp.broadcast(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.array([4, 5]))
     array([4, 4, 5])
@@ -115,11 +126,22 @@ def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
 
 
 def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -> PyTree:
-    """A softmax over the rows of each graph, or with `at` over the edges at each node.
+    """Take a softmax over the rows of each graph, or over the edges that meet at each node.
 
-    Padding rows get 0, and so does a group whose logits are all `-inf`.
+    Padding rows get 0, and so do the rows of a group whose logits are all `-inf`.
+
+    Args:
+        graph: Any graph, stacked or not.
+        name: The name of a set.
+        logits: An array of shape `[rows, ...]`, or a pytree of such arrays.
+        at: Without it, the rows of each graph form a group. With `"receivers"`, `"senders"` or the
+            key of an `Index` in the set's features, the rows that point at the same row form a
+            group.
 
     >>> gp.softmax(gp.Graph.from_edges([], [], [2, 1]), "nodes", np.zeros(3))
+    array([0.5, 0.5, 1. ])
+    >>> graph = gp.Graph.from_edges([0, 1, 2], [2, 2, 0], 3)
+    >>> gp.softmax(graph, "edges", np.zeros(3), at="receivers")
     array([0.5, 0.5, 1. ])
     """
 
@@ -138,13 +160,14 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
 
 
 def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | None = None) -> Array:
-    """The mean of the values where `mask` is true, as a scalar; 0 if it is nowhere true.
+    """Return the mean of the values where `mask` is true, or 0 if it is nowhere true.
 
     Args:
-        values: Any array. What is masked reaches neither the result nor its gradient.
-        mask: Bools with the shape of the leading axes of `values`, or of all of them.
-        axis_name: A mapped axis. Sums and counts are added over it before dividing, so devices
-            weigh by what they hold.
+        values: Any array. A value where the mask is false affects neither the result nor its
+            gradient.
+        mask: Bools with the shape of the leading axes of `values`, or of all its axes.
+        axis_name: The name of a mapped axis. The sums and the counts are added over that axis
+            before they are divided, so a device with more real values has more weight.
 
     >>> float(gp.masked_mean(np.array([2.0, 4.0, np.nan]), np.array([True, True, False])))
     3.0

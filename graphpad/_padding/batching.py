@@ -21,20 +21,22 @@ from .limits import Limits, limits_of
 
 
 def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
-    """Give `graph` the shapes of `budget`. A padded graph grows or shrinks.
+    """Pad `graph` to the shapes of `budget`.
 
-    Padding goes at the end and is written afresh. The first padding graph owns the spare rows,
-    and padding indices are spread over padding rows.
+    The padding goes at the end. The first padding graph owns the spare rows, and the indices of
+    padding rows are spread over the padding rows of the set that they point into. If the graph is
+    already padded, its padding is replaced, so it may grow or shrink.
 
     Args:
         graph: Any unstacked graph.
-        budget: The shapes that come out. Static.
-        fill: Values for padding rows in place of zeros, by set (or `"globals"`) and then by leaf:
-            `{"edges": {"shift": [1.0, 0.0, 0.0]}}`. Padding edges have length zero, where the
-            gradient of a norm is NaN, so vectors usually need one.
+        budget: The shapes of the result. It is static under `jit`.
+        fill: The values that padding rows get in place of zeros, by set (or `"globals"`) and then
+            by leaf, as in `{"edges": {"shift": [1.0, 0.0, 0.0]}}`. Features that are vectors
+            usually need one, because the gradient of a norm is NaN at zero.
 
     Returns:
-        The padded graph. If traced data does not fit, it is all padding, with `overflow` true.
+        The padded graph. If traced data does not fit, the result is all padding, and its `overflow`
+        is true.
 
     Raises:
         BudgetError: If shapes or concrete values show that the graph does not fit.
@@ -53,12 +55,23 @@ def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
 def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill = None) -> Graph:
     """Join the real graphs of `graphs` into one graph, and pad it if there is a `budget`.
 
-    All graphs need one schema. Without a budget the result is unpadded, unless an input is padded:
-    then capacities add. `fill` and failures are as in `pad`.
+    Args:
+        graphs: Graphs of one schema. Each may hold several graphs, and may be padded.
+        budget: The shapes of the result. Without one, the result is unpadded, unless an input is
+            padded. In that case each axis is as long as the inputs' axes together.
+        fill: The values of padding rows, as in `gp.pad`.
+
+    Returns:
+        One graph. If traced data does not fit, it is all padding, and its `overflow` is true.
+
+    Raises:
+        BudgetError: If shapes or concrete values show that the graphs do not fit.
 
     >>> graph = gp.Graph.from_edges([0], [1], 2)
-    >>> gp.batch([graph, graph]).receivers
-    array([1, 3], dtype=int32)
+    >>> gp.batch([graph, graph]).receivers.tolist()
+    [1, 3]
+    >>> gp.batch([graph, graph], gp.Budget(3, nodes=8, edges=4)).n_node.tolist()
+    [2, 2, 4]
     """
     if isinstance(graphs, Graph):
         raise TypeError("batch takes a list of graphs; for a single one, use gp.pad")
@@ -116,7 +129,18 @@ def _summed_lengths(graphs: Sequence[Graph]) -> dict[str, int]:
 
 
 def unpad(graph: Graph) -> Graph:
-    """The real graphs as one unpadded graph of NumPy arrays. Raises if it has overflowed."""
+    """Remove the padding, and return the real graphs as one graph of NumPy arrays.
+
+    The result is NumPy even if `graph` holds JAX arrays, and this cannot run under `jit`. The
+    shards of a stacked graph are joined.
+
+    Raises:
+        ValueError: If the graph has overflowed.
+
+    >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=5, edges=3))
+    >>> padded.n_node.tolist(), gp.unpad(padded).n_node.tolist()
+    ([2, 3], [2])
+    """
     check_graph(graph, "unpad", stacked=True)
     graph = to_host(graph, "unpad")
     if leading_axes(graph):
@@ -126,7 +150,12 @@ def unpad(graph: Graph) -> Graph:
 
 
 def unbatch(graph: Graph) -> list[Graph]:
-    """Each real graph on its own, as NumPy arrays. Raises if the batch has overflowed.
+    """Split a batch into a list of its real graphs, each made of NumPy arrays.
+
+    The results are NumPy even if `graph` holds JAX arrays, and this cannot run under `jit`.
+
+    Raises:
+        ValueError: If the batch has overflowed.
 
     >>> [int(g.n_node[0]) for g in gp.unbatch(gp.Graph.from_edges([], [], [2, 0, 1]))]
     [2, 0, 1]

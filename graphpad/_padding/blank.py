@@ -17,7 +17,13 @@ from .fill import Fill
 def empty_batch(
     spec: Spec, budget: Budget, *, shards: int | None = None, fill: Fill = None
 ) -> Graph:
-    """A NumPy batch that is all padding, for initialising a model. The spec must be fully known.
+    """Make a NumPy batch that is all padding, for example to initialise a model.
+
+    Args:
+        spec: The schema of the batch. Every dtype and shape in it must be known.
+        budget: The shapes of the batch, or of each shard.
+        shards: If given, the batch gets a leading axis of this length.
+        fill: The values of padding rows, as in `gp.pad`.
 
     >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2))
     >>> gp.empty_batch(spec, gp.Budget(2, nodes=4, edges=3)).n_node
@@ -37,7 +43,19 @@ def abstract_batch(
     shards: int | None = None,
     sharding: jax.sharding.Sharding | None = None,
 ) -> Graph:
-    """A batch of `jax.ShapeDtypeStruct`s, for `jax.jit(step).lower(...)` and `jax.export`."""
+    """Make a batch of `jax.ShapeDtypeStruct`s, for `jax.jit(step).lower` and `jax.export`.
+
+    Args:
+        spec: The schema of the batch. Every dtype and shape in it must be known.
+        budget: The shapes of the batch, or of each shard.
+        shards: If given, the batch gets a leading axis of this length.
+        sharding: The sharding that every leaf gets.
+
+    >>> spec = gp.spec(gp.Graph.from_edges([0], [1], 2, nodes=np.zeros((2, 3), np.float32)))
+    >>> batch = gp.abstract_batch(spec, gp.Budget(2, nodes=8, edges=4))
+    >>> type(batch.nodes).__name__, batch.nodes.shape
+    ('ShapeDtypeStruct', (8, 3))
+    """
 
     def abstract(leaf: np.ndarray) -> jax.ShapeDtypeStruct:
         lead = () if shards is None else (as_count(shards, "shards", 1),)

@@ -11,7 +11,12 @@ from .limits import check_budget
 
 
 def smallest_bucket(graph: Graph, buckets: Sequence[Budget]) -> Budget:
-    """The bucket with the fewest rows that `graph` fits. Under `jit`, see `run_in_bucket`.
+    """Return the budget with the fewest rows that `graph` fits, out of `buckets`.
+
+    If the choice depends on traced data, use `gp.run_in_bucket`.
+
+    Raises:
+        BudgetError: If the graph fits none of the buckets.
 
     >>> buckets = gp.Budget(2, nodes=64, edges=0).ladder(3)
     >>> gp.smallest_bucket(gp.Graph.from_edges([], [], 20), buckets)
@@ -33,7 +38,9 @@ def smallest_bucket(graph: Graph, buckets: Sequence[Budget]) -> Budget:
 
 
 def bucket_of(batch: Graph, buckets: Budget | Sequence[Budget]) -> Budget:
-    """The bucket that `batch` was padded to. Its shapes tell, so this works under `jit` too.
+    """Return the budget that `batch` was padded to, out of `buckets`.
+
+    It is found from the shapes of the batch alone, so this works under `jit` too.
 
     >>> buckets = [gp.Budget(2, nodes=n, edges=0, max_per_graph={"nodes": n}) for n in (4, 8)]
     >>> batch = gp.pad(gp.Graph.from_edges([], [], 3), buckets[1])

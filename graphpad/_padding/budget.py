@@ -24,20 +24,20 @@ class _Maximums(dict[str, int]):
 
 @jax.tree_util.register_static
 class Budget(Frozen):
-    """The shapes that come out of padding, the padding itself included.
+    """A `Budget` gives the fixed sizes that a batch is padded to, the padding included.
 
-    A budget is hashable, and static under `jit`.
+    A budget is hashable, and static under `jit`. `budget[name]` is the number of rows in a set.
 
     Args:
-        graphs: The number of graphs, real and padding.
+        graphs: The number of graphs, both real and padding.
         sets: The number of rows in each set, and of values in each ragged or sparse feature.
         nodes: Short for `sets={"nodes": ...}`.
         edges: Short for `sets={"edges": ...}`.
-        min_per_graph: Rows that every graph must have in a set, padding graphs included.
+        min_per_graph: The rows that every graph must have in a set, padding graphs included.
         max_per_graph: The most rows that a real graph may have in a set. It gives `to_dense` a
             static number of slots.
-        max_graphs: The most real graphs. Without it, graphs that fill every set exactly need no
-            padding graph, so all `graphs` may be real.
+        max_graphs: The most real graphs in a batch. Without it, all `graphs` may be real, because
+            graphs that fill every set exactly need no padding graph.
 
     >>> gp.Budget(graphs=9, nodes=128, edges=256)["nodes"]
     128
@@ -92,17 +92,17 @@ class Budget(Frozen):
 
     @property
     def sets(self) -> Mapping[str, int]:
-        """The number of rows in each set."""
+        """Return the number of rows in each set, by name."""
         return MappingProxyType(self._rows)
 
     @property
     def min_per_graph(self) -> Mapping[str, int]:
-        """The sets in which every graph must have rows, and how many."""
+        """Return the fewest rows that a graph must have, for each set that has such a limit."""
         return MappingProxyType(self._least)
 
     @property
     def max_per_graph(self) -> Mapping[str, int]:
-        """The sets in which a real graph's rows are limited, and to how many."""
+        """Return the most rows that a real graph may have, for each set that has such a limit."""
         return MappingProxyType(_Maximums(self._most))
 
     def __getitem__(self, name: str) -> int:
@@ -111,19 +111,26 @@ class Budget(Frozen):
         return self._rows[name]
 
     def replace(self, **changes: Any) -> "Budget":
-        """A copy with some of the constructor's arguments changed; `sets` updates by name."""
+        """Return a copy with some of the constructor's arguments changed.
+
+        `sets` changes only the sets that it names, and the others keep their sizes.
+
+        >>> gp.Budget(4, nodes=8, edges=16).replace(sets={"edges": 32})
+        Budget(graphs=4, nodes=8, edges=32)
+        """
         rows = {**self._rows, **changes.pop("sets", {})}
         rows |= {name: changes.pop(name) for name in ("nodes", "edges") if name in changes}
         return Budget(**{**self._arguments(), "sets": rows, **changes})
 
     def union(self, *others: "Budget") -> "Budget":
-        """A budget that holds whatever any of these holds. Also spelled `a | b`.
+        """Return a budget that holds whatever this one or any of `others` holds.
 
-        That is the largest size on each axis, plus the rows that `min_per_graph` sets aside for
-        added graphs. A graph that fitted only by filling an axis exactly may need one more row.
-        `max_per_graph` and `max_graphs` remain only where all the budgets have them.
+        The result has the largest size on each axis, plus the rows that `min_per_graph` sets aside
+        for any added graphs. A graph that fitted only by filling an axis exactly may need one more
+        row. `max_per_graph` and `max_graphs` remain only where all the budgets have them. `a | b`
+        is short for `a.union(b)`.
 
-        >>> gp.Budget(4, nodes=8) | gp.Budget(2, nodes=16)
+        >>> gp.Budget(4, nodes=8).union(gp.Budget(2, nodes=16))
         Budget(graphs=4, nodes=16)
         """
         budgets = (self, *others)
@@ -141,7 +148,7 @@ class Budget(Frozen):
         return self.union(other)
 
     def with_headroom(self, fraction: float) -> "Budget":
-        """Every axis, and every `max_per_graph`, larger by `fraction` and rounded up.
+        """Enlarge the graphs, every set and every `max_per_graph` by `fraction`, rounding up.
 
         >>> gp.Budget(10, nodes=100).with_headroom(0.1)
         Budget(graphs=11, nodes=110)
@@ -152,14 +159,19 @@ class Budget(Frozen):
         return self._map(lambda size: math.ceil(size * factor))
 
     def round_up(self, multiple_of: int) -> "Budget":
-        """Every axis, and every `max_per_graph`, rounded up to a multiple."""
+        """Round the graphs, every set and every `max_per_graph` up to a multiple of a number.
+
+        >>> gp.Budget(10, nodes=100).round_up(8)
+        Budget(graphs=16, nodes=104)
+        """
         step = as_count(multiple_of, "multiple_of", 1)
         return self._map(lambda size: size + -size % step)
 
     def ladder(self, count: int, *, factor: float = 2) -> tuple["Budget", ...]:
-        """Up to `count` buckets that end at this budget, each `factor` times the one before.
+        """Return up to `count` budgets of growing size, of which this one is the last.
 
-        They have the same number of graphs, so that per-graph outputs have one shape.
+        Each has about `factor` times the rows of the one before. All have the same number of
+        graphs, so that outputs with a row for each graph have one shape.
 
         >>> [budget["nodes"] for budget in gp.Budget(2, nodes=64).ladder(3)]
         [16, 32, 64]
@@ -177,12 +189,20 @@ class Budget(Frozen):
         return tuple(dict.fromkeys(rungs))
 
     def to_json(self) -> str:
-        """The budget as JSON text, for `Budget.from_json`."""
+        """Return the budget as JSON text, which `Budget.from_json` reads.
+
+        >>> gp.Budget(4, nodes=8).to_json()
+        '{"graphs": 4, "sets": {"nodes": 8}, "min_per_graph": {}}'
+        """
         return json.dumps(self._arguments())
 
     @classmethod
     def from_json(cls, text: str) -> "Budget":
-        """Read what `to_json` wrote."""
+        """Read a budget from the text that `Budget.to_json` wrote.
+
+        >>> gp.Budget.from_json('{"graphs": 4, "sets": {"nodes": 8}}')
+        Budget(graphs=4, nodes=8)
+        """
         fields = json.loads(text)
         known = {"graphs", "sets", "min_per_graph", "max_per_graph", "max_graphs"}
         if not isinstance(fields, dict) or not {"graphs", "sets"} <= fields.keys() <= known:

@@ -25,11 +25,11 @@ from .limits import Limits, limits_of, spare_rows
 
 
 class BudgetError(ValueError):
-    """Graphs do not fit a budget.
+    """A `BudgetError` is the `ValueError` that is raised when graphs do not fit a budget.
 
     Attributes:
-        needed: The budget that would fit, which the message also gives. It is `None` if the
-            error knows of none.
+        needed: A budget that would fit, which the message also gives. It is `None` if no such
+            budget is known.
 
     >>> try:
     ...     gp.pad(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
@@ -197,9 +197,10 @@ def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, RowCou
 
 
 def check(graph: Graph, budget: Budget) -> Report:
-    """Every condition under which `graph` fits `budget`, each static or traced.
+    """Return a `Report` of every condition that `graph` must meet to fit `budget`.
 
-    A condition is a Python bool for concrete arrays, and under `jit` wherever shapes settle it.
+    For concrete arrays, every condition is settled as a Python bool. Under `jit`, so is each
+    condition that the shapes settle, and the others are traced.
 
     >>> report = gp.check(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
     >>> [condition.message for condition in report.failures]
@@ -209,16 +210,31 @@ def check(graph: Graph, budget: Budget) -> Report:
 
 
 def fits(graph: Graph, budget: Budget) -> MaybeTracedBool:
-    """Whether `graph` fits `budget`: a Python bool if the static conditions decide it."""
+    """Tell whether `graph` fits `budget`.
+
+    The answer is a Python bool if shapes or concrete values decide it, and a traced bool otherwise.
+
+    >>> budget = gp.Budget(2, nodes=8, edges=4)
+    >>> [gp.fits(gp.Graph.from_edges([0], [1], n_node), budget) for n_node in (5, 9)]
+    [True, False]
+    """
     return _report(graph, budget, "fits")[0].ok
 
 
 def assert_fits(graph: Graph, budget: Budget) -> None:
-    """Raise a `BudgetError` that lists the static conditions that fail, if any do.
+    """Raise a `BudgetError` if shapes or concrete values show that `graph` does not fit.
 
-    Traced conditions go to `checkify.debug_check`. They are reported only if the caller uses
-    `checkify.checkify`, and they slow every call of the enclosing `jit`; reading `overflow`
-    after `pad` costs nothing.
+    The error lists every such condition that fails. Traced conditions go to `checkify.debug_check`.
+    They are reported only if the caller uses `checkify.checkify`, and they slow every call of the
+    enclosing `jit`. It is cheaper to read `overflow` after `gp.pad`.
+
+    >>> try:
+    ...     gp.assert_fits(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
+    ... except gp.BudgetError as error:
+    ...     print(error)
+    1 condition fails for Budget(graphs=2, nodes=8, edges=4):
+      "nodes" has 9 real rows, and the budget holds 8
+    Budget(graphs=2, nodes=10, edges=4) would fit.
     """
     report, counts, limits = _report(graph, budget, "assert_fits")
     _raise_failures(report, counts, limits)
