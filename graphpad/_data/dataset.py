@@ -61,18 +61,20 @@ D = TypeVar("D", bound="Dataset")
 
 
 class Dataset(Frozen):
-    """Graphs of one schema, stored by column, so that a batch is a gather. A pytree.
+    """A `Dataset` stores many graphs of one schema by column, so that batches are quick to cut.
 
-    The graphs are validated once, here. Feature arrays are shared with `graph`, not copied, so
-    do not write to them afterwards.
+    `len(data)` is the number of graphs, and `data[i]` is one of them. A dataset is a pytree, and
+    its arrays are NumPy's until `to_device` is called. The graphs are validated once, when it is
+    made. It shares NumPy features with `graph` and does not copy them, so do not write to them
+    afterwards.
 
     Args:
-        graph: A graph that holds all the graphs. Padding is dropped.
+        graph: One `Graph` that holds all the graphs. Any padding is dropped.
         splits: Named lists of graph numbers, such as `{"train": ..., "test": ...}`. A dataset of
             one graph may also have splits of its nodes, each given as an `Index` into their set.
         info: Named vectors with one string or number for each graph, such as its name.
-        attrs: JSON values by name, such as a cutoff. Like `info`, they stay on the host, and are
-            no part of the pytree.
+        attrs: JSON values by name, such as a cutoff. Both `info` and `attrs` stay on the host, and
+            are not part of the pytree.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), info={"name": ["a", "b", "c"]})
     >>> len(data), data[2].n_node.tolist(), data.info["name"][2]
@@ -113,7 +115,14 @@ class Dataset(Frozen):
         info: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Join the real graphs of an iterable. It is read once, a chunk at a time."""
+        """Make a dataset of the real graphs in an iterable, which is read once, in chunks.
+
+        `splits`, `info` and `attrs` mean what they do in the constructor of `Dataset`.
+
+        >>> data = gp.Dataset.from_graphs(gp.Graph.from_edges([0], [1], n) for n in (2, 3, 4))
+        >>> len(data), data.sizes["nodes"].tolist()
+        (3, [2, 3, 4])
+        """
         joiner = Joiner("from_graphs")
         tables = list(joiner.chunks(graphs))
         if joiner.blank is None:
@@ -123,7 +132,16 @@ class Dataset(Frozen):
 
     @classmethod
     def open(cls, path: StorePath) -> Self:
-        """Open a store, memory-mapped. Only the sizes, the splits and `attrs` are read now."""
+        """Open the store in the folder `path` as a memory-mapped dataset.
+
+        Only the sizes, the splits and `attrs` are read now. The rest is read when it is used.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[7, 8, 9])).save(folder)
+        ...     print(gp.Dataset.open(folder)[0].nodes.tolist())
+        [7, 8]
+        """
         table, metadata = open_store(path)
         return cls._of(GraphColumns(table), metadata)
 
@@ -136,16 +154,18 @@ class Dataset(Frozen):
         path: StorePath | None = None,
         progress: bool | None = None,
     ) -> Self:
-        """The graphs of several datasets, end to end. Splits of the same name are joined.
+        """Join several datasets end to end. Splits that have the same name are joined too.
 
         Args:
-            datasets: They need the same sets, and `attrs` of the same name must be equal.
-            missing: The value of a feature, or of an entry of `info`, that only some datasets have.
-                It is one value for all, or a dict by set (or `"globals"`, or `"info"`) and then by
-                name. Missing ragged and sparse rows are then empty, and so are strings unless the
-                value is one. Without it, such a feature is an error.
-            path: As in `map`.
-            progress: As in `save`.
+            datasets: The datasets. They must have the same sets, and their `attrs` of the same name
+                must be equal.
+            missing: The value to use where a dataset lacks a feature, or an entry of `info`, that
+                another has. Give one value for all, or a dict by set (or `"globals"`, or `"info"`)
+                and then by name. Missing ragged and sparse rows are then empty. Missing strings are
+                empty too, unless the value is a string. Without `missing`, such a feature is an
+                error.
+            path: If given, the result is written to a store in this folder, and opened.
+            progress: Whether to show a progress bar, as in `Dataset.save`.
 
         >>> graph = gp.Graph.from_edges([], [], 2)
         >>> labelled = gp.Dataset(graph.replace(globals={"y": [0.5]}))
@@ -162,10 +182,11 @@ class Dataset(Frozen):
 
     @classmethod
     def zip(cls, datasets: Mapping[str, "Dataset"]) -> Self:
-        """Graph `i` of each dataset as one graph, for pairs and triples. No features are copied.
+        """Join graph `i` of each dataset into one graph, to make pairs or triples.
 
-        Sets, `info` and `attrs` get names such as `"left/nodes"`, and so does a split, unless it
-        is the same in all parts. The globals are a dict by part. `gp.unzip` takes a batch apart.
+        No features are copied. Sets, `info` and `attrs` get the name of their part in front, as in
+        `"left/nodes"`. So does a split, unless it is the same in all parts. The globals become a
+        dict with an entry for each part. `gp.unzip` takes a batch of the result apart.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
         >>> pairs = gp.Dataset.zip({"left": data.subset([0, 0]), "right": data.subset([1, 2])})
@@ -180,17 +201,28 @@ class Dataset(Frozen):
         return cls._of(columns, zip_metadata({key: x._metadata for key, x in datasets.items()}))
 
     def save(self, path: StorePath, *, progress: bool | None = None) -> None:
-        """Write a store to the folder `path`. One that is already there is replaced atomically.
+        """Write the dataset to a store in the folder `path`, which `Dataset.open` reads.
 
-        If the dataset was opened from `path`, the columns that it still has are not written again.
+        A store that is already there is replaced atomically, and other files beside it are left
+        alone. If the dataset was opened from `path`, the columns that it still has are not written
+        again.
 
         Args:
-            path: A folder that is new, empty or a store.
-            progress: Whether to show a bar. By default, long work shows one if tqdm is there and
-                stderr is a terminal.
+            path: A folder that is new, empty or already a store. Files whose names start with a dot
+                are ignored.
+            progress: Whether to show a progress bar. By default, long work shows one if tqdm is
+                installed and stderr is a terminal.
 
         Raises:
+            FileExistsError: If `path` is not such a folder.
             BlockingIOError: If another writer is saving to the same folder.
+
+        >>> import tempfile
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), splits={"test": [2]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     data.save(folder)
+        ...     print(gp.Dataset.open(folder).splits["test"].tolist())
+        [2]
         """
         with contextlib.closing(TableWriter(path)) as writer:
             writer.begin(len(self), progress)
@@ -203,7 +235,7 @@ class Dataset(Frozen):
         return len(self._columns)
 
     def __getitem__(self, index: SupportsIndex) -> Graph:
-        """One graph, as read-only arrays."""
+        """Return one graph, whose arrays are read-only."""
         if isinstance(index, (slice, list, str)) or np.ndim(index):  # type: ignore[arg-type]
             raise TypeError("a Dataset is indexed by one integer; use data.subset(ids) for more")
         position = operator.index(index)
@@ -216,13 +248,13 @@ class Dataset(Frozen):
 
     @property
     def sizes(self) -> Mapping[str, np.ndarray]:
-        """The rows of each graph, for each name that a budget needs."""
+        """Return the number of rows that each graph has, for each name that a budget needs."""
         table = self._columns.table
         return MappingProxyType({a: np.asarray(table.sizes[a]) for a in table.schema.axes[1:]})
 
     @property
     def splits(self) -> Mapping[str, np.ndarray]:
-        """Named lists of graph numbers. `subset` takes their names, and its result has none.
+        """Return the named lists of graph numbers. `subset` takes any of their names.
 
         A split of the nodes of one graph has row numbers, which a sampler takes as its `ids`.
         """
@@ -232,31 +264,36 @@ class Dataset(Frozen):
 
     @property
     def info(self) -> Mapping[str, np.ndarray]:
-        """Read-only vectors with one entry for each graph. Strings have NumPy's `StringDType`."""
+        """Return the named, read-only vectors that have one entry for each graph.
+
+        Strings have NumPy's `StringDType`.
+        """
         return Info(self._metadata.info)
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        """JSON values by name. To change them, use `replace`."""
+        """Return the dataset's JSON values by name. To change them, use `replace`."""
         return MappingProxyType(json.loads(self._metadata.attrs))
 
     @property
     def source_ids(self) -> np.ndarray:
-        """Each graph's number in the original, through any subsets, filters and other edits.
+        """Return each graph's number in the original dataset, before any subset, filter or edit.
 
-        An original is a dataset that was built, read, opened or zipped.
+        The original is the dataset that was built, read, opened or zipped.
         """
         return self._metadata.source_ids_of(len(self))
 
     @property
     def graph(self) -> Graph:
-        """All the graphs as one unpadded `Graph`."""
+        """Return all the graphs as one unpadded `Graph`."""
         rows = total_rows_by_axis(self._columns.table)
         check_length(rows)
         return map_leaves(read_only, to_graph(self._columns.gather(), rows))
 
     def subset(self, ids: ArrayLike | slice | range | str) -> Self:
-        """The graphs `ids`, in that order. No features are copied.
+        """Return a dataset of the graphs `ids`, in that order. No features are copied.
+
+        The result has no splits. `filter` picks graphs and keeps their splits.
 
         Args:
             ids: Graph numbers, a slice, a mask, or the name of a split.
@@ -294,13 +331,16 @@ class Dataset(Frozen):
         chunk_size: int = CHUNK_SIZE,
         progress: bool | None = None,
     ) -> Self:
-        """The graphs that `fn` keeps, with the splits renumbered. No features are copied.
+        """Return a dataset of the graphs that `fn` keeps, with the splits renumbered.
+
+        No features are copied.
 
         Args:
-            fn: It gets chunks as in `map`, and returns one bool for each of their graphs. Or give
-                the bools for all graphs, which may come from `sizes` or `info`.
-            chunk_size: As in `map`.
-            progress: As in `save`.
+            fn: A function that gets consecutive graphs as one unpadded `Graph`, and returns one
+                bool for each of them. In place of a function, you may give the bools for all
+                graphs, computed from `sizes` or `info` for example.
+            chunk_size: The most graphs that `fn` gets at a time.
+            progress: Whether to show a progress bar, as in `Dataset.save`.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), splits={"test": [2, 1]})
         >>> data.filter(lambda graph: graph.n_node > 0).splits["test"]
@@ -320,16 +360,17 @@ class Dataset(Frozen):
         chunk_size: int = CHUNK_SIZE,
         progress: bool | None = None,
     ) -> Self:
-        """The dataset that `fn` makes of this one, a chunk of graphs at a time.
+        """Apply `fn` to the graphs, a chunk at a time, and return a dataset of the results.
 
         Args:
-            fn: It gets consecutive graphs as one unpadded `Graph` of read-only NumPy arrays. It
-                returns as many graphs, in the same order, and always with one schema. A
-                dataset of no graphs gives it one empty chunk, which shows that schema.
-            path: Write the result to a store here as it is made, and open it. After an error, any
-                store that was there is as it was.
+            fn: A function that gets consecutive graphs as one unpadded `Graph` of read-only NumPy
+                arrays. It must return as many graphs, in the same order, and always with one
+                schema. If the dataset has no graphs, `fn` gets one empty chunk, so that the schema
+                of the result is known.
+            path: If given, the result is written to a store in this folder as it is made, and then
+                opened. After an error, a store that was there is unchanged.
             chunk_size: The most graphs in a chunk. A chunk also ends at about 16 MB.
-            progress: As in `save`.
+            progress: Whether to show a progress bar, as in `Dataset.save`.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[1, 2, 3]))
         >>> data.map(lambda graph: graph.replace(nodes=10 * graph.nodes))[1].nodes
@@ -350,10 +391,11 @@ class Dataset(Frozen):
         info: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """A copy with some parts replaced whole. It shares the rest, which is not read.
+        """Return a copy with new features, splits, `info` or `attrs`.
 
-        Features are for all graphs, as `data.graph` has them. An empty dict clears the splits,
-        `info` or `attrs`.
+        Each part that is given is replaced whole. The other parts are shared with this dataset, and
+        are not read. New features cover all the graphs, as those of `data.graph` do. An empty dict
+        clears the splits, `info` or `attrs`.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1]), splits={"test": [1]})
         >>> data.replace(nodes=[1, 2, 3]).subset("test")[0].nodes
@@ -367,11 +409,21 @@ class Dataset(Frozen):
         return data
 
     def with_features(self, name: str, features: PyTree) -> Self:
-        """As `replace`, for the features of any set, or of `"globals"`."""
+        """Return a copy in which the set `name`, or `"globals"`, has new features.
+
+        The features cover all the graphs, as those of `data.graph` do.
+
+        >>> data = gp.Dataset(gp.Graph({"atoms": gp.NodeSet([2, 1])}))
+        >>> data.with_features("atoms", [1, 1, 8])[1].sets["atoms"].features.tolist()
+        [8]
+        """
         return self._of(with_features(self._columns, name, features, merge=False), self._metadata)
 
     def add_features(self, name: str, features: Mapping[Any, PyTree]) -> Self:
-        """As `with_features`, but the set keeps its other features, as in `Graph.add_features`.
+        """Return a copy in which the set `name`, or `"globals"`, has these features as well.
+
+        The new features cover all the graphs. The features that the set already has must be a dict,
+        or `None`. If a key is already there, it gets the new value.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], globals={"y": [0, 1]}))
         >>> data.add_features("globals", {"weight": [0.5, 2.0]})[1].globals
@@ -380,7 +432,20 @@ class Dataset(Frozen):
         return self._of(with_features(self._columns, name, features, merge=True), self._metadata)
 
     def to_device(self, device: Any = None) -> Self:
-        """A copy on a device, or replicated by a sharding. Raises if a value would be lost."""
+        """Copy the dataset to a device, so that compiled code can cut batches from it.
+
+        Args:
+            device: A JAX device, or a sharding that replicates the dataset over several. Without
+                one, JAX's default device is used.
+
+        Raises:
+            ValueError: If a value would be lost, such as an integer that is too large for JAX's 32
+                bits.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[7, 8, 9])).to_device()
+        >>> len(data), all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(data))
+        (2, True)
+        """
         columns, splits = self._columns.to_device(device), device_put(self._metadata.splits, device)
         return self._of(columns, self._metadata._replace(splits=splits))
 

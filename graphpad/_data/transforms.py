@@ -28,11 +28,16 @@ Graphs = TypeVar("Graphs", bound=Graph | Dataset)
 def add_self_loops(
     graphs: Graphs, name: str = "edges", *, fill: Fill = None, path: StorePath | None = None
 ) -> Graphs:
-    """Add an edge from every node to itself, after each graph's edges, even where one exists.
+    """Add an edge from every node to itself, even where the node already has one.
 
-    Like the other `add_` functions, this takes a `Dataset`, or a `Graph` (padded or traced, too).
-    New rows hold zeros, or `fill`, keyed as in `pad`; their ragged and sparse features are empty.
-    A dataset is edited by chunks, and with `path` into a store, as in `Dataset.map`.
+    The new edges come after each graph's own edges.
+
+    Args:
+        graphs: A `Dataset`, or a `Graph`, which may be padded or traced.
+        name: The name of the edge set.
+        fill: The features of the new edges, keyed as in `gp.pad`. By default they are zeros. Their
+            ragged and sparse features are empty.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     >>> gp.add_self_loops(gp.Graph.from_edges([0], [1], 2)).receivers
     array([1, 0, 1], dtype=int32)
@@ -49,14 +54,15 @@ def add_reverse_edges(
     negate: str | Sequence[str] = (),
     path: StorePath | None = None,
 ) -> Graphs:
-    """Add each edge's reverse, with the same features, after each graph's edges.
+    """Add the reverse of each edge, with the same features, after each graph's own edges.
 
     Args:
-        graphs: A `Dataset` or a `Graph`.
-        name: An edge set.
-        as_set: Put the reverse edges in a new set of this name. Needed if the ends differ in type.
+        graphs: A `Dataset`, or a `Graph`, which may be padded or traced.
+        name: The name of the edge set.
+        as_set: If given, the reverse edges go into a new set of this name. It is needed if the two
+            ends point into different sets.
         negate: The features that change sign in a reverse edge, such as `"shift"`.
-        path: For a dataset, as in `Dataset.map`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     >>> gp.add_reverse_edges(gp.Graph.from_edges([0], [1], 2)).receivers
     array([1, 0], dtype=int32)
@@ -76,6 +82,13 @@ def add_virtual_node(
 ) -> Graphs:
     """Add a last node to each graph, with an edge from each of its other nodes, and one back.
 
+    Args:
+        graphs: A `Dataset`, or a `Graph`, which may be padded or traced.
+        name: The name of the edge set that gets the new edges.
+        fill: The features of the new nodes and edges, keyed as in `gp.pad`. By default they are
+            zeros. Their ragged and sparse features are empty.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
+
     >>> star = gp.add_virtual_node(gp.Graph.from_edges([], [], 2))
     >>> star.senders.tolist(), star.receivers.tolist()
     ([0, 1, 2, 2], [2, 2, 0, 1])
@@ -87,19 +100,20 @@ def add_virtual_node(
 def coalesce(
     graphs: Graphs, name: str = "edges", *, reduce: Merge = "first", path: StorePath | None = None
 ) -> Graphs:
-    """Leave one edge for each sender and receiver, where the first of them was. Not under `jit`.
+    """Merge the edges that have the same sender and receiver. This cannot run under `jit`.
 
-    An `Index` that pointed at a merged edge points at the one that is left. A padded graph keeps
-    its shapes, as in `select`.
+    The merged edge takes the place of the first of them, and an `Index` that pointed at any of them
+    points at it. A padded graph keeps its shapes.
 
     Args:
         graphs: A `Dataset` or a `Graph`.
-        name: An edge set.
-        reduce: `"first"` keeps the first edge's features. Any reduction of `pool` merges them.
-        path: For a dataset, as in `Dataset.map`.
+        name: The name of the edge set.
+        reduce: How the features are merged. `"first"` keeps those of the first edge, and any
+            reduction of `gp.pool` combines them.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Raises:
-        ValueError: Naming the feature, if a sum of integers would not fit its dtype.
+        ValueError: If a sum of integers would not fit its dtype. The message names the feature.
 
     >>> twice = gp.Graph.from_edges([0, 1, 0], [1, 0, 1], 2, edges=[1.0, 2.0, 4.0])
     >>> gp.coalesce(twice, reduce="sum").edges
@@ -124,22 +138,26 @@ def select(
     fill: Fill = None,
     path: StorePath | None = None,
 ) -> Graphs:
-    """Keep the chosen rows, and renumber every `Index`.
+    """Keep the chosen rows of some sets, drop the others, and renumber every `Index`.
 
-    A row that points at a dropped row is dropped too, through any number of steps: edges go with
-    their nodes, and triplets with their edges. Graphs stay, even if they become empty.
+    A row that points at a dropped row is dropped too, through any number of steps. So edges are
+    dropped with their nodes, and triplets with their edges. Every graph stays, even if it becomes
+    empty.
 
     Args:
         graph: Any unstacked graph, or a `Dataset`.
-        keep: For some sets, one bool per row (padding included, and ignored).
-        budget: The shapes that a graph is then padded to. Static. Without one, a padded graph keeps
-            its shapes, and an unpadded one shrinks, which it cannot do under `jit`.
-        fill: As in `pad`.
-        path: For a dataset, as in `Dataset.map`.
+        keep: A mask for each of some sets, by name. It has one bool for each row, padding included.
+            The bools of padding rows are ignored.
+        budget: The static shapes that a graph is then padded to. Without one, a padded graph keeps
+            its shapes. An unpadded graph then shrinks, which it cannot do under `jit`.
+        fill: The values of padding rows, as in `gp.pad`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Returns:
-        As `pad`. Dropping a row that globals point at raises, or sets `overflow` if traced. So does
-        dropping rows from a batch that then has no padding graph or padding node for them.
+        The graph or the dataset with the rows that are left. It is an error if these do not fit the
+        budget, if globals point at a dropped row, or if a batch has no padding graph or padding
+        node for the rows that become padding. With traced data, each of these sets `overflow` and
+        does not raise.
 
     >>> chain = gp.Graph.from_edges([0, 1], [1, 2], 3)
     >>> rest = gp.select(chain, {"nodes": [False, True, True]})
@@ -171,11 +189,11 @@ def _select_in_dataset(
 
 
 def unzip(graphs: Graphs) -> dict[str, Graphs]:
-    """The parts of a batch from `Dataset.zip`, or of that dataset, by name. Nothing is copied.
+    """Take a dataset from `Dataset.zip`, or a batch of it, apart into a dict of its parts.
 
-    Each part of a batch has the batch's padding, and graph `i` of each belongs to the same pair.
-    It works under `jit`, and on stacked graphs. Globals and sets that belong to no part, such as
-    a pair's label, are read from the batch itself.
+    Nothing is copied. Each part of a batch has the batch's padding, and graph `i` of every part
+    belongs to the same pair. This works under `jit`, and on stacked graphs. Globals and sets that
+    belong to no part, such as a pair's label, are left out, so read them from the batch itself.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
     >>> pairs = gp.Dataset.zip({"left": data.subset([0, 0]), "right": data.subset([1, 2])})

@@ -37,21 +37,23 @@ def collect(
     *,
     missing: Any = None,
 ) -> PyTree:
-    """An epoch's outputs as NumPy arrays in dataset order, without padding.
+    """Put an epoch's outputs into dataset order, as NumPy arrays without padding.
 
-    `Loader.predict` runs a function over the batches and does this, in one call.
+    `Loader.predict` runs a function over the batches and collects its outputs, in one call.
 
     Args:
-        outputs: A list or an iterator with one pytree for each step; or one pytree (not a list)
-            with a leading axis of steps, as `scan_epoch` returns. They may have the extra graph
-            and node of `to_jraph`. An `Index` among them is renumbered to the dataset's rows.
-        plan: The plan that the batches came from. It may not repeat a graph.
-        data: Its dataset. For a sampler, the outputs have one row for each row of `"seeds"`, and
-            come back in the order of its `ids`. Each link is followed by its negatives.
-        name: The set that the outputs have one row for; `None` or `"globals"` for one row a
-            graph. For outputs on several sets, give a pytree of names that is a prefix of theirs,
-            such as `{"energy": "globals", "forces": "nodes"}`.
-        missing: The value for graphs that the plan leaves out. Without it, those raise.
+        outputs: A list or an iterator with one pytree for each step. It may also be one pytree (not
+            a list) with a leading axis of steps, as `gp.scan_epoch` returns. The outputs may have
+            the extra graph and node that `to_jraph` adds. An `Index` among them is renumbered to
+            the dataset's rows.
+        plan: The plan that the batches came from. It must not repeat a graph.
+        data: The dataset or the sampler of that plan. For a sampler, the outputs have one row for
+            each row of `"seeds"`, and come back in the order of its `ids`. Each link is followed by
+            its negatives.
+        name: The set that the outputs have one row for. With `None` or `"globals"`, they have one
+            row for each graph. For outputs on several sets, give a pytree of names that is a prefix
+            of the outputs, such as `{"energy": "globals", "forces": "nodes"}`.
+        missing: The value for graphs that the plan leaves out. Without it, such graphs raise.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 1, 2, 4]))
     >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=0)

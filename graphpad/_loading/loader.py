@@ -29,23 +29,34 @@ from .source import source_for
 
 
 class Loader:
-    """Batches of one shape from a dataset or a sampler, epoch after epoch.
+    """A `Loader` yields batches of one shape from a dataset or a sampler, epoch after epoch.
 
-    Each `for batch in loader` is the next epoch. A graph that does not fit raises here.
+    Each `for batch in loader` runs the next epoch. If a graph does not fit the budget, the
+    constructor raises, unless `skip_oversize` is set. `gp.plan` says more about the arguments that
+    it shares with this class.
 
     Args:
-        data: The dataset. For a `NodeSampler` or a `LinkSampler`, whatever is said here of
-            graphs holds for its seeds.
-        budget: The shapes of a batch, or of a shard. Several give an epoch of several shapes, as
-            in `gp.plan`.
-        seed: As in `gp.plan`; so are `shards`, `packing`, `skip_oversize`, `drop_remainder`,
-            `weights` and `epoch_size`.
-        fill: As in `gp.pad`.
-        device: Put the batches on this device, ahead of use. Small ones move many at a time.
-        sharding: Likewise, with the leading axis split over a mesh. `shards` defaults to the
-            number of parts. If the mesh spans processes, each gathers only its own shards.
-        prefetch: Batches that a thread prepares ahead. With 0, none runs while a batch is in
-            use, which is faster unless reading waits on a disk.
+        data: A `Dataset`, a `NodeSampler` or a `LinkSampler`. For a sampler, whatever is said here
+            of graphs holds for its seeds.
+        budget: The shapes of a batch, or of a shard. Several budgets give an epoch of several
+            shapes.
+        seed: The seed that shuffles each epoch. `None` keeps dataset order.
+        shards: The number of batches that are stacked in a step, one for each device.
+        packing: How batches are filled: `"tight"`, `"arrival"` or `"thorough"`.
+        skip_oversize: Whether to leave out graphs that do not fit alone.
+        drop_remainder: Whether to leave out a last step that has fewer batches than shards.
+        fill: The values of padding rows, as in `gp.pad`.
+        device: The batches are put on this device before they are needed. Small batches are moved
+            many at a time.
+        sharding: The batches are put on this mesh before they are needed, split along their leading
+            axis. `shards` defaults to the number of parts. If the mesh spans processes, each
+            process gathers only its own shards.
+        prefetch: How many batches a background thread prepares while you use the current one. With
+            0, the loader works only while you wait for a batch, which is faster unless reading
+            waits on a disk. Even then, it may share large copies with a second thread, which ends
+            before the batch is handed out.
+        weights: A number for each graph. Each epoch then draws graphs in proportion to these.
+        epoch_size: How many graphs an epoch has.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
     >>> [batch.n_node.tolist() for batch in gp.Loader(data, gp.Budget(3, nodes=5, edges=0))]
@@ -108,7 +119,12 @@ class Loader:
         self._cursor, self._passes = Cursor(self._source, self._options), Passes()
 
     def plan(self, epoch: int) -> Plan:
-        """The plan of an epoch."""
+        """Return the `Plan` of an epoch, which lists the graphs of each step.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
+        >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).plan(0).ids.tolist()
+        [[0, 1, -1], [2, -1, -1]]
+        """
         epoch = as_count(epoch, "epoch")
         planned = self._planned
         if self._options.seed is None:
@@ -118,7 +134,15 @@ class Loader:
         return self._passes.planned(planned[1], epoch)
 
     def epoch(self, epoch: int, start: int = 0) -> Epoch:
-        """The batches of an epoch from step `start` on. Earlier batches are never built."""
+        """Return the batches of an epoch, from step `start` on. Earlier batches are never built.
+
+        The result has a length, can be indexed, and can be iterated any number of times.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
+        >>> batches = gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).epoch(0)
+        >>> len(batches), [int(batch.num_real) for batch in batches]
+        (2, [2, 1])
+        """
         batches = self._epoch(epoch, start)
         self._passes.asked_for(operator.index(epoch))
         return batches
@@ -146,11 +170,13 @@ class Loader:
         return self._passes.start_loop(batches, epoch, start, len(self.plan(epoch)))
 
     def __len__(self) -> int:
-        """The steps that the next `for` loop will take."""
+        """Return the number of steps that the next `for` loop will take."""
         return len(self.plan(self._next[0])) - self._next[1]
 
     def example(self) -> Graph:
-        """The first batch of epoch 0, for initialising a model. It moves no position.
+        """Return the first batch of epoch 0, for example to initialise a model.
+
+        The loader's position does not change.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
         >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).example().n_node.tolist()
@@ -167,14 +193,16 @@ class Loader:
     def predict(
         self, fn: Callable[[Graph], PyTree], names: PyTree = None, *, missing: Any = None
     ) -> PyTree:
-        """`fn(batch)` for every graph once, as NumPy arrays in dataset order, without padding.
+        """Run `fn` over every graph once, and return its outputs in dataset order.
 
-        It ignores `seed`, `weights`, `epoch_size` and `drop_remainder`, and moves no position.
+        The outputs are NumPy arrays, without the padding. This ignores `seed`, `weights`,
+        `epoch_size` and `drop_remainder`, and the loader's position does not change.
 
         Args:
-            fn: It is called as it is, so compile it with `jax.jit` first.
-            names: The set that the outputs have one row for, as `name` in `gp.collect`. A sampler
-                gives a row for each seed, in the order of its `ids`.
+            fn: A function of one batch. It is not compiled here, so wrap it in `jax.jit` first.
+            names: The set that the outputs have one row for, like `name` in `gp.collect`. By
+                default they have one row for each graph. A sampler gives a row for each seed, in
+                the order of its `ids`.
             missing: The value for graphs that `skip_oversize` leaves out.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 1, 2, 4]))
@@ -201,8 +229,11 @@ class Loader:
     ) -> tuple[PyTree, PyTree]:
         """Run `step` over the steps `start` to `stop` of an epoch, in a compiled loop.
 
-        The other arguments and the result are as in `gp.scan_epoch`. As in a slice, `stop` is not
-        included, and may lie past the end. Afterwards, `position()` is the next step.
+        As in a slice, `stop` is not included, and may lie past the end. Afterwards, `position()`
+        gives the next step. `gp.scan_epoch` describes `step`, `state`, `donate` and `resident`.
+
+        Returns:
+            The last state, and the outputs of `step` with a leading axis of steps.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
         >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0))
@@ -219,10 +250,18 @@ class Loader:
         return result
 
     def position(self) -> dict[str, Any]:
-        """A small JSON value that says which batch comes after the last one handed out.
+        """Return a small JSON value that says which batch comes next, for `restore`.
 
-        It follows `for` loops, `epoch` and `scan` alike. Those two are told their epoch, so they
-        do not change which one the next `for` loop over the loader takes; only `restore` does.
+        The position is just after the last batch that a `for` loop, `epoch` or `scan` handed out.
+        Calls of `epoch` and `scan` do not change where the next `for batch in loader` starts, but
+        `restore` does.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
+        >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0))
+        >>> first = next(iter(loader))
+        >>> position = loader.position()
+        >>> position["epoch"], position["step"]
+        (0, 1)
         """
         return self._cursor.saved()
 
@@ -234,6 +273,15 @@ class Loader:
 
         Raises:
             ValueError: If the sizes, the budget, the seed or an option differ from the saved ones.
+
+        >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 4]))
+        >>> budget = gp.Budget(3, nodes=5, edges=0)
+        >>> loader, resumed = gp.Loader(data, budget), gp.Loader(data, budget)
+        >>> first = next(iter(loader))
+        >>> resumed.restore(loader.position())
+        (0, 1)
+        >>> [batch.n_node.tolist() for batch in resumed]
+        [[4, 1, 0]]
         """
         epoch, step = self._cursor.read(position)
         self._cursor.position = self._next = epoch, self._checked_start(epoch, step)

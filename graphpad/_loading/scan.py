@@ -47,28 +47,31 @@ def scan_epoch(
 ) -> tuple[PyTree, PyTree]:
     """Run `step` over a plan's batches in a compiled loop, with no Python between the steps.
 
-    The plan is checked against the data on the host first. `step` runs exactly `len(plan)` times,
-    and is compiled once for all epochs, so pass the same function object each time. As with
-    `jit`, what it reads from outside is fixed then. The loop cannot be differentiated in reverse.
+    The plan is first checked against the data, on the host. `step` runs exactly `len(plan)` times.
+    It is compiled once for all epochs if you pass the same function object each time. As with
+    `jit`, any value that it reads from outside is fixed when it is compiled. The loop cannot be
+    differentiated in reverse mode.
 
     Args:
-        step: `step(state, batch) -> (state, out)`. It gets the batches that a `Loader` yields.
+        step: A function `step(state, batch) -> (state, out)`. It gets the batches that a `Loader`
+            would yield.
         state: Any pytree of arrays.
-        data: The dataset or the sampler. If it is to be resident, it is transferred on every
-            call, unless it is `data.to_device()`. `loader.scan` transfers it once.
-        plan: From `gp.plan` or `loader.plan`, with one budget.
-        fill: As in `pad`.
-        sharding: Shards each batch's leading axis over a mesh. State that is not yet on the mesh
-            is replicated.
-        donate: Let the loop reuse the memory of `state`, which you may then no longer use.
-        resident: `True` keeps the whole dataset on each device, which cuts its own batches.
-            `False` streams: the host cuts many steps and moves them at once, so the dataset may be
-            of any size. `None` streams a host dataset on a CPU, and elsewhere if it would take
-            more than a quarter of a device's memory. All give the same batches.
+        data: The dataset or the sampler. If it is to be resident, every call transfers it, unless
+            it comes from `data.to_device()`. `loader.scan` transfers it only once.
+        plan: A plan with one budget, from `gp.plan` or `loader.plan`.
+        fill: The values of padding rows, as in `gp.pad`.
+        sharding: Splits each batch's leading axis over a mesh. State that is not yet on the mesh is
+            replicated.
+        donate: Whether the loop may reuse the memory of `state`, which you may then no longer use.
+        resident: With `True`, each device keeps the whole dataset and cuts its own batches. With
+            `False`, the batches are streamed: the host cuts many steps and moves them at once, so
+            the dataset may be of any size. With `None`, a host dataset is streamed if the device is
+            a CPU, or if it would take more than a quarter of the device's memory. All three give
+            the same batches.
 
     Returns:
-        The last state, and the outputs with a leading axis of `len(plan)`. As from `jit`, they
-        are returned while the devices may still be working on them.
+        The last state, and the outputs with a leading axis of `len(plan)`. As with `jit`, they are
+        returned while the devices may still be working on them.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
     >>> plan = gp.plan(data, gp.Budget(3, nodes=5, edges=0))

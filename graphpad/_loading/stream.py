@@ -38,22 +38,27 @@ def pack(
     on_oversize: Callable[[int, Graph], object] | None = None,
     keep_together: bool = False,
 ) -> Iterator[Graph]:
-    """NumPy batches from an iterable of graphs, which may be endless. Every graph is checked.
+    """Pack an iterable of graphs, which may be endless, into padded NumPy batches.
 
-    An error waits for its turn: all graphs ahead of the one at fault are delivered first.
+    Every graph is checked. If one is faulty or too large, all the graphs ahead of it are delivered
+    before the error is raised.
 
     Args:
-        graphs: Graphs of one schema. An item may hold several.
+        graphs: Graphs of one schema. Each item may hold several graphs.
         budget: The shapes of a batch, or of a shard.
-        lookahead: Items read at a time; by default `8 * budget.graphs` for each shard. No more
-            than these and one unfinished step are ever held.
-        seed: Shuffles within the look-ahead. With `shards` and `packing`, as in `gp.plan`.
-        like: The schema. Give it if the first graphs may not show it, as edgeless ones do not.
-        fill: As in `pad`.
-        on_oversize: Called with the number and the graph for each one that does not fit alone,
-            which is then skipped. Without it, such a graph raises.
-        keep_together: Put the graphs of each item side by side in one batch (or shard), in their
-            order. `on_oversize` then gets the number and the graphs of an item that does not fit.
+        lookahead: How many items are read at a time. By default it is `8 * budget.graphs` for each
+            shard. At most these items and one unfinished step are held.
+        seed: The seed that shuffles the items within the look-ahead.
+        shards: The number of batches that are stacked in a step, as in `gp.plan`.
+        packing: How batches are filled, as in `gp.plan`.
+        like: The schema of the graphs. Give it if the first graphs may not show it, for example
+            because they have no edges.
+        fill: The values of padding rows, as in `gp.pad`.
+        on_oversize: A function that is called as `on_oversize(number, graph)` for each graph that
+            does not fit alone, which is then skipped. Without it, such a graph raises.
+        keep_together: If true, the graphs of each item stay side by side in one batch (or shard),
+            in their order. `on_oversize` then gets the number and the graphs of an item that does
+            not fit.
 
     >>> graphs = (gp.Graph.from_edges([], [], n) for n in (3, 2, 3))
     >>> [int(batch.num_real) for batch in gp.pack(graphs, gp.Budget(3, nodes=5, edges=0))]

@@ -22,18 +22,22 @@ from .placement import place
 
 
 def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) -> Graph:
-    """`batch([data[i] for i in ids], budget)`, at a cost that depends on the budget alone.
+    """Cut one padded batch of the graphs `ids` out of a dataset, on the host or under `jit`.
+
+    The result equals `gp.batch([data[i] for i in ids], budget)`, and its cost depends only on the
+    budget.
 
     Args:
-        data: On the host for NumPy batches. For `jit`, pass `data.to_device()` as an argument;
-            a dataset that a function closes over is compiled into it.
-        ids: Graph numbers, then any number of -1. Leading axes give a stacked graph.
-        budget: The shapes that come out. Static.
-        fill: As in `pad`.
+        data: The dataset. One that is on the host gives NumPy batches for NumPy `ids`. Under `jit`,
+            pass `data.to_device()` as an argument, because a dataset that a function closes over is
+            compiled into it.
+        ids: Graph numbers, followed by any number of -1. Leading axes give a stacked graph.
+        budget: The shapes of the result. It is static under `jit`.
+        fill: The values of padding rows, as in `gp.pad`.
 
     Returns:
-        As `pad`. An id out of range, or after a -1, raises if it is concrete and sets `overflow`
-        if it is traced.
+        The padded batch. It is an error if the graphs do not fit, or if an id is out of range or
+        comes after a -1. With traced data, each of these sets `overflow` and does not raise.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]))
     >>> gp.take(data, [2, 0, -1], gp.Budget(3, nodes=4, edges=0)).n_node

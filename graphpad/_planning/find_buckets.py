@@ -21,18 +21,20 @@ def find_buckets(
     min_per_graph: Mapping[str, int] | None = None,
     batch_size: int | None = None,
 ) -> tuple[Budget, ...]:
-    """Up to `count` budgets, placed to pad `data` least. The one for the smallest graphs is first.
+    """Find up to `count` budgets, called buckets, that together pad `data` least.
 
-    For sizes beyond the data's, add a larger bucket; `Budget.ladder` spaces them geometrically.
+    The bucket for the smallest graphs comes first. For graphs that are larger than any in `data`,
+    add a larger bucket, or use `Budget.ladder`, which spaces buckets geometrically.
 
     Args:
         data: A dataset, or several splits that are to share the buckets.
         count: The most buckets. A step is compiled once for each.
-        multiple_of: Round the rows, and each `max_per_graph`, up to this.
-        min_per_graph: As in `Budget`.
-        batch_size: Without it, the budgets are nested, and each is for a single graph. With it,
-            each is for this many graphs of like size, for `Loader(data, buckets)`. It then has a
-            `max_per_graph` for every node set, placed to waste the fewest pairs of nodes.
+        multiple_of: The rows, and each `max_per_graph`, are rounded up to a multiple of this.
+        min_per_graph: The rows that every graph must have in a set, as in `gp.Budget`.
+        batch_size: Without it, each bucket is for a single graph, and holds whatever the one before
+            it holds. With it, each bucket is for this many graphs of similar size, for
+            `gp.Loader(data, buckets)`. Each then has a `max_per_graph` for every node set, which is
+            chosen to waste the fewest pairs of nodes.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [5, 6, 7, 60, 64]))
     >>> [bucket["nodes"] for bucket in gp.find_buckets(data, 2)]

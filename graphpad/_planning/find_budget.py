@@ -33,22 +33,26 @@ def find_budget(
     min_per_graph: Mapping[str, int] | None = None,
     max_graphs: int | None = None,
 ) -> Budget:
-    """A budget for about `batch_size` graphs in a batch (or a shard), which every graph fits.
+    """Find a budget that holds about `batch_size` graphs in a batch, or in a shard.
+
+    Every graph of `data` fits the budget, unless `quantile` is below 1.
 
     Args:
-        data: A dataset, or several splits that are to share one compiled step. Or graphs, in a
-            list, an iterator that ends, or one `Graph`. A sample of a stream should have many more
-            graphs than `batch_size`, and `budget.with_headroom` makes room for larger ones.
-        batch_size: Real graphs in a batch.
-        policy: `"mean"` sizes each set for `batch_size` average graphs. If the largest graph
-            needs more than that in the set with the most rows, the other sets grow to match, up
-            to three times `batch_size`, so that its room is not wasted. Every set also has room
-            for its own largest graph, so batches of small graphs can hold many more than that.
+        data: A dataset, or several splits that are to share one compiled step. It may also be one
+            `Graph`, or graphs in a list or an iterator that ends. A sample of a stream should have
+            many more graphs than `batch_size`, and `budget.with_headroom` makes room for larger
+            graphs than those in the sample.
+        batch_size: The number of real graphs that a batch should hold.
+        policy: `"mean"` sizes each set for `batch_size` average graphs. If the largest graph needs
+            more than that in the set with the most rows, the other sets grow to match, up to three
+            times `batch_size`, so that the room is not wasted. Every set also has room for its own
+            largest graph, so a batch of small graphs can hold many more than `batch_size`.
             `"worst_case"` holds any `batch_size` graphs, at the price of much padding.
-        quantile: Size for the graphs within this quantile of every set. The others may not fit:
-            plan with `skip_oversize=True`, and find them in `plan.skipped`.
-        multiple_of: Round each axis up to this (but not the graphs, under `"worst_case"`).
-        min_per_graph: As in `Budget`.
+        quantile: Only the graphs within this quantile of every set's sizes are considered. The
+            others may not fit, so plan with `skip_oversize=True`, and find them in `plan.skipped`.
+        multiple_of: Each axis is rounded up to a multiple of this. Under `"worst_case"`, the number
+            of graphs is not rounded.
+        min_per_graph: The rows that every graph must have in a set, as in `gp.Budget`.
         max_graphs: No batch has more real graphs than this, whatever room it has left. A larger
             `batch_size` is lowered to it.
 

@@ -24,19 +24,28 @@ from .oversize import oversize_error
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
-    """Which graphs go into each step of an epoch. `len(plan)` is the number of steps.
+    """A `Plan` says which graphs go into each step of an epoch. `gp.plan` makes one.
+
+    `len(plan)` is the number of steps.
 
     Attributes:
-        ids: int32 `[steps, budget.graphs]` or `[steps, shards, budget.graphs]`; -1 fills the tails.
-            For a sampler, each row has the places of its seeds among the given ones, and ends with
-            two negative numbers that decide its draws.
-        budget: The shapes of each batch, or of each shard. With several budgets, their union.
-        occupancy: For each set, real rows over capacity across the epoch. A sampler's plan knows
-            it for `"seeds"` alone.
-        skipped: The graphs left out because they do not fit alone (see `skip_oversize`).
-        dropped: The graphs left out with an incomplete last step (see `drop_remainder`).
+        ids: The graph numbers of each step, followed by -1 in the unused places. It is an int32
+            array of shape `[steps, budget.graphs]` or `[steps, shards, budget.graphs]`. For a
+            sampler, each row has the positions of its seeds in the sampler's `ids`, and ends with
+            two negative numbers that decide its random draws.
+        budget: The shapes of each batch, or of each shard. If there are several budgets, this is
+            their union.
+        occupancy: For each set, the share of the epoch's rows that are real. A sampler's plan has
+            this only for `"seeds"`.
+        skipped: The graphs that `skip_oversize` left out, because they do not fit alone.
+        dropped: The graphs that `drop_remainder` left out with an incomplete last step.
         budgets: All the budgets, in the order in which they were given.
-        bucket: For each step, the number of its budget in `budgets`.
+        bucket: For each step, the position of its budget in `budgets`.
+
+    >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 9, 3]))
+    >>> plan = gp.plan(data, gp.Budget(3, nodes=5, edges=0), skip_oversize=True)
+    >>> len(plan), plan.skipped.tolist(), plan.occupancy["nodes"]
+    (2, [2], 0.8)
     """
 
     ids: np.ndarray
@@ -63,7 +72,7 @@ class Plan:
 
     @property
     def shards(self) -> int | None:
-        """The length of the batches' leading axis, if they have one."""
+        """Return the length of each batch's leading axis of shards, or `None` if it has none."""
         return self.ids.shape[1] if self.ids.ndim == 3 else None
 
     def __len__(self) -> int:
@@ -90,28 +99,35 @@ def plan(
     weights: ArrayLike | None = None,
     epoch_size: int | None = None,
 ) -> Plan:
-    """Put every graph into exactly one batch. The result depends on sizes and arguments alone.
+    """Plan an epoch: assign the graphs of a dataset to batches that fit a budget.
+
+    By default, every graph is in exactly one batch. The plan depends only on the sizes of the
+    graphs and on the arguments.
 
     Args:
         data: The dataset.
-        budget: The shapes of a batch, or of a shard. Given several, each graph goes to the first
-            that it fits, and their steps are mixed. All shards of a step share a budget.
-        seed: Shuffles the graphs. `None` keeps dataset order.
-        epoch: Each epoch has its own shuffle.
-        shards: Batches in a step, for as many devices. The last step's graphs are spread over
-            its shards; a shard that still gets none is all padding.
-        packing: `"tight"` (the default with a seed) fills batches on all axes; `"arrival"` (the
-            default without) fills each until the next graph does not fit. Tight packing without
-            a seed gives the same mixed order in every epoch, which suits evaluation.
-            `"thorough"` takes no more steps than either `"tight"` or first-fit-decreasing. It
-            is for hard cases: a few graphs a batch, or many sets that are mostly empty.
-        skip_oversize: List graphs that do not fit alone in `plan.skipped`, and do not raise.
-        drop_remainder: Leave out a last step that has fewer batches than shards. Each budget
-            has a last step of its own.
-        weights: One number, 0 or more, for each graph. The epoch then draws its graphs with
-            replacement, in proportion to these. It needs a seed.
-        epoch_size: How many graphs the epoch has; by default `len(data)`. Without weights they
-            are distinct: a new sample in each epoch or, without a seed, the first ones.
+        budget: The shapes of a batch, or of a shard. If you give several, each graph goes to the
+            first that it fits, and the steps of all budgets are mixed. All shards of a step have
+            the same budget.
+        seed: The seed that shuffles the graphs. `None` keeps them in dataset order.
+        epoch: The number of the epoch. Each epoch has its own shuffle.
+        shards: The number of batches in a step, one for each device. The graphs of the last step
+            are spread over its shards, and a shard that still gets none is all padding.
+        packing: How batches are filled. `"tight"`, the default with a seed, fills them on all axes.
+            `"arrival"`, the default without a seed, fills each until the next graph does not fit.
+            Without a seed, `"tight"` gives the same mixed order in every epoch, which suits
+            evaluation. `"thorough"` takes no more steps than either `"tight"` or
+            first-fit-decreasing. It is for hard cases, such as a few graphs in a batch, or many
+            sets that are mostly empty.
+        skip_oversize: If true, graphs that do not fit alone are listed in `plan.skipped`. Otherwise
+            they raise a `BudgetError`.
+        drop_remainder: If true, a last step that has fewer batches than shards is left out. Each
+            budget has a last step of its own.
+        weights: A number, 0 or more, for each graph. The epoch then draws its graphs with
+            replacement, in proportion to these numbers. This needs a seed.
+        epoch_size: How many graphs the epoch has. By default it is `len(data)`. Without weights, no
+            graph repeats: each epoch takes a new sample if there is a seed, and the first graphs if
+            there is none.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3, 2]))
     >>> gp.plan(data, gp.Budget(3, nodes=5, edges=0)).ids.tolist()

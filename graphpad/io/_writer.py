@@ -18,23 +18,32 @@ _BUFFER_GRAPHS, _BUFFER_BYTES = 4096, 32 << 20
 
 
 class StoreWriter:
-    """Appends graphs to a new store in bounded memory. Use it in a `with` block.
+    """A `StoreWriter` appends graphs to a new store, in bounded memory. Use it in a `with` block.
 
-    The store appears, or replaces an earlier one, when the block ends without an error. Graphs
-    are checked a buffer at a time, so a fault may raise some calls after its own `append`; the
-    message gives the graph's number. After any error, nothing is stored. The folder is locked
+    The store appears, or replaces an earlier one, when the block ends without an error. After an
+    error, nothing is stored. Graphs are checked a buffer at a time, so a faulty graph may raise
+    some calls after its own `append`. The message gives the graph's number. The folder is locked
     until the writer is closed or fails, and a second writer gets a `BlockingIOError`.
 
     Args:
-        path: A folder that is new, empty or a store.
-        like: The schema. Needed only to store no graphs at all.
+        path: A folder that is new, empty or already a store, as in `Dataset.save`.
+        like: The schema of the graphs. It is needed only to store no graphs at all.
         total: How many graphs are expected, for the progress bar.
-        progress: As in `Dataset.save`.
+        progress: Whether to show a progress bar, as in `Dataset.save`.
 
     Attributes:
-        splits: Named lists of graph numbers to store. Set them at any time before the end.
-        info: Likewise, vectors with one entry for each graph, as in `Dataset`.
-        attrs: Likewise, JSON values.
+        splits: The named lists of graph numbers to store. Like `info` and `attrs`, they can be set
+            at any time before the writer is closed.
+        info: The named vectors to store, each with one string or number for each graph.
+        attrs: The JSON values to store, by name.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with gp.io.StoreWriter(folder) as writer:
+    ...         writer.extend(gp.Graph.from_edges([0], [1], n) for n in (2, 3, 4))
+    ...         writer.splits = {"test": [2]}
+    ...     print(gp.Dataset.open(folder).subset("test").sizes["nodes"].tolist())
+    [4]
     """
 
     def __init__(
@@ -56,7 +65,15 @@ class StoreWriter:
             self._writer.begin(total, progress)
 
     def append(self, graph: Graph) -> None:
-        """Add the real graphs that `graph` holds."""
+        """Add the real graphs that `graph` holds to the store.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with gp.io.StoreWriter(folder) as writer:
+        ...         writer.append(gp.Graph.from_edges([0], [1], 2))
+        ...     print(len(gp.Dataset.open(folder)))
+        1
+        """
         self._check_open()
         check_graph(graph, "StoreWriter.append")
         self._buffer.append(snapshot(graph))
@@ -66,12 +83,29 @@ class StoreWriter:
                 self._flush()
 
     def extend(self, graphs: Iterable[Graph]) -> None:
-        """Append each of `graphs`."""
+        """Add every graph of an iterable to the store.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with gp.io.StoreWriter(folder) as writer:
+        ...         writer.extend(gp.Graph.from_edges([0], [1], n) for n in (2, 3, 4))
+        ...     print(gp.Dataset.open(folder).sizes["nodes"].tolist())
+        [2, 3, 4]
+        """
         for graph in graphs:
             self.append(graph)
 
     def close(self) -> None:
-        """Finish the store. The end of a `with` block does this."""
+        """Finish the store and unlock its folder. The end of a `with` block does this for you.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     writer = gp.io.StoreWriter(folder)
+        ...     writer.append(gp.Graph.from_edges([0], [1], 2))
+        ...     writer.close()
+        ...     print(len(gp.Dataset.open(folder)))
+        1
+        """
         self._check_open()
         with self._abandoning_on_error():
             self._flush()
