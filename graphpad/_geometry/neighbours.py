@@ -45,30 +45,42 @@ def radius_graph(
 ) -> Graphs:
     """Join every two nodes of a graph that are closer than `cutoff`, in any periodic image.
 
-    An edge has the int32 feature `"shift"`, and its vector is
-    `positions[receiver] - positions[sender] + shift @ cell`. Each edge has its reverse, and no node
-    is joined to itself in the same image. Positions need not lie in the cell.
+    An edge has the int32 feature `"shift"`, and its vector is `positions[receiver] -
+    positions[sender] + shift @ cell`. Each edge has its reverse, and no node is joined to itself in
+    the same image. Positions need not lie in the cell.
 
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
         cutoff: A length in the units of the positions. Under `jit` it may be traced.
-        budget: The shapes that a graph is then padded to. Static. Without one, a padded graph keeps
-            its shapes, and an unpadded one gets just the rows it needs, though not under `jit`.
-        name: The edge set to add. If it exists, it is replaced, with all its features.
-        nodes: The set to join.
-        positions: Its feature of shape `[nodes, 3]` or `[nodes, 2]`. A bare array needs no name.
-        cell: The global whose rows are the cell's vectors. Without one, or with `None`, space is
-            open.
-        pbc: The global that says which axes are periodic. Without one, all are.
-        fill: As in `pad`.
-        path: For a dataset, as in `Dataset.map`.
+        budget: The static shapes that a graph is then padded to. Without one, a padded graph keeps
+            its shapes. An unpadded graph then gets just the rows that it needs, which is not
+            possible under `jit`.
+        name: The name of the edge set to add. If the set exists, it is replaced, with all its
+            features.
+        nodes: The name of the set whose rows are joined.
+        positions: The key of that set's feature of shape `[nodes, 3]` or `[nodes, 2]`. If the
+            features are one bare array, that array is used.
+        cell: The key of the global whose rows are the cell's vectors. If there is no such global,
+            or if this is `None`, nothing is periodic.
+        pbc: The key of the global that says which axes are periodic. If there is no such global,
+            all axes of the cell are periodic.
+        fill: The values of padding rows, as in `gp.pad`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Returns:
-        The graphs with their edges. Under `jit`, whatever would raise sets `overflow` instead.
+        The graphs with their edges. Under `jit`, the errors below set `overflow` and do not raise.
 
     Raises:
-        BudgetError: If the edges do not fit. It gives a budget that would.
-        ValueError: Naming the graph, if a position is not finite or a periodic cell is flat.
+        BudgetError: If the edges do not fit. The error gives a budget that would fit.
+        ValueError: If a position is not finite, or a periodic cell is flat. The message names the
+            graph.
+
+    >>> line = gp.Graph.from_edges([], [], 3, nodes=[[0.0, 0.0], [1.0, 0.0], [3.0, 0.0]])
+    >>> joined = gp.radius_graph(line, 1.5)
+    >>> joined.senders.tolist(), joined.receivers.tolist()
+    ([1, 0], [0, 1])
+
+    In a periodic cell, an atom can be joined to its own images:
 
     >>> cell = np.array([[[1.0, 0.0], [0.0, 5.0]]])
     >>> atom = gp.Graph({"nodes": gp.NodeSet(1, {"positions": [[0.0, 0.0]]})}, {"cell": cell})
@@ -93,12 +105,15 @@ def knn_graph(
     fill: Fill = None,
     path: StorePath | None = None,
 ) -> Graphs:
-    """Give each node an edge from each of its `k` nearest, or from all if there are fewer.
+    """Give each node an edge from each of its `k` nearest nodes, or from all if there are fewer.
 
-    Periodic images count, a node's own among them. A node's edges are in order of length. Of two
-    that are equally long, the one with the lower sender comes first, and then the lower shift.
-    With a `cutoff`, only nodes that are closer than that count. Under `jit` one is needed, and the
-    work grows with the pairs within it. The other arguments are as in `radius_graph`.
+    Periodic images count as neighbours, including a node's own images. A node's edges are in order
+    of length. If two are equally long, the one with the lower sender comes first, and then the one
+    with the lower shift.
+
+    With a `cutoff`, only nodes that are closer than that count. Under `jit` a cutoff is needed, and
+    the work grows with the number of pairs within it. `gp.radius_graph` describes the other
+    arguments and the result.
 
     >>> line = gp.Graph.from_edges([], [], 3, nodes=[[0.0, 0.0], [1.0, 0.0], [3.0, 0.0]])
     >>> gp.knn_graph(line, 1).senders

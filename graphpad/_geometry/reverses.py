@@ -28,16 +28,16 @@ def add_reverse_index(
     """Add the edge feature `"reverse"`, an `Index` that points at each edge's reverse.
 
     The reverse has the ends swapped, and the opposite `"shift"` if the edges have one. Parallel
-    edges are matched one to one, and a plain self-loop is its own reverse.
+    edges are matched one to one, and a self-loop with no shift is its own reverse.
 
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`.
-        name: An edge set whose features are a dict or `None`.
-        path: For a dataset, as in `Dataset.map`.
+        name: The name of an edge set whose features are a dict or `None`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Raises:
-        ValueError: If an edge has no reverse. A traced graph overflows instead, so it always comes
-            back as a padded one, with the same shapes.
+        ValueError: If an edge has no reverse. A traced graph cannot raise, so it sets `overflow`.
+            For that reason it always comes back as a padded graph, with the same shapes.
 
     >>> there_and_back = gp.Graph.from_edges([0, 1, 1], [1, 1, 0], 2)
     >>> gp.add_reverse_index(there_and_back).edges["reverse"].values

@@ -48,18 +48,21 @@ def add_triplets(
     fill: Fill = None,
     path: StorePath | None = None,
 ) -> Graphs:
-    """Add a set that joins each edge (k, j) to each edge (j, i), unless that is its own reverse.
+    """Add a set of triplets, which join each edge (k, j) to each edge (j, i), for angles.
 
-    Reverses are as in `add_reverse_index`, but an edge need not have one. So in a small periodic
-    cell, `k` and `i` may be two images of one node.
+    An edge is not joined to its own reverse. Reverses are matched as in `gp.add_reverse_index`, but
+    an edge need not have one. In a small periodic cell, `k` and `i` may therefore be two images of
+    one node.
 
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
-        budget: As in `radius_graph`, with an entry for the triplets.
-        name: An edge set.
-        as_set: The edge set to add or replace. Its senders and receivers are rows of `name`.
-        fill: As in `pad`.
-        path: For a dataset, as in `Dataset.map`.
+        budget: The static shapes that a graph is then padded to, as in `gp.radius_graph`. It needs
+            an entry for the triplets.
+        name: The name of the edge set whose edges are joined.
+        as_set: The name of the edge set to add or replace. Its senders and receivers are rows of
+            the set `name`.
+        fill: The values of padding rows, as in `gp.pad`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     >>> path = gp.Graph.from_edges([0, 1, 1], [1, 2, 0], 3)
     >>> triplets = gp.add_triplets(path).sets["triplets"]

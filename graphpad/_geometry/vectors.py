@@ -26,18 +26,20 @@ def edge_vectors(
     *,
     name: str = "edges",
 ) -> Array:
-    """`positions[receiver] - positions[sender] + shift @ cell` for each edge.
+    """Return each edge's vector, `positions[receiver] - positions[sender] + shift @ cell`.
 
-    It is differentiable in `positions` and `cell`, which gives forces and stress. Padding edges get
-    the first unit vector, so that a norm has a finite gradient. Mask what you compute from them.
+    The result is differentiable in `positions` and `cell`, which gives forces and stress. Padding
+    edges get the first unit vector, so that a norm has a finite gradient. Mask whatever you compute
+    from them.
 
     Args:
-        graph: Any graph, stacked or not. Edges with no `"shift"` stay in one image.
-        positions: One for each node, padding included, or the key of that feature. By default it is
-            `"positions"`.
-        cell: One for each graph, or one for all, or the key of that global. By default it is
-            `"cell"`. If there is none, a shift that is not zero raises, or gives NaN if traced.
-        name: An edge set.
+        graph: Any graph, stacked or not. If the edges have no `"shift"`, it is taken as zero.
+        positions: An array with a position for each node, padding included, or the key of that
+            feature. By default it is `"positions"`.
+        cell: An array with a cell for each graph, or one cell for all, or the key of that global.
+            By default it is `"cell"`. If there is no cell, a shift that is not zero raises, or
+            gives NaN if it is traced.
+        name: The name of the edge set.
 
     >>> pair = gp.Graph.from_edges([0], [1], 2, nodes={"positions": [[0.0, 1.0], [3.0, 5.0]]})
     >>> gp.edge_vectors(pair)

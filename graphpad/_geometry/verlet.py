@@ -40,28 +40,32 @@ _Search: TypeAlias = tuple[Graph, Array, tuple[Array, Array]]
 
 
 class VerletList(Node):
-    """The edges of moving systems, for dynamics under `jit` and `scan`. An immutable pytree.
+    """A `VerletList` keeps the edges of moving atoms up to date, under `jit` and `scan`.
 
-    It holds every pair that was within `cutoff + skin` at its last search, and searches again once
-    any other pair could have come within `cutoff`. So a model must ignore the longer edges. Make it
-    on the host, where it takes its shapes from `graph`. Other sets are carried along unchanged.
+    It holds every pair that was within `cutoff + skin` at its last search, so a model must ignore
+    the edges that are longer than `cutoff`. It searches again once any other pair could have come
+    within `cutoff`.
+
+    The list is an immutable pytree. Make it on the host, where it takes its shapes from `graph`.
+    The graph's other sets are carried along unchanged. `gp.radius_graph` describes the arguments
+    `name`, `nodes`, `positions`, `cell` and `pbc`.
 
     Args:
         graph: One system or a batch of them, padded or not.
-        cutoff: The range of the model.
-        skin: A larger one means fewer searches and more edges.
-        headroom: The room for more edges than `graph` has now, as a fraction.
-        name: As in `radius_graph`, and likewise `nodes`, `positions`, `cell` and `pbc`.
+        cutoff: The longest distance at which the model lets atoms interact.
+        skin: The distance that is searched beyond `cutoff`. A larger skin means fewer searches and
+            more edges.
+        headroom: The room for more edges, as a fraction of those that the first search finds.
 
     Attributes:
         graph: A padded graph of JAX arrays, with the edges and the latest positions and cell.
-        needed: The most edges that any search has needed. Far beyond the room that there was, it
-            is a lower bound.
+        needed: The most edges that any search has needed. If that is far more than there was room
+            for, this is only a lower bound.
 
-    >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
-    >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.9, 0.0]])
-    >>> bool(verlet.overflow), int(verlet.needed), verlet.grow().graph.senders[:2].tolist()
-    (True, 2, [1, 0])
+    >>> line = gp.Graph.from_edges([], [], 3, nodes=[[0.0, 0.0], [1.2, 0.0], [4.0, 0.0]])
+    >>> edges = gp.unpad(gp.VerletList(line, cutoff=1.0, skin=0.5).graph)
+    >>> edges.senders.tolist(), edges.receivers.tolist()
+    ([1, 0], [0, 1])
     """
 
     # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` has the
@@ -139,15 +143,23 @@ class VerletList(Node):
 
     @property
     def overflow(self) -> Array:
-        """Whether any search has failed. `graph` is then all padding, until `grow`."""
+        """Tell whether any search has failed. If so, `graph` is all padding until you `grow`."""
         return jnp.asarray(self.graph.overflow)
 
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
-        """The list for new positions, and perhaps new cells. It runs under `jit` and `scan`.
+        """Return the list for new positions, and search again if the atoms have moved too far.
+
+        This runs under `jit` and `scan`. If the edges no longer fit, `overflow` is set.
 
         Args:
-            positions: One for each real node. Rows for the graph's padding nodes may follow.
-            cell: One for each real graph, likewise, or one for all. By default the cells stay.
+            positions: A position for each real node. Rows for the graph's padding nodes may follow.
+            cell: A cell for each real graph, or one cell for all. Cells for the padding graphs may
+                follow. By default the cells do not change.
+
+        >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
+        >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [2.0, 0.0]])
+        >>> gp.unpad(verlet.graph).nodes.tolist(), bool(verlet.overflow)
+        ([[0.0, 0.0], [2.0, 0.0]], False)
         """
         names, (num_graphs, num_nodes) = self._names, self._real
         check_graph(self.graph, "VerletList.update")
@@ -191,19 +203,36 @@ class VerletList(Node):
         return jax.lax.cond(holds, keep, search)
 
     def grow(self) -> Self:
-        """On the host: a list for the latest positions, with headroom over what was `needed`.
+        """Return a list with room for the edges that were `needed`, plus the headroom.
 
-        Its shapes may be new, so a `jit` compiles again. Steps since the overflow had no edges, so
-        go back to the positions, and the cell, from before it.
+        Call this on the host, after an overflow. It searches at the latest positions. The shapes
+        may be new, in which case a `jit` compiles again. The steps since the overflow had no edges,
+        so go back to the positions, and the cell, from before it.
 
         Raises:
-            ValueError: Naming the graph, if no room would help, as when a position is NaN.
+            ValueError: If no amount of room would help, as when a position is NaN. The message
+                names the graph.
+
+        >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
+        >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.9, 0.0]])
+        >>> bool(verlet.overflow), int(verlet.needed)
+        (True, 2)
+        >>> gp.unpad(verlet.grow().graph).senders.tolist()
+        [1, 0]
         """
         atoms, room = to_host(self._atoms, "grow"), num_rows_of(self.graph, self._names.edges)
         return unchecked(type(self), **vars(self))._start(atoms, int(self.needed), room)
 
     def replace(self, **changes: Any) -> Self:
-        """On the host: a new list for the latest positions, with some arguments changed."""
+        """Return a new list for the latest positions, with some constructor arguments changed.
+
+        Call this on the host.
+
+        >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
+        >>> verlet = gp.VerletList(pair, cutoff=1.0)
+        >>> int(verlet.needed), int(verlet.replace(cutoff=3.0).needed)
+        (0, 2)
+        """
         settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
         keys = dict(zip(("name", *Names._fields[1:]), self._keys, strict=True))
         return type(self)(**{"graph": self._atoms, **settings, **keys, **changes})

@@ -38,13 +38,15 @@ class Sampler:
         self._sampling = prepare(table_of(data), request, derived)
 
     def budget(self, quantile: float | None = None, *, trials: int | None = None) -> Budget:
-        """A budget for this sampler's batches. By default, it holds any sample whole.
+        """Return a budget for this sampler's batches. By default, it holds any sample whole.
 
         Args:
-            quantile: Measure a smaller budget, which holds about this share of the samples of
-                shuffled seeds. The others lose edges, and are marked as `"thinned"`.
-            trials: How many samples to measure. By default it is `2 / (1 - quantile)`, but at
-                least 50 and at most 1,000. They are always the same ones, and so is the budget.
+            quantile: If given, a smaller budget is measured, which holds about this share of the
+                samples of shuffled seeds. The other samples lose edges, and are marked as
+                `"thinned"`.
+            trials: How many samples to measure. By default it is `2 / (1 - quantile)`, but at least
+                50 and at most 1,000. The same samples are drawn on every call, so the budget is the
+                same too.
 
         >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4)
         >>> gp.NodeSampler(ring, [0, 1, 2], [5, 5], batch_size=1).budget()
@@ -61,7 +63,7 @@ class Sampler:
         return measured_budget(recipe, indexes, quantile, trials)
 
     def __len__(self) -> int:
-        """The number of given seeds."""
+        """Return the number of seeds that were given, which does not count negatives."""
         return len(self._request.ids)
 
     def __iter__(self) -> NoReturn:
@@ -90,23 +92,24 @@ class Sampler:
 
 
 class NodeSampler(Sampler):
-    """Batches of some nodes of one large graph, with their sampled neighbourhoods, for a `Loader`.
+    """A `NodeSampler` gives a `Loader` batches of nodes of one large graph, with their neighbours.
 
-    A batch has the graph's sets, and the node set `"seeds"`. Each seed has `"node"`, an `Index` to
-    its row in the batch; `"id"`, its row in the graph; and `"thinned"`, which is true if its graph
-    lost edges to the budget.
+    The chosen nodes are called seeds. A batch has the graph's sets, with the sampled rows, and the
+    node set `"seeds"`. Each seed has three features. `"node"` is an `Index` to its row in the
+    batch, and `"id"` is its row in the large graph. `"thinned"` is true if its sample lost edges in
+    order to fit the budget.
 
     Args:
         graph: One graph, or a `Dataset` of one graph, which may be an opened store.
         ids: The seeds, as row numbers in the set `name`, a mask, the name of a split of the
             dataset's nodes, or `None` for all rows.
-        fanouts: For each hop from the seeds outwards, the most edges that each new node draws
-            from those that it receives; -1 takes all. It is one list, or a dict of lists by
-            edge set.
-        batch_size: The seeds in a batch, or in a shard.
-        name: The node set of the seeds.
-        disjoint: Give each seed a graph of its own. By default they share one, in which no node
-            repeats.
+        fanouts: For each hop from the seeds outwards, the most edges that each new node draws from
+            those that it receives. -1 takes all of them. Give one list, or a dict with a list for
+            each edge set.
+        batch_size: The number of seeds in a batch, or in a shard.
+        name: The name of the node set that the seeds are in.
+        disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
+            in which no node repeats.
 
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
     >>> sampler = gp.NodeSampler(path, [2], fanouts=[1], batch_size=1)
@@ -141,22 +144,30 @@ class NodeSampler(Sampler):
 
 
 class LinkSampler(Sampler):
-    """Batches of some links of one large graph, with negatives and neighbourhoods, for a `Loader`.
+    """A `LinkSampler` gives a `Loader` batches of links of one large graph, for link prediction.
 
-    A batch has the graph's sets, and the edge set `"seeds"`, in which each link is followed by its
-    negatives. Each has `"label"`, which is false for a negative; `"id"`, which is -1 for one; and
-    `"thinned"`, as in `NodeSampler`. The links, their copies and their reverses are never drawn.
+    A batch has the graph's sets, with the sampled neighbourhoods, and the edge set `"seeds"`. In
+    that set, each link is followed by its negatives, which are pairs of nodes that are not linked.
+    Each seed has three features. `"label"` is false for a negative, and `"id"` is the link's
+    number, or -1 for a negative. `"thinned"` is true if its sample lost edges in order to fit the
+    budget. The links, their parallel copies and their reverses are never drawn into their own
+    sample.
 
     Args:
-        graph: As in `NodeSampler`; so are `fanouts` and `disjoint`.
-        ids: Edges of the set `name`, as row numbers, a mask, or `None` for all. Or `[links, 2]`
-            pairs of a sender and a receiver, which need not be edges; `"id"` is then the
-            pair's number. A tuple of two arrays is the pairs' senders and their receivers.
-        batch_size: The given links in a batch, or in a shard. Negatives come on top.
-        name: The edge set of the links.
-        negatives: How many to draw for each link. They have its sender, and distinct receivers that
-            the sender has no link to. If there are fewer such nodes, the link has fewer negatives.
+        graph: One graph, or a `Dataset` of one graph, which may be an opened store.
+        ids: The links, as row numbers in the edge set `name`, a mask, or `None` for all edges. They
+            may also be `[links, 2]` pairs of a sender and a receiver, which need not be edges.
+            `"id"` is then the pair's number. A tuple of two arrays is read as the pairs' senders
+            and their receivers.
+        fanouts: The most edges that each node draws at each hop, as in `gp.NodeSampler`.
+        batch_size: The number of given links in a batch, or in a shard. Negatives do not count.
+        name: The name of the edge set that the links are in.
+        negatives: How many negatives to draw for each link. They have the link's sender, and
+            distinct receivers that the sender has no link to. If there are too few such nodes, the
+            link has fewer negatives.
         reverse: The edge set that holds the reverses of `name`, if they have a set of their own.
+        disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
+            in which no node repeats.
 
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
     >>> sampler = gp.LinkSampler(path, [0], fanouts=[1], batch_size=1)

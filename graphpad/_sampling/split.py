@@ -34,14 +34,16 @@ def split_edges(
 
     Args:
         graph: One graph, or a `Dataset` of one graph.
-        fractions: The share of the links that each part takes, rounded to a whole number of them.
-        name: The edge set.
+        fractions: The share of the links that each part takes, by the name of the part. Each is
+            rounded to a whole number of links.
+        name: The name of the edge set.
         reverse: The edge set that holds the reverses of `name`, if they have a set of their own.
-        seed: The same seed gives the same parts.
+        seed: The seed of the random choice. The same seed gives the same parts.
 
     Returns:
-        The graph without those links, for training. And for each part, its links as int32
-        `[links, 2]` pairs of a sender and a receiver, which a `LinkSampler` takes as its `ids`.
+        The graph without those links, for training, and a dict with the links of each part. They
+        are int32 `[links, 2]` pairs of a sender and a receiver, which a `LinkSampler` takes as its
+        `ids`.
 
     >>> graph = gp.Graph.from_edges([0, 1, 1, 2], [1, 0, 2, 1], 3)
     >>> rest, held_out = gp.split_edges(graph, {"test": 0.5})

@@ -39,20 +39,32 @@ def read_xyz(
     path: PathLike | None = None,
     progress: bool | None = None,
 ) -> Dataset:
-    """A graph for each frame of an xyz or extended xyz file. It needs the `atoms` extra.
+    """Read an xyz or extended xyz file as a `Dataset`, with one graph for each frame.
 
     The set `"nodes"` has `"positions"`, `"numbers"` and every other column of numbers. The globals
-    are `"cell"`, `"pbc"` and the frame's other numbers. What a frame lacks is NaN there. Strings
-    go to `info`. There are no edges yet: `gp.radius_graph` makes them.
+    are `"cell"`, `"pbc"` and the frame's other numbers. A number that a frame lacks is NaN in that
+    frame. Strings go to `info`. The graphs have no edges yet, and `gp.radius_graph` makes them.
+    This function needs the `atoms` extra.
 
     Args:
-        file: UTF-8 text, which may be compressed if its name ends in `.gz`, `.bz2` or `.xz`.
-        dtype: For all floats.
-        path: Write a store here, in bounded memory, and open it.
-        progress: As in `Dataset.save`.
+        file: A file of UTF-8 text. It may be compressed, if its name ends in `.gz`, `.bz2` or
+            `.xz`.
+        dtype: The dtype of all floats.
+        path: If given, the dataset is written to a store in this folder, in bounded memory, and
+            then opened.
+        progress: Whether to show a progress bar, as in `Dataset.save`.
 
     Raises:
-        ValueError: Naming the file, the frame and its line, if a frame is broken.
+        ValueError: If a frame is broken. The message names the file, the frame and its line.
+
+    >>> import tempfile
+    >>> lines = ["2", "energy=-1.5", "C 0.0 0.0 0.0", "O 0.0 0.0 1.13"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with open(f"{folder}/co.xyz", "w") as file:
+    ...         print(*lines, sep="\\n", file=file)
+    ...     data = gp.io.read_xyz(f"{folder}/co.xyz")
+    >>> data[0].nodes["numbers"].tolist(), data[0].globals["energy"].tolist()
+    ([6, 8], [-1.5])
     """
     name = os.fspath(file)
     frames = _frames(name, progress)
