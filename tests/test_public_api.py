@@ -1,6 +1,9 @@
+import doctest
 import inspect
 import re
 import sys
+
+import pytest
 
 import graphpad as gp
 
@@ -9,27 +12,46 @@ from helpers import ROOT, run_python
 MODULES = {"gp": gp, "gp.io": gp.io, "gp.interop": gp.interop}
 
 
+def parameters_of(function):
+    return [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+
+
 def signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    return str(
-        inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
-    )
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters_of(function)]))
+
+
+def takes_arguments(value):
+    """Whether this is a function, a method, or a class with a constructor of its own."""
+    return inspect.isroutine(value) or inspect.isfunction(getattr(value, "__init__", None))
+
+
+def members_of(value):
+    """The public methods, properties and fields of a class. A field's value may be `None`."""
+    if not inspect.isclass(value) or issubclass(value, Exception):
+        return {}
+    names = sorted({*dir(value), *value.__annotations__})
+    return {name: getattr(value, name, None) for name in names if not name.startswith("_")}
+
+
+def public_names(module):
+    """Everything that a module exports, and its members, under names such as `"Graph.replace"`."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        yield name, value
+        for member, found in members_of(value).items():
+            yield f"{name}.{member}", found
 
 
 def public_api():
     for prefix, module in MODULES.items():
-        for name in module.__all__:
-            value = getattr(module, name)
-            built = inspect.isfunction(value) or inspect.isfunction(
-                getattr(value, "__init__", None)
-            )
-            yield f"{prefix}.{name}{signature(value) if built else ''}"
-            if inspect.isclass(value) and not issubclass(value, Exception):
-                for member in sorted({*dir(value), *value.__annotations__}):
-                    if not member.startswith("_"):
-                        found = getattr(value, member, None)
-                        arguments = signature(found) if inspect.isroutine(found) else ""
-                        yield f"{prefix}.{name}.{member}{arguments}"
+        for name, value in public_names(module):
+            yield f"{prefix}.{name}{signature(value) if takes_arguments(value) else ''}"
+
+
+def reference_entries():
+    """The name, the argument list and the description in each row of the API page."""
+    reference = (ROOT / "docs/api.md").read_text()
+    return re.findall(r"(?m)^\| `([^`(]+)(\(.*?\))?` \| (.*) \|$", reference)
 
 
 def test_the_public_names_and_arguments_are_pinned():
@@ -40,16 +62,46 @@ def test_the_public_names_and_arguments_are_pinned():
         )
 
 
-def test_the_reference_has_every_name_with_its_arguments():
-    reference = (ROOT / "docs/api.md").read_text()
-    for module in MODULES.values():
-        for name in set(module.__all__) - {"io", "interop"}:
-            value = getattr(module, name)
-            assert value.__doc__
-            assert re.search(rf"`{name}[`(]", reference), name
-            for listed in re.findall(rf"`{name}\((.*?)\)`", reference):
-                names = re.findall(r"(?:^|, )\*?(\w+)", listed)
-                assert names == list(inspect.signature(value).parameters), name
+@pytest.mark.parametrize("prefix", MODULES)
+def test_the_reference_has_every_name_with_its_arguments(prefix):
+    listed = {name: arguments for name, arguments, _ in reference_entries()}
+    for name, value in public_names(MODULES[prefix]):
+        if inspect.ismodule(value):
+            continue
+        assert name in listed
+        assert bool(listed[name]) == takes_arguments(value), name
+        if takes_arguments(value):
+            names = re.findall(r"(?:^\(|, )\**(\w+)", listed[name])
+            assert names == [parameter.name for parameter in parameters_of(value)], name
+
+
+def test_each_entry_of_the_reference_is_a_sentence_that_stands_alone():
+    for name, _, description in reference_entries():
+        assert re.fullmatch(r"[A-Z][a-z]+s\b.*\.", description), name
+        assert not re.search(r"\b(it|likewise|the same)\b", description), name
+
+
+@pytest.mark.parametrize("prefix", MODULES)
+def test_every_function_class_and_method_has_an_example(prefix):
+    lacking = [
+        name
+        for name, value in public_names(MODULES[prefix])
+        if (inspect.isroutine(value) or inspect.isclass(value))
+        and not doctest.DocTestParser().get_examples(value.__doc__ or "")
+    ]
+    assert lacking == []
+
+
+@pytest.mark.parametrize("prefix", MODULES)
+def test_every_property_and_field_is_described(prefix):
+    module = MODULES[prefix]
+    for name in module.__all__:
+        owner = getattr(module, name)
+        for member, value in members_of(owner).items():
+            if isinstance(value, property):
+                assert value.__doc__, f"{name}.{member}"
+            elif not inspect.isroutine(value):
+                assert re.search(rf"(?m)^ +{member}: ", owner.__doc__), f"{name}.{member}"
 
 
 def test_importing_needs_no_optional_library():
