@@ -48,7 +48,11 @@ class RecordSchema:
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Mapping[str, Any]]) -> "RecordSchema":
-        """The schema that has these `columns`, as a `*.schema.json` file holds them."""
+        """The schema that has these `columns`, as a `*.schema.json` file holds them.
+
+        >>> gp.io.RecordSchema.from_columns(gp.io.RecordSchema(["int32"], [(2,)]).columns)
+        RecordSchema(node_feature_1=int32[-1], weighted=True)
+        """
         if not isinstance(columns, Mapping) or "first_id" not in columns:
             raise ValueError('a schema maps column names, such as "first_id", to their types')
         declared: list[list[Any]] = []
@@ -66,7 +70,11 @@ class RecordSchema:
 
     @property
     def columns(self) -> dict[str, dict[str, Any]]:
-        """Each column's type and, for lists, the shape `[-1]`: features are stored flattened."""
+        """Each column's type and, for lists, the shape `[-1]`: features are stored flattened.
+
+        >>> gp.io.RecordSchema(["int32"], [(2, 2)]).columns["node_feature_1"]
+        {'shape': [-1], 'type': 'int32'}
+        """
         scalars = {**SCALARS, "attribute": "string"} | (
             {"weight": "float32"} if self._weighted else {}
         )
@@ -78,24 +86,51 @@ class RecordSchema:
         columns |= {name: {"shape": [-1], "type": kind} for name, kind in lists.items()}
         return dict(sorted(columns.items()))
 
-    def encode_node(self, node: Mapping[str, Any]) -> dict[str, Any]:
-        """The row for `{"id", "type"}`, with an optional `"weight"` and `"feature_k"`."""
-        return self._encode("node", node, {"first_id": "id", "type": "type"})
+    def encode_node(self, node: Mapping[str, Any], *, arrays: bool = False) -> dict[str, Any]:
+        """The row for `{"id", "type"}`, with an optional `"weight"` and `"feature_k"`.
 
-    def encode_edge(self, edge: Mapping[str, Any]) -> dict[str, Any]:
-        """The row for an edge: as a node, with `"src_id"` and `"dst_id"` too."""
+        The row holds Python numbers and lists, ready for JSON. With `arrays=True`, each list is a
+        NumPy vector of its column's dtype instead, which is what MindSpore's `FileWriter` takes.
+
+        >>> schema = gp.io.RecordSchema(["float32"], [(2,)])
+        >>> node = {"id": 7, "type": 1, "feature_1": [0.5, 1]}
+        >>> schema.encode_node(node)["node_feature_1"]
+        [0.5, 1.0]
+        >>> schema.encode_node(node, arrays=True)["node_feature_1"]
+        array([0.5, 1. ], dtype=float32)
+        """
+        row = self._encode("node", node, {"first_id": "id", "type": "type"})
+        return self._with_arrays(row) if arrays else row
+
+    def encode_edge(self, edge: Mapping[str, Any], *, arrays: bool = False) -> dict[str, Any]:
+        """The row for an edge, which is given as a node is, with `"src_id"` and `"dst_id"` too.
+
+        >>> row = gp.io.RecordSchema().encode_edge({"id": 1, "type": 0, "src_id": 7, "dst_id": 8})
+        >>> row["second_id"], row["third_id"]
+        (7, 8)
+        """
         keys = {"first_id": "id", "second_id": "src_id", "third_id": "dst_id", "type": "type"}
-        return self._encode("edge", edge, keys)
+        row = self._encode("edge", edge, keys)
+        return self._with_arrays(row) if arrays else row
 
-    def encode(self, graph: Graph) -> list[dict[str, Any]]:
-        """The rows of a graph as `decode` gives it: the nodes by id, then the edges by id."""
+    def encode(self, graph: Graph, *, arrays: bool = False) -> list[dict[str, Any]]:
+        """The rows of a graph as `decode` gives it: the nodes by id, then the edges by id.
+
+        `arrays` is as in `encode_node`.
+
+        >>> schema = gp.io.RecordSchema()
+        >>> graph = schema.decode([schema.encode_node({"id": i, "type": 0}) for i in (8, 7)])
+        >>> [row["first_id"] for row in schema.encode(graph)]
+        [7, 8]
+        """
         graph = unpad(graph)
         validate(graph)
         nodes, edges = items_of(graph)
         for first, second in itertools.pairwise(node["id"] for node in nodes):
             if first == second:
                 raise ValueError(f"two nodes have the id {first}; ids are unique across all types")
-        return [*map(self.encode_node, nodes), *map(self.encode_edge, edges)]
+        node_rows = [self.encode_node(node, arrays=arrays) for node in nodes]
+        return node_rows + [self.encode_edge(edge, arrays=arrays) for edge in edges]
 
     def decode(self, rows: Iterable[Mapping[str, Any]]) -> Graph:
         """The graph that `rows` hold, in any order.
@@ -106,6 +141,10 @@ class RecordSchema:
 
         Raises:
             ValueError: Naming the row, for a duplicate node id, a dangling edge or a bad value.
+
+        >>> schema = gp.io.RecordSchema()
+        >>> list(schema.decode([schema.encode_node({"id": 7, "type": 2})]).sets)
+        ['node_2']
         """
         return decode(columns_of(rows, "row {}".format), self._features)
 
@@ -147,6 +186,11 @@ class RecordSchema:
             row[f"{other}_feature_index"] = [f.number for f in present if f.kind == other] or [-1]
         row |= {f.column: np.zeros(1, f.dtype).tolist() for f in self._features}
         return row | {f.column: cast(f.key, f.dtype) for f in present}
+
+    def _with_arrays(self, row: dict[str, Any]) -> dict[str, Any]:
+        dtypes = {f"{kind}_feature_index": np.dtype(np.int32) for kind in KINDS}
+        dtypes |= {feature.column: feature.dtype for feature in self._features}
+        return row | {name: np.array(row[name], dtype) for name, dtype in dtypes.items()}
 
     def __getstate__(self) -> dict[str, Any]:
         """Features are pickled as plain tuples, so that no private path is named."""

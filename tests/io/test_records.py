@@ -39,6 +39,21 @@ def test_a_row_has_every_column():
     assert ROWS[0].keys() == SCHEMA.columns.keys()
 
 
+def test_rows_can_hold_arrays_of_the_declared_dtypes():
+    graph = SCHEMA.decode(ROWS)
+    rows = SCHEMA.encode(graph, arrays=True)
+    for row, plain in zip(rows, ROWS, strict=True):
+        for name, column in SCHEMA.columns.items():
+            if "shape" in column:
+                assert isinstance(row[name], np.ndarray)
+                assert (row[name].dtype, row[name].tolist()) == (column["type"], plain[name])
+            else:
+                assert (type(row[name]), row[name]) == (type(plain[name]), plain[name])
+    assert_same(SCHEMA.encode_node(NODES[0], arrays=True), rows[0])
+    assert_same(SCHEMA.encode_edge(EDGES[0], arrays=True), rows[3])
+    assert_same(SCHEMA.decode(rows), graph)
+
+
 def test_rows_in_any_order_decode_and_encode_back():
     graph = SCHEMA.decode(iter(ROWS[::-1]))
     gp.validate(graph)
