@@ -33,6 +33,13 @@ def from_ase(
     The features and the other arguments are as in `gp.io.read_xyz`. Results that a calculator has
     for these very atoms come along, and nothing is calculated. Only a dataset has `info`, so to
     keep the strings of one `Atoms`, pass it in a list.
+
+    >>> import ase
+    >>> hydrogen = ase.Atoms("H2", [[0, 0, 0], [0, 0, 0.74]], info={"name": "hydrogen"})
+    >>> gp.interop.from_ase(hydrogen).nodes["numbers"].tolist()
+    [1, 1]
+    >>> gp.interop.from_ase([hydrogen]).info["name"].tolist()
+    ['hydrogen']
     """
     if isinstance(atoms, str | os.PathLike):
         raise TypeError("from_ase takes Atoms; for a file, use gp.io.read_xyz or ase.io.iread")
@@ -73,6 +80,10 @@ def to_ase(graph: Graph | Dataset) -> Any:
 
     Features that ASE knows as results, such as `"energy"` and `"forces"`, go to a calculator that
     holds them. One that is NaN throughout a graph is left out, and so are all sets but `"nodes"`.
+
+    >>> nodes = {"numbers": [1, 1], "positions": [[0, 0, 0], [0, 0, 0.74]]}
+    >>> gp.interop.to_ase(gp.Graph.from_edges([], [], 2, nodes=nodes)).get_chemical_formula()
+    'H2'
     """
     if isinstance(graph, Dataset):
         info = {name: vector.tolist() for name, vector in graph.info.items()}

@@ -1,11 +1,13 @@
 """jraph's `GraphsTuple`."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, as_int32, is_traced, namespace, resize
+from .._core.arrays import Array, PyTree, as_int32, is_traced, namespace, resize
 from .._core.graph import (
     Graph,
     Padding,
@@ -16,9 +18,12 @@ from .._core.graph import (
     with_padding,
 )
 from .._core.stacking import map_shards
+from .._core.transfer import check_transfer
 from .._extras import require
 from .._ops.masks import mask
-from ._shared import check_convertible
+from .._padding.batching import unpad
+from ._jraph_lists import dataset_of_tuples
+from ._shared import check_convertible, each_of
 
 
 def to_jraph(graph: Graph) -> Any:
@@ -26,7 +31,12 @@ def to_jraph(graph: Graph) -> Any:
 
     jraph infers padding from the sizes, and needs a padding graph with a node, which an exact fit
     lacks. So a padded graph always gains one graph and one node, at the end, and its first
-    padding graph takes all the padding. An unpadded graph stays as it is.
+    padding graph takes all the padding. The new rows are copies of a padding row, so they have
+    the batch's `fill`, or zeros if there is no such row. An unpadded graph stays as it is.
+
+    >>> batch = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=4, edges=3))
+    >>> gp.interop.to_jraph(batch).n_node.tolist()
+    [2, 3, 0]
     """
     jraph = require("jraph", "jraph")
     check_graph(graph, "to_jraph", stacked=True)
@@ -44,22 +54,72 @@ def to_jraph(graph: Graph) -> Any:
 
         fields["n_node"] = sizes(graph.n_node, num_rows_of(graph, "nodes") + 1)
         fields["n_edge"] = sizes(graph.n_edge, num_rows_of(graph, "edges"))
-        for name in ("nodes", "globals"):
-            fields[name] = jax.tree.map(lambda leaf: resize(leaf, len(leaf) + 1), fields[name])
+        real_nodes = xp.where(real, graph.n_node, 0).sum(dtype=np.int32)
+        fields["nodes"] = _with_extra_row(graph.nodes, real_nodes, "nodes")
+        fields["globals"] = _with_extra_row(graph.globals, graph.num_real, "globals")
     return jraph.GraphsTuple(**fields)
 
 
-def from_jraph(graphs: Any, *, padded: bool) -> Graph:
-    """A `Graph` from a `jraph.GraphsTuple`, on the host or under `jit`.
+def _with_extra_row(features: PyTree, real_rows: Array | int, owner: str) -> PyTree:
+    """Each leaf with its last row again if that row is padding, and otherwise with zeros."""
+
+    def grow(leaf: Array) -> Array:
+        if len(leaf) == 0:
+            return resize(leaf, 1)
+        has_padding = real_rows < len(leaf)
+        if is_traced(has_padding):
+            check_transfer(leaf, f'a feature of "{owner}"')
+            xp = jnp
+        else:
+            xp = namespace([leaf])
+        extra = xp.where(has_padding, leaf[-1:], xp.zeros_like(leaf[-1:]))
+        return xp.concatenate([leaf, extra])
+
+    return jax.tree.map(grow, features)
+
+
+def from_jraph(graphs: Any, *, padded: bool) -> Any:
+    """A `Graph` from a `jraph.GraphsTuple`, or a `Dataset` from an iterable of them.
+
+    One tuple converts on the host or under `jit`. An iterable is read once, and the real graphs of
+    all its tuples are joined by column. Strings among their globals go to the dataset's `info`.
 
     Args:
-        graphs: One or several graphs.
+        graphs: A tuple with one or several graphs, or an iterable of such tuples.
         padded: Whether it was padded by jraph's rules. The tuple does not say, and a guess would
             turn a real graph into padding, or padding into a real graph.
+
+    >>> import jraph
+    >>> tuples = [jraph.get_fully_connected_graph(nodes, 1) for nodes in (2, 3)]
+    >>> gp.interop.from_jraph(tuples[0], padded=False).senders.tolist()
+    [0, 1, 0, 1]
+    >>> gp.interop.from_jraph(tuples, padded=False).sizes["edges"].tolist()
+    [4, 9]
     """
+    if hasattr(graphs, "n_node"):
+        return _from_tuple(graphs, padded)
+    return dataset_of_tuples(_unpadded_tuples(graphs, padded))
+
+
+def _unpadded_tuples(items: Any, padded: bool) -> Iterator[Any]:
+    """Each item as an unstacked tuple of real graphs, with its `n_edge`."""
+    for number, item in enumerate(each_of(items, "from_jraph", "a GraphsTuple")):
+        if not hasattr(item, "n_node"):
+            raise TypeError(f"from_jraph needs GraphsTuples, and item {number} is {item!r:.60}")
+        if padded or np.ndim(item.n_node) > 1 or item.n_edge is None:
+            try:
+                item = unpad(_from_tuple(item, padded))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"tuple {number}: {error}") from None
+        elif not isinstance(items, Sequence):  # A generator may write to its arrays again.
+            item = jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, item)
+        yield item
+
+
+def _from_tuple(graphs: Any, padded: bool) -> Graph:
     n_node = as_int32(graphs.n_node, "n_node")
     if n_node.ndim > 1:
-        return map_shards(lambda shard: from_jraph(shard, padded=padded), graphs)
+        return map_shards(lambda shard: _from_tuple(shard, padded), graphs)
     graph = Graph.from_edges(
         [] if graphs.senders is None else graphs.senders,
         [] if graphs.receivers is None else graphs.receivers,

@@ -13,7 +13,13 @@ from .._padding.batching import unpad
 
 
 def from_scipy(array: Any) -> Coo:
-    """A `Coo` with the stored entries of a SciPy sparse array or matrix, in any format."""
+    """A `Coo` with the stored entries of a SciPy sparse array or matrix, in any format.
+
+    >>> import scipy.sparse
+    >>> coo = gp.interop.from_scipy(scipy.sparse.csr_array([[0, 5], [7, 0]]))
+    >>> coo.indices.tolist(), coo.values.tolist()
+    ([[0, 1], [1, 0]], [5, 7])
+    """
     if not require("scipy.sparse", "scipy").issparse(array):
         raise TypeError(f"expected a SciPy sparse array, got {type(array).__name__}")
     entries = array.tocoo()
@@ -21,7 +27,11 @@ def from_scipy(array: Any) -> Coo:
 
 
 def to_scipy(coo: Coo) -> Any:
-    """A `scipy.sparse.coo_array` with the same entries."""
+    """A `scipy.sparse.coo_array` with the same entries.
+
+    >>> gp.interop.to_scipy(gp.Coo([[0, 1]], [5], [2, 2])).toarray().tolist()
+    [[0, 5], [0, 0]]
+    """
     check_bounds(coo.indices, coo.dense_shape)
     entries = np.array(coo.values), tuple(np.array(coo.indices).T)
     shape = tuple(np.asarray(coo.dense_shape).tolist())
@@ -29,7 +39,13 @@ def to_scipy(coo: Coo) -> Any:
 
 
 def from_adjacency(matrix: Any) -> Graph:
-    """A graph with an edge from `i` to `j` for each stored `matrix[i, j]`, which is its feature."""
+    """A graph with an edge from `i` to `j` for each stored `matrix[i, j]`, which is its feature.
+
+    >>> import scipy.sparse
+    >>> graph = gp.interop.from_adjacency(scipy.sparse.csr_array([[0, 0.5], [0, 0]]))
+    >>> graph.senders.tolist(), graph.receivers.tolist(), graph.edges.tolist()
+    ([0], [1], [0.5])
+    """
     coo = from_scipy(matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
@@ -44,6 +60,9 @@ def to_adjacency(graph: Graph, name: str = "edges", weights: ArrayLike | None = 
     """The real edges of the set `name` as a `scipy.sparse.coo_array`, senders by receivers.
 
     `weights` has one value for each edge, padding included. Without it, each edge counts 1.
+
+    >>> gp.interop.to_adjacency(gp.Graph.from_edges([0, 0], [1, 1], 2)).toarray().tolist()
+    [[0, 2], [0, 0]]
     """
     real = unpad(graph)
     check_name(name, schema_of(real).edge_sets)

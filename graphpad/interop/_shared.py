@@ -1,5 +1,7 @@
 """What the converters have in common."""
 
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._core.arrays import PyTree
@@ -31,6 +33,22 @@ def check_convertible(graph: Graph, library: str, *, homogeneous: bool) -> None:
                 f'{library} has no place for the {field.kind} feature "{field.label}"; '
                 "replace it with a plain array, or remove it"
             )
+
+
+def each_of(items: Any, function: str, single: str) -> Iterator[Any]:
+    """The items of what `function` got in place of one object, which is described as `single`."""
+    is_indexed = hasattr(items, "__getitem__") and hasattr(items, "__len__")  # as torch's datasets
+    is_iterable = isinstance(items, Iterable)
+    if isinstance(items, (str, bytes, os.PathLike, Mapping)) or not (is_iterable or is_indexed):
+        raise TypeError(
+            f"{function} needs {single}, or an iterable of them, and got {type(items).__name__}"
+        )
+    is_empty = True
+    for item in items if is_iterable else map(items.__getitem__, range(len(items))):
+        is_empty = False
+        yield item
+    if is_empty:
+        raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
 
 
 def by_name(features: PyTree, default: str) -> dict[str, Any]:

@@ -77,3 +77,73 @@ def test_what_jraph_cannot_hold_is_refused():
         to_jraph(gp.Graph({"paper": gp.NodeSet(1)}))
     with pytest.raises(ValueError, match='index feature "globals"'):
         to_jraph(sized(1).replace(globals=gp.Index([0], "nodes")))
+
+
+@pytest.mark.parametrize("run", [to_jraph, jax.jit(to_jraph)])
+@pytest.mark.parametrize(
+    ("budget", "node", "graph"),
+    [(BUDGETS[0], 7, -1), (BUDGETS[1], 0, 0), (BUDGETS[2], 0, -1)],
+)
+def test_the_extra_rows_have_the_fill_if_any_row_has(run, budget, node, graph):
+    graphs = [sized(3, 4, seed=1), sized(2, 1, seed=2), sized(0, seed=3)]
+    padded = gp.batch(graphs, budget, fill={"nodes": 7.0, "globals": -1})
+    converted = run(padded)
+    assert_same(converted.nodes, np.vstack([padded.nodes, np.float32([node, node])]))
+    assert_same(converted.globals, np.int32([*padded.globals, graph]))
+
+
+@pytest.mark.parametrize("container", [list, tuple, iter])
+def test_tuples_become_a_dataset(container):
+    tuples = [to_jraph(GRAPHS[0]), to_jraph(gp.batch(GRAPHS)), jax.device_put(to_jraph(GRAPHS[1]))]
+    data = from_jraph(container(tuples), padded=False)
+    assert_same(list(data), [GRAPHS[0], *GRAPHS, GRAPHS[1]])
+
+
+def test_a_dataset_has_only_the_real_graphs_of_padded_tuples():
+    padded = [gp.pad(graph, BUDGETS[0]) for graph in GRAPHS]
+    data = from_jraph([to_jraph(padded[0]), to_jraph(gp.stack(padded))], padded=True)
+    assert_same(list(data), [GRAPHS[0], *GRAPHS])
+
+
+def test_tuples_get_one_schema_and_their_strings_go_to_info():
+    pair = to_jraph(sized(2, 1))._replace(globals={"name": "pair", "y": [1]})
+    lone = jraph.GraphsTuple(
+        np.ones((1, 2), np.float32), None, None, None, {"name": ["lone"], "y": [0.5]}, [1], [0]
+    )
+    data = from_jraph([lone, pair], padded=False)
+    assert data.info["name"].tolist() == ["lone", "pair"]
+    assert_same(data.graph.globals, {"y": np.array([0.5, 1])})
+    assert_same(data[0].edges, np.zeros(0, np.int32))
+
+
+def test_a_generator_may_reuse_its_arrays():
+    def tuples(item):
+        for value in (1, 2):
+            item.globals[:] = value
+            yield item
+
+    assert from_jraph(tuples(to_jraph(sized(2))), padded=False).graph.globals.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"nodes": np.ones((3, 2))}, r'"nodes" is float64\[3,2\] in tuple 1.*call for 2 rows'),
+        ({"nodes": np.ones((2, 3))}, r"rows of float64\[3\] in tuple 1.*float32\[2\] in tuple 0"),
+        ({"nodes": None}, "nodes of tuple 1.*the same features"),
+        ({"senders": np.array([-1])}, "graph 1.*inside its own graph"),
+        ({"senders": np.array([2**32])}, "must fit int32"),
+        ({"nodes": np.full((2, 2), 2**53 + 1)}, "tuple 1 that would be rounded"),
+    ],
+)
+def test_a_fault_in_a_list_names_its_tuple(changes, message):
+    good = to_jraph(sized(2, 1))
+    with pytest.raises(ValueError, match=message):
+        from_jraph([good, good._replace(**changes)], padded=False)
+
+
+def test_a_list_needs_tuples():
+    with pytest.raises(ValueError, match="no graphs"):
+        from_jraph([], padded=False)
+    with pytest.raises(TypeError, match="item 1 is 3"):
+        from_jraph([to_jraph(GRAPHS[0]), 3], padded=False)

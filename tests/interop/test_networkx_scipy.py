@@ -41,6 +41,58 @@ def test_networkx_round_trip_keeps_parallel_edges_and_isolated_nodes():
         interop.to_networkx(gp.batch([graph, graph]))
 
 
+def weighted(kind, seed):
+    graph = kind(nx.gnm_random_graph(5, 6, seed), name=f"number {seed}", y=seed)
+    graph.add_edge(2, 2)
+    for weight, (*_, attributes) in enumerate(graph.edges(data=True)):
+        attributes["weight"] = weight / 2
+    nx.set_node_attributes(graph, {node: [node, seed] for node in graph}, "x")
+    return nx.relabel_nodes(graph, str)
+
+
+def test_a_list_of_networkx_graphs_becomes_a_dataset():
+    graphs = [weighted(kind, i) for i, kind in enumerate([nx.Graph, nx.DiGraph, nx.MultiGraph])]
+    data = interop.from_networkx(iter(graphs))
+    assert_same(list(data), [interop.from_networkx(graph, ignore="name") for graph in graphs])
+    assert data.info["name"].tolist() == ["number 0", "number 1", "number 2"]
+    assert not interop.from_networkx(graphs, ignore=["name"]).info
+    for ours, theirs in zip(data, graphs, strict=True):
+        found = interop.to_adjacency(ours, weights=ours.edges["weight"])
+        np.testing.assert_array_equal(found.toarray(), nx.to_numpy_array(theirs))
+
+
+def test_graphs_with_no_edges_or_no_nodes_join_the_others():
+    lone = nx.Graph(y=0.5)
+    lone.add_node("a", x=[1, 2])
+    data = interop.from_networkx([lone, weighted(nx.Graph, 1), nx.Graph(y=2)])
+    assert data.sizes["edges"].tolist() == [0, 13, 0]
+    assert_same(data[0].edges, {"weight": np.zeros(0)})
+    assert data[2].nodes["x"].shape == (0, 2)
+    assert data.graph.globals["y"].tolist() == [0.5, 1, 2]
+    assert data.info["name"].tolist() == ["", "number 1", ""]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({}, r"edge \('a', 'b'\) of graph 1 lacks the attribute 'weight'.*ignore="),
+        ({"weight": [1, 2]}, r"of graph 1 has \[1, 2\] for 'weight'.*one shape"),
+        ({"weight": None}, "of graph 1 has None for 'weight'"),
+        ({"weight": 2**53 + 1}, "of graph 1 has 9007199254740993.*rounded as float64"),
+    ],
+)
+def test_a_fault_in_a_list_names_its_graph(attributes, message):
+    graphs = [nx.Graph([(0, 1, {"weight": 0.5})]), nx.Graph([("a", "b", attributes)])]
+    with pytest.raises(ValueError, match=message):
+        interop.from_networkx(graphs)
+
+
+@pytest.mark.parametrize("given", [3, "graph.gml", {0: [1]}, [(0, 1)]])
+def test_what_is_no_networkx_graph_is_refused(given):
+    with pytest.raises(TypeError, match="NetworkX graph"):
+        interop.from_networkx(given)
+
+
 @pytest.mark.parametrize(
     "form", [scipy.sparse.csr_matrix, scipy.sparse.csc_array, scipy.sparse.coo_array]
 )
