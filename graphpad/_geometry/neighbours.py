@@ -49,6 +49,8 @@ def radius_graph(
     positions[sender] + shift @ cell`. Each edge has its reverse, and no node is joined to itself in
     the same image. Positions need not lie in the cell.
 
+    A search outside `jit` may need SciPy, which the `scipy` extra installs.
+
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
         cutoff: A length in the units of the positions. Under `jit` it may be traced.
