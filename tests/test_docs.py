@@ -14,11 +14,20 @@ def examples(page):
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, lenient):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
+    names, broken_imports = {"__name__": "example"}, []
     for match in examples(page):
         line = match.string.count("\n", 0, match.start(1))
-        exec(compile("\n" * line + match[1], page, "exec"), names)
+        try:
+            exec(compile("\n" * line + match[1], page, "exec"), names)
+        except ImportError as error:
+            # Flax uses private parts of JAX, so it may not import for a while after a new JAX is
+            # out. The page's other examples still have to pass.
+            if "from flax import" not in match[1] or not str(error.name).startswith("jax._src"):
+                raise
+            broken_imports.append(error)
     assert "gp" in names
+    if broken_imports:
+        pytest.skip(f"the other examples pass, but Flax fails with this JAX: {broken_imports[0]}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
