@@ -1,6 +1,6 @@
 """Install the wheel, and then the last commit by its git URL, each into a clean environment.
 
-Outside the checkout, each must run the README's example and the `graphpad` command.
+Outside the checkout, each must run the README's examples and the `graphpad` command.
 """
 
 import json
@@ -32,8 +32,8 @@ def check(requirement, folder):
     run(sys.executable, "-m", "venv", "env", cwd=folder)
     programs = folder / "env/bin"
     run(programs / "python", "-m", "pip", "install", "--quiet", requirement, cwd=folder)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    graphs = int(run(programs / "python", "-c", example + SAVE, cwd=folder).split()[-1])
+    examples = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S))
+    graphs = int(run(programs / "python", "-c", examples + SAVE, cwd=folder).split()[-1])
     report = json.loads(run(programs / "graphpad", "inspect", "store", "--json", cwd=folder))
     assert report["graphs"] == graphs > 0
     print(f"ok: {requirement}")
