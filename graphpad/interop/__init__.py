@@ -3,7 +3,9 @@
 from ._ase import from_ase, to_ase
 from ._jraph import from_jraph, to_jraph
 from ._networkx import from_networkx, to_networkx
-from ._pyg import from_pyg, to_pyg
+from ._pyg import export as _export
+from ._pyg.convert import from_pyg
+from ._pyg.export import to_pyg
 from ._scipy import from_adjacency, from_scipy, to_adjacency, to_scipy
 
 __all__ = [
@@ -20,3 +22,10 @@ __all__ = [
     "to_pyg",
     "to_scipy",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """Pickles find the subclasses that `to_pyg` makes here, so their module is free to move."""
+    if name not in _export.PLAIN_CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _export.plain_class(name)

@@ -24,6 +24,7 @@ def dataset_of_tuples(items: Iterable[Any]) -> Dataset:
     num_nodes, num_edges = _totals(n_node, num_graphs), _totals(n_edge, num_graphs)
 
     ends = []
+    parts: list[Any]
     for name in ("senders", "receivers"):
         parts = [[] if getattr(item, name) is None else getattr(item, name) for item in tuples]
         local = as_int32(_column(parts, name, num_edges), name)
@@ -54,7 +55,7 @@ def _features(trees: Sequence[PyTree], owner: str, rows: np.ndarray) -> PyTree:
     numbers = np.flatnonzero(rows).tolist()
     if not numbers:
         numbers = [next((i for i, tree in enumerate(trees) if tree is not None), 0)]
-    flat = [jax.tree.flatten(trees[number], is_leaf=_is_leaf) for number in numbers]
+    flat: list[Any] = [jax.tree.flatten(trees[number], is_leaf=_is_leaf) for number in numbers]
     structure = flat[0][1]
     for number, (_, own) in zip(numbers, flat, strict=True):
         if own != structure:
