@@ -64,7 +64,7 @@ def _features(trees: Sequence[PyTree], owner: str, rows: np.ndarray) -> PyTree:
                 f"{structure}; every graph needs the same features"
             )
     columns = []
-    for path, position in named_leaves(structure.unflatten(range(structure.num_leaves))):
+    for path, position in named_leaves(structure.unflatten(range(len(flat[0][0])))):
         parts = [leaves[position] for leaves, _ in flat]
         columns.append(_column(parts, label_of(owner, path), rows, numbers))
     return structure.unflatten(columns)

@@ -233,6 +233,32 @@ def test_increments_that_are_no_size_of_a_set_are_refused(convert):
         convert([with_attributes(x.clone(), cluster=cluster) for x in items], owners={"x_t": None})
 
 
+class Shifting(pyg.Data):
+    def __inc__(self, key, value, *args, **kwargs):
+        return torch.tensor([[len(self.x)], [0]]) if key == "edge_index" else 0
+
+
+class Unshifting(pyg.Data):
+    def __inc__(self, key, value, *args, **kwargs):
+        return 0
+
+
+@every_way
+def test_the_ends_of_edges_are_shifted_alike(convert):
+    attributes = {"x": torch.ones(2), "edge_index": torch.tensor([[0], [1]])}
+    assert convert([Unshifting(**attributes)] * 2).receivers.tolist() == [1, 3]
+    with pytest.raises(ValueError, match="__inc__ does not shift 'edge_index'"):
+        convert([Shifting(**attributes)] * 2)
+
+
+@pytest.mark.parametrize("node", [-1, 2, 2**32])
+def test_an_edge_to_no_node_is_refused(node):
+    data = pyg.Data(x=torch.ones(2), edge_index=torch.tensor([[0], [node]]))
+    for given in (data, batch_of(data)):
+        with pytest.raises(ValueError, match=f'holds {node} in graph 0, where "nodes" has 2'):
+            from_pyg(given)
+
+
 def library():
     data = pyg.HeteroData()
     data["paper"].x, data["author"].x = torch.ones(6, 2), torch.ones(5, 1)
@@ -423,6 +449,15 @@ def test_mutag_goes_there_and_back(data_dir):
     data = gp.io.read_tu(data_dir / "tu/MUTAG.zip")
     back = from_pyg(to_pyg(graph) for graph in data).graph
     assert_same(jax.tree.leaves(back), jax.tree.leaves(data.graph))
+
+
+def test_the_benchmark_runs():
+    from benchmarks import converters
+
+    data = gp.Dataset.from_graphs(sized(3, 2, seed).replace(nodes=[1, 2, 3]) for seed in range(10))
+    objects = converters.pyg_objects(data)
+    assert converters.stored("few", data, objects, 1)["figures"][0]["least"] == 1
+    assert len(converters.listed("few", from_pyg, objects, 1)["seconds"]) == 2
 
 
 @pytest.mark.parametrize("function", [from_pyg, to_pyg])

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core.validate import validate
 from ..._data.dataset import Dataset
 from .datasets import is_graph_object, read_graph_object, read_many
 from .placing import Placer
@@ -39,7 +38,6 @@ def from_pyg(data: Any, *, owners: Mapping[str, str | None] | None = None) -> An
     owners = owners or {}
     if is_graph_object(data):
         graph, _ = Placer(read_graph_object(data, owners), owners, is_dataset=False).build()
-        validate(graph)
         return graph
     graph, info = Placer(read_many(data, owners), owners, is_dataset=True).build()
     return Dataset(graph, info=info)

@@ -54,12 +54,16 @@ def _is_as_stored(dataset: Any) -> bool:
     methods = ("get", "len", "__getitem__", "__iter__")
     if any(getattr(type(dataset), name) is not getattr(base, name) for name in methods):
         return False
-    return is_graph_object(dataset._data) and dataset.len() > 1 and len(dataset) > 0
+    return dataset.len() > 1 and len(dataset) > 0
 
 
 def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
     """It is `None` where only each graph's own object can tell its sizes or its increments."""
-    source = Source(dataset._data, owners)
+    # PyG's public `data` warns, and tells its callers to use this attribute.
+    storage = getattr(dataset, "_data", None)
+    if not is_graph_object(storage):
+        return None
+    source = Source(storage, owners)
     base = require("torch_geometric.data", "pyg").Data
     if source.has_own_increments or any("batch" in s for s in source.node_stores.values()):
         return None
@@ -110,8 +114,8 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
 def _node_counts(source: Source, slices: Any, name: str) -> np.ndarray | None:
     """The nodes that each stored graph has in the set `name`, if the storage shows them."""
     store = source.node_stores[name]
-    if hasattr(store, "_num_nodes"):
-        return None if None in store._num_nodes else np.array(store._num_nodes, np.int64)
+    if (given := getattr(store, "_num_nodes", None)) is not None:
+        return None if None in given else np.array(given, np.int64)
     if source.recorded(slices, source.key_of(name, "num_nodes")) is not None:
         return None
     for attribute, value in store.items():

@@ -42,10 +42,12 @@ class Source:
             pyg.HeteroData.__inc__,
         )
         self._stores: dict[str | None, Any]
+        self._edge_types: dict[str | None, tuple[str, str, str]] = {}
         if self.is_heterogeneous:
             self.node_stores = dict(data.node_items())
             edges = {"__".join(kind): (kind, store) for kind, store in data.edge_items()}
             self.ends = {name: (kind[0], kind[2]) for name, (kind, _) in edges.items()}
+            self._edge_types = {name: kind for name, (kind, _) in edges.items()}
             self._stores = {GLOBALS: data.stores[0], **self.node_stores}
             self._stores.update({name: store for name, (_, store) in edges.items()})
         else:
@@ -71,7 +73,7 @@ class Source:
     def recorded(self, records: Mapping[Any, Any] | None, key: Key) -> Any:
         """What one of the dicts that PyG fills as it collates has for an attribute, or `None`."""
         if records is not None and key.store not in (None, GLOBALS):
-            records = records.get(self._stores[key.store]._key)
+            records = records.get(self._edge_types.get(key.store, key.store))
         return None if records is None else records.get(key.name)
 
     def is_tensor(self, value: Any) -> bool:

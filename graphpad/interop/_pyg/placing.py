@@ -29,15 +29,16 @@ class Placer:
                     f'"{name}" joins nodes of the type "{min(unknown)}", and there is no such '
                     f"type; set data[{min(unknown)!r}].num_nodes"
                 )
+        none = np.zeros(0, np.int32)
         self._ends: dict[str, tuple[Index, Index]] = {
-            name: (Index([], source), Index([], target))
+            name: (Index(none, source), Index(none, target))
             for name, (source, target) in collated.ends.items()
         }
         self._with_own_sets: list[Key] = []
         self._features: list[tuple[str, Key, Any]] = []
 
     def build(self) -> tuple[Graph, dict[str, np.ndarray]]:
-        """The graph, whose edges are not yet checked against its nodes, and the `info`."""
+        """The graph and the `info`."""
         info, features = {}, []
         for key, column in self._collated.columns.items():
             column = column._replace(counts=np.asarray(column.counts, np.int64))
@@ -85,13 +86,17 @@ class Placer:
         if ends is None:
             raise ValueError(f"{key.label!r} is not on an edge type, so its ends are unknown")
         targets = column.targets * (2 // len(column.targets))
+        is_unshifted = all(UNSHIFTED in names for names in targets)
         for end, names in zip(ends, targets, strict=True):
-            if end not in names and UNSHIFTED not in names:
+            if end not in names and not is_unshifted:
                 raise ValueError(
                     f"the class's __inc__ does not shift {key.label!r} by the number of rows in "
                     f'"{end}", so its ends are other rows than those; describe two kinds of nodes '
                     "with a HeteroData, or with a gp.NodeSet for each"
                 )
+        # A dataset checks its edges as it is built.
+        if not self._is_dataset and (fault := self._why_no_indices(column, list(ends))):
+            raise ValueError(f"{key.label!r} must hold node numbers of its own graph, but {fault}")
         self._ends[key.own_set] = self._index_pair(key, column, list(ends))
 
     def _pointed_into(self, key: Key, column: Column) -> list[str] | None:
@@ -129,9 +134,9 @@ class Placer:
             return f"it is {values.dtype}"
         for part, name in zip(values.T if len(into) > 1 else [values], into, strict=True):
             limits = self._sizes[name].repeat(column.counts)
-            outside = np.argwhere((part < 0) | (part >= expand(limits, part.ndim)))
-            if len(outside):
-                at = tuple(outside[0])
+            is_outside = (part < 0) | (part >= expand(limits, part.ndim))
+            if is_outside.any():
+                at = tuple(np.argwhere(is_outside)[0])
                 graph, _ = part_and_row(np.asarray(column.counts), at[0])
                 return (
                     f'it holds {part[at]} in graph {graph}, where "{name}" has {limits[at[0]]} rows'
