@@ -24,7 +24,10 @@ _OPTIONS = {
     "reverse_edges": ("ogb",),
     "schema": ("records",),
     "cutoff": ("xyz", "store"),
-    **dict.fromkeys(("node_id", "source", "target", "graph_id", "ignore"), ("tables",)),
+    **dict.fromkeys(("nodes", "edges", "graphs"), ("tables",)),
+    **dict.fromkeys(("node_id", "source", "target", "graph_id"), ("tables",)),
+    **dict.fromkeys(("node_columns", "edge_columns", "graph_columns"), ("tables",)),
+    **dict.fromkeys(("groups", "classes", "info", "ignore"), ("tables",)),
 }
 
 
@@ -33,10 +36,21 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _group(text: str) -> tuple[str, list[str]]:
+    name, _, columns = text.partition("=")
+    if not name or not columns:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like position=x,y,z or words=w*")
+    return name, _names(columns)
+
+
 def _parser() -> argparse.ArgumentParser:
     reading = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     add = reading.add_argument_group("reading").add_argument
-    add("--max-unpacked-bytes", type=int, metavar="N", help="the limit for archives (2 GiB)")
+    add("--max-unpacked-bytes", type=int, metavar="N", help="the limit for archives (16 GiB)")
     add("--reverse-edges", action=argparse.BooleanOptionalAction, help="OGB: add them (default)")
     add("--schema", metavar="FILE", help="records: the schema (NAME.schema.json)")
     for name, default in (
@@ -46,12 +60,29 @@ def _parser() -> argparse.ArgumentParser:
         ("graph-id", "graph_id"),
     ):
         add(f"--{name}", metavar="COLUMN", help=f"tables: this column's name ({default})")
+    for noun in ("node", "edge", "graph"):
+        add(f"--{noun}s", metavar="FILE", help=f"tables: this file inside PATH ({noun}s.csv)")
+        add(
+            f"--{noun}-columns",
+            type=_names,
+            metavar="A,B*,C",
+            help="tables: the names, if it has no header; one with * takes the columns left over",
+        )
+    add(
+        "--groups",
+        action="append",
+        type=_group,
+        metavar="NAME=A,B",
+        help="tables: make one feature of these columns, or of a pattern such as w*; repeatable",
+    )
+    add("--classes", action="append", metavar="COLUMN", help="tables: number its text; repeatable")
+    add("--info", action="append", metavar="COLUMN", help="tables: keep a graph's text; repeatable")
     add("--ignore", action="append", metavar="COLUMN", help="tables: leave it out; repeatable")
     add("--cutoff", type=float, metavar="R", help="xyz or a store: join atoms closer than this")
 
     source = (
-        "a store, a TU or OGB folder or zip, records, an xyz file, or a folder with nodes.csv and "
-        "edges.csv"
+        "a store, a TU or OGB folder or zip, records, an xyz file, an edge list, or a folder or "
+        "zip with nodes.csv and edges.csv"
     )
     parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
@@ -75,6 +106,8 @@ def _options(arguments: argparse.Namespace, kind: str) -> dict[str, Any]:
         if kind not in _OPTIONS[name]:
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} does not apply: the format of {arguments.path} is {kind}")
+    if "groups" in options:
+        options["groups"] = dict(options["groups"])
     if "cutoff" in options:
         as_length(options["cutoff"], "--cutoff")
     return options
@@ -122,7 +155,7 @@ def _verify(path: str) -> str:
 def _run(arguments: argparse.Namespace) -> str:
     if arguments.command == "verify":
         return _verify(arguments.path)
-    kind = detect(arguments.path)
+    kind = "tables" if "edges" in arguments else detect(arguments.path)
     options = _options(arguments, kind)
     if arguments.command == "convert":
         count = _convert(arguments.path, kind, options, arguments.store)

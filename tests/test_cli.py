@@ -1,6 +1,8 @@
 import json
+import shutil
 import sys
 
+import pandas as pd
 import pytest
 
 import graphpad as gp
@@ -65,6 +67,34 @@ def test_reader_options(tmp_path, run):
         "--ignore=text",
     )
     assert_same(gp.Dataset.open(tmp_path / "out")[0], gp.Graph.from_edges([0], [0], 1))
+
+
+def test_the_options_for_tables(tmp_path, run):
+    files = {"p.txt": "7 1 0 5 6 red g\n9 0 1 7 8 blue g\n", "c.txt": "9 7\n", "g.txt": "g first\n"}
+    write_files(tmp_path / "in/data", files)
+    archive = shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")
+    options = """--nodes data/p.txt --edges data/c.txt --graphs data/g.txt
+        --node-columns id,w*,x,y,colour,graph_id --edge-columns source,target
+        --graph-columns graph_id,name --groups position=x,y --classes colour --info name"""
+    run("convert", archive, tmp_path / "out", *options.split())
+    data = gp.Dataset.open(tmp_path / "out")
+    nodes = {name: values.tolist() for name, values in data[0].nodes.items()}
+    assert nodes == {"w": [[1, 0], [0, 1]], "position": [[5, 6], [7, 8]], "colour": [1, 0]}
+    assert (data.info["name"].tolist(), data[0].senders.tolist()) == (["first"], [1])
+
+
+def test_an_edge_list_is_recognised_in_each_form(tmp_path, run, capsys):
+    write_files(tmp_path, {"in/g/edges.csv": "source,target\na,b\nb,c\n"})
+    edges = pd.read_csv(tmp_path / "in/g/edges.csv")
+    edges.to_parquet(tmp_path / "e.parquet")
+    (tmp_path / "spark/edges").mkdir(parents=True)
+    edges.to_parquet(tmp_path / "spark/edges/part-0.parquet")
+    archive = shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")
+    for path in ("in/g", "in/g/edges.csv", "e.parquet", "spark", archive):
+        assert json.loads(run("inspect", tmp_path / path, "--json"))["sizes"]["nodes"]["total"] == 3
+    write_files(tmp_path, {"in/g/edges.csv.gz": "source,target\na,b\n"})
+    assert main(["inspect", str(tmp_path / "in/g")]) == 1
+    assert "differ" in capsys.readouterr().err
 
 
 def test_the_report_has_outliers_a_budget_to_paste_and_a_plot(tmp_path, run):

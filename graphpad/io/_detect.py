@@ -7,11 +7,15 @@ from typing import Any
 from .._data.dataset import Dataset
 from .._data.store.manifest import MANIFEST
 from . import _ogb, _tu, _xyz
-from ._files import Files, PathLike
+from ._files import MAX_UNPACKED_BYTES, Files, PathLike
+from ._names import key_of
+from ._parquet import Parquet, is_parquet
 from ._record_files import read_records
 from ._tables import read_tables
 
 _TABLE = r"\.(?:csv|tsv|txt|parquet|pq)"
+_EDGE_LIST = r".*\.(?:csv|tsv|txt|edges|edgelist)(?:\.gz)?"
+_TABLES = ("nodes", "edges", "graphs")
 
 
 def detect(path: PathLike) -> str:
@@ -20,7 +24,11 @@ def detect(path: PathLike) -> str:
     if (path / MANIFEST).exists():
         return "store"
     files = Files(path, 0)
-    if path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".parquet", ".pq")):
+    is_file = files.names == [""]
+    if is_parquet(path.name):
+        names = Parquet(Files(path, MAX_UNPACKED_BYTES)).schema.names if is_file else []
+        return "records" if "first_id" in map(key_of, names) else "tables"
+    if path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
         return "records"
     if path.is_file() and re.search(rf"{_xyz.SUFFIX}\Z", path.name, re.I):
         return "xyz"
@@ -28,12 +36,16 @@ def detect(path: PathLike) -> str:
         return "tu"
     if files.find(_ogb.MARK):
         return "ogb"
-    if path.is_dir() and files.find(f"(?:nodes|edges){_TABLE}"):
+    if _found(files, "nodes") or _found(files, "edges"):
+        return "tables"
+    if is_file and re.fullmatch(_tu.MARK, path.name, re.I):
+        raise ValueError(f"cannot tell the format of {path}; for a TU data set, give its folder")
+    if is_file and re.fullmatch(_EDGE_LIST, path.name, re.I):
         return "tables"
     raise ValueError(
         f"cannot tell the format of {path}. Expected a store (with {MANIFEST}), a TU or OGB folder "
-        "or zip, records (.jsonl or .parquet), atoms (.xyz or .extxyz), or a folder with nodes.csv "
-        "and edges.csv"
+        "or zip, records (.jsonl or .parquet), atoms (.xyz or .extxyz), an edge list (.csv), or a "
+        "folder or zip with nodes.csv and edges.csv. For tables with other names, give --edges."
     )
 
 
@@ -46,11 +58,33 @@ def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
     if kind == "xyz":
         return _xyz.read_xyz(path, **options)
     if kind == "tables":
-        files = Files(path, 0)
-        for name in ("nodes", "edges", "graphs"):
-            found = [match.string for match in files.find(name + _TABLE)]
-            if len(found) > 1 or (not found and name != "graphs"):
-                raise ValueError(f"{path} needs one {name}.csv or {name}.parquet, and has {found}")
-            options[name] = Path(path) / found[0] if found else None
-        return read_tables(options.pop("nodes"), options.pop("edges"), **options)
+        files = Files(path, options.get("max_unpacked_bytes", MAX_UNPACKED_BYTES))
+        tables = {name: _table(files, name, options.pop(name, None)) for name in _TABLES}
+        if not any(tables.values()):
+            tables["edges"] = files.path  # It is an edge list, or the parts of one.
+        if tables["edges"] is None:
+            raise ValueError(f"{path} needs an edges.csv or edges.parquet; name another in --edges")
+        return read_tables(tables.pop("nodes"), tables.pop("edges"), **tables, **options)
     return {"tu": _tu.read_tu, "ogb": _ogb.read_ogb}[kind](path, **options)  # type: ignore[operator]
+
+
+def _found(files: Files, table: str) -> list[str]:
+    """The files or folders of parts that are called after a table. A zip may wrap them in one."""
+    tops = {name.partition("/")[0] for name in files.names}
+    wrapper = "(?:[^/]+/)?" if len(tops) == 1 and not files.path.is_dir() else ""
+    single = files.find(f"{wrapper}{table}{_TABLE}")
+    parts = files.find(f"({wrapper}{table}(?:{_TABLE})?)/.*(?:part|=).*")
+    return [match.string for match in single] or sorted({match[1] for match in parts})
+
+
+def _table(files: Files, table: str, given: str | None) -> Path | None:
+    if given is not None:
+        return files.path / given
+    found = _found(files, table)
+    if len(found) > 1:
+        raise ValueError(
+            f"{files.path} has several tables of {table}, {found}; name one in --{table}"
+        )
+    if found and found[0] in files.names:
+        files.check_twins(found[0])
+    return files.path / found[0] if found else None

@@ -1,51 +1,55 @@
-"""The text in a folder, a zip or a gzip file, with a limit on what is unpacked."""
+"""The files in a folder or a zip, read as streams, with a limit on what is unpacked."""
 
 import codecs
+import contextlib
 import gzip
+import hashlib
 import io
 import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-MAX_UNPACKED_BYTES = 2 << 30
+MAX_UNPACKED_BYTES = 16 << 30
+BLOCK = 1 << 20  # the characters of text that are parsed at a time
+_LONGEST_LINE = 1 << 26
 _DEEPEST = 4  # as in "download/name/split/scheme/train.csv"
+_GZIP = b"\x1f\x8b"
 
 
 class Files:
-    """The files in a folder or a zip, or a single file. Names are matched in any letter case."""
+    """The files in a folder or a zip, or a single file. Names are matched in any letter case.
+
+    The path may lead into a zip, as `cora.zip/cora/cora.cites` does. A single file is called "".
+    """
 
     def __init__(self, path: PathLike, max_unpacked_bytes: int) -> None:
         self.path, self._limit, self._unpacked = Path(path), max_unpacked_bytes, 0
-        self._zipped = False
-        if self.path.is_dir():
-            names = _walk(self.path)
-        elif not self.path.exists():
-            raise FileNotFoundError(f"{self.path} does not exist")
-        elif self.path.suffix.lower() == ".zip":
-            self._zipped = True
-            try:
-                with zipfile.ZipFile(self.path) as archive:
-                    names = [info.filename for info in archive.infolist() if not info.is_dir()]
-            except zipfile.BadZipFile as error:
-                raise ValueError(f"{self.path} is truncated, or is no zip: {error}") from None
+        self._zip = next(filter(_is_zip, (self.path, *self.path.parents)), None)
+        self._counted: set[str] = set()
+        self._piped: bytes | None = None
+        if self._zip is not None:
+            self._members = _members_of_zip(self._zip, self.path)
+        elif self.path.is_dir():
+            self._members = _without_litter(_walk(self.path))
+        elif self.path.exists():
+            self._members = {"": ""}
         else:
-            names = [""]
-        self._members = {}
-        for name in sorted(names):
-            parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
-            if not any(part.startswith(".") or part == "__MACOSX" for part in parts):
-                self._members["/".join(parts)] = name
+            raise FileNotFoundError(f"{self.path} does not exist")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._members)
 
     def find(self, pattern: str) -> list[re.Match[str]]:
         """The names that match a regular expression, which may be followed by `.gz`."""
         matches = (re.fullmatch(rf"(?:{pattern})(?:\.gz)?", name, re.I) for name in self._members)
-        found = {m.string.lower().removesuffix(".gz"): m for m in matches if m}
-        return list(found.values())
+        return list({_stem(match.string): match for match in matches if match}.values())
 
     def get(self, name: str) -> str | None:
         return next((match.string for match in self.find(re.escape(name))), None)
@@ -58,48 +62,158 @@ class Files:
     def label(self, name: str = "") -> str:
         return str(self.path / name)
 
-    def text(self, name: str = "") -> str:
-        """A file's text, with `\\n` ending each line."""
-        label = self.label(name)
-        try:
-            if self._zipped:
-                with zipfile.ZipFile(self.path) as archive:
-                    member = archive.getinfo(self._members[name])
-                    self._spend(member.file_size, label)  # zipfile reads no more than this
-                    with archive.open(member) as file:
-                        raw = file.read(member.file_size + 1)
-            else:
-                raw = (self.path / self._members[name]).read_bytes()
-            if raw.startswith(b"\x1f\x8b"):
-                raw = self._gunzip(raw, label)
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise ValueError(f"{label} cannot be unpacked: {error}") from None
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        try:
-            text = raw.decode("utf-16" if wide else "utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise ValueError(f"{label}, line {line}: this is not UTF-8; save it as that") from None
-        if "\0" in text:
-            raise ValueError(f"{label} holds NUL bytes, so it is not UTF-8 text; save it as that")
-        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-        return re.sub(r"\Asep=.(?=\n)", "", text)  # Excel's note of the separator
-
-    def _gunzip(self, raw: bytes, label: str) -> bytes:
-        pieces = []
-        with gzip.GzipFile(fileobj=io.BytesIO(raw)) as file:
-            while piece := file.read(min(1 << 24, self._limit + 1)):
-                self._spend(len(piece), label)
-                pieces.append(piece)
-        return b"".join(pieces)
-
-    def _spend(self, size: int, label: str) -> None:
+    def spend(self, size: int, name: str) -> None:
+        """Count `size` unpacked bytes of a file against the limit."""
         self._unpacked += size
         if self._unpacked > self._limit:
             raise ValueError(
-                f"{label} brings what is unpacked to {self._unpacked} bytes or more, past the "
-                f"limit of {self._limit}; if that is expected, raise max_unpacked_bytes"
+                f"{self.label(name)} brings what is unpacked to {self._unpacked} bytes or more, "
+                f"past the limit of {self._limit}; if that is expected, raise max_unpacked_bytes"
             )
+
+    def source(self, name: str) -> Path | bytes:
+        """The file for a library that seeks in it: its path, or its bytes if it is in a zip."""
+        if self._zip is None:
+            return self.path / self._members[name]
+        with self._open(name) as file:
+            return file.read()
+
+    def text(self, name: str = "") -> str:
+        """The whole text of a small file."""
+        return "".join(text for _, text in self.blocks(name))
+
+    def blocks(self, name: str = "") -> Iterator[tuple[int, str]]:
+        """The text in blocks of whole lines, each with the number of its first line."""
+        if name not in self._counted:
+            self.check_twins(name)
+        return self._blocks(name)
+
+    def check_twins(self, name: str) -> None:
+        """Raise if a file lies beside its own `.gz`, and the two hold different text."""
+        for twin in self._members:
+            is_twin = twin != name and _stem(twin) == _stem(name)
+            if is_twin and self._digest(twin) != self._digest(name):
+                raise ValueError(
+                    f"{self.label(twin)} and {self.label(name)} differ, so it is not clear which "
+                    "to read; remove the one that is out of date"
+                )
+
+    def _digest(self, name: str) -> bytes:
+        unpacked, digest = self._unpacked, hashlib.sha256()
+        for _, text in self._blocks(name):
+            digest.update(text.encode())
+        self._unpacked = unpacked  # Only the twin that is parsed counts against the limit.
+        self._counted.discard(name)
+        return digest.digest()
+
+    def _blocks(self, name: str) -> Iterator[tuple[int, str]]:
+        label, line = self.label(name), 1
+        with self._open(name) as file:
+            wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            with io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "surrogateescape") as f:
+                while text := f.read(BLOCK):
+                    rest = "" if text.endswith("\n") else f.readline(_LONGEST_LINE)
+                    text += rest
+                    _check_text(text, len(rest), label, line)
+                    if not text.endswith("\n"):  # DOS ends a file with Ctrl-Z.
+                        text = text.rstrip("\x1a")
+                        text += "" if text.endswith("\n") else "\n"
+                    if line == 1:  # Excel may note the separator there.
+                        text = re.sub(r"\Asep=.(?=\n)", "", text)
+                    yield line, text
+                    line += text.count("\n")
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[Any]:
+        """The unpacked bytes. Their number is checked first, so a refusal costs no memory."""
+        try:
+            if name not in self._counted:
+                self._count(name)
+                self._counted.add(name)
+            with self._open_stored(name) as file:
+                yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from None
+        except UnicodeError as error:
+            raise ValueError(f"{self.label(name)} is cut short or damaged: {error}") from None
+
+    def _count(self, name: str) -> None:
+        if self._zip is not None:
+            with zipfile.ZipFile(self._zip) as archive:
+                # zipfile unpacks no more than the size that a member declares.
+                self.spend(archive.getinfo(self._members[name]).file_size, name)
+        with self._open_stored(name) as file:
+            if file.peek(2).startswith(_GZIP):
+                stream = gzip.GzipFile(fileobj=file)
+                while piece := stream.read(BLOCK):
+                    self.spend(len(piece), name)
+
+    @contextlib.contextmanager
+    def _open_stored(self, name: str) -> Iterator[Any]:
+        file: IO[bytes]
+        if self._zip is not None:
+            with zipfile.ZipFile(self._zip) as archive, archive.open(self._members[name]) as file:
+                yield file
+        elif (path := self.path / self._members[name]).is_file():
+            with path.open("rb") as file:
+                yield file
+        else:  # A pipe can be read only once.
+            self._piped = path.read_bytes() if self._piped is None else self._piped
+            yield io.BufferedReader(io.BytesIO(self._piped))
+
+
+def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
+    def where(at: int) -> str:
+        line = first_line + text.count("\n", 0, at)
+        return f"{label}, line {line}"
+
+    if not text.isascii() and (undecoded := re.search("[\udc80-\udcff]", text)):
+        raise ValueError(f"{where(undecoded.start())}: this is not UTF-8; save it as that")
+    if "\0" in text:
+        place = where(text.index("\0"))
+        raise ValueError(f"{place}: this holds NUL bytes, so it is not UTF-8 text; save it as that")
+    if last_line == _LONGEST_LINE:
+        raise ValueError(
+            f"{where(len(text) - 1)}: the line is longer than the limit of {_LONGEST_LINE} "
+            "characters; each row belongs on a line of its own"
+        )
+
+
+def _stem(name: str) -> str:
+    return name.lower().removesuffix(".gz")
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def _members_of_zip(archive: Path, path: Path) -> dict[str, str]:
+    """The members at or below `path`, by their names from there."""
+    try:
+        with zipfile.ZipFile(archive) as file:
+            members = _without_litter([i.filename for i in file.infolist() if not i.is_dir()])
+    except zipfile.BadZipFile as error:
+        raise ValueError(f"{archive} is truncated, or is no zip: {error}") from None
+    if path == archive:
+        return members
+    inside = path.relative_to(archive).as_posix() + "/"
+    found = {
+        name[len(inside) :]: member
+        for name, member in members.items()
+        if (name + "/").lower().startswith(inside.lower())
+    }
+    if not found:
+        raise FileNotFoundError(f"{path} does not exist; {archive} holds {list(members)[:10]}")
+    return found
+
+
+def _without_litter(names: list[str]) -> dict[str, str]:
+    members = {}
+    for name in sorted(names):
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+        if not any(part.startswith(".") or part == "__MACOSX" for part in parts):
+            members["/".join(parts)] = name
+    return members
 
 
 def _walk(folder: Path) -> list[str]:

@@ -1,14 +1,13 @@
 """The raw CSV layouts of the Open Graph Benchmark (Hu et al. 2020)."""
 
 import re
-import warnings
 
 from .._core.graph import Graph
 from .._data.dataset import Dataset
-from ._cells import delimiter_of, split_rows
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._ogb_sets import read_one_type, read_several_types
 from ._ogb_splits import read_splits
+from ._ogb_words import read_info
 
 MARK = r"((?:.*/)?)(?:num-(?:node|edge)-list|num-node-dict|triplet-type-list)\.csv"
 
@@ -25,7 +24,7 @@ def read_ogb(
     `"attributes"` from `*-feat.csv`, `"label"` from `*-label.csv`, and other files by their names.
     Empty labels are NaN. `data.splits` has `"train"`, `"valid"` and `"test"`, or
     `"scaffold/train"` and so on if there are several schemes. `data.info["smiles"]` comes from
-    `mapping/mol.csv`, if there is one.
+    `mapping/mol.csv`, if there is one. Graph labels that are words go to `data.info["label"]`.
 
     A node-level or link-level data set is one graph. Its node splits are row numbers. If it has
     several types, each is a set, its edge sets are named `source__relation__target`, and its splits
@@ -36,6 +35,16 @@ def read_ogb(
         reverse_edges: Follow each edge with its reverse, as OGB does for its undirected graphs.
             Between two types, the reverses form the set `target__rev_relation__source`.
         max_unpacked_bytes: The most that the compressed files may unpack to, in all.
+
+    >>> import pathlib, tempfile
+    >>> files = {"num-node-list.csv": "3", "num-edge-list.csv": "1", "edge.csv": "0,2"}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     pathlib.Path(folder, "raw").mkdir()
+    ...     for name, text in files.items():
+    ...         _ = pathlib.Path(folder, "raw", name).write_text(text)
+    ...     data = gp.io.read_ogb(folder)
+    >>> data[0].senders.tolist(), data[0].receivers.tolist()
+    ([0, 2], [2, 0])
     """
     files = Files(path, max_unpacked_bytes)
     mark = _mark(files)
@@ -43,7 +52,7 @@ def read_ogb(
     graph: Graph = (read_several_types if has_types else read_one_type)(files, raw, reverse_edges)
     root = re.sub(r"(?i)raw/$", "", raw)
     splits = read_splits(files, root, graph, has_types=has_types)
-    return Dataset(graph, splits=splits, info=_info(files, root, graph.num_graphs))
+    return Dataset(graph, splits=splits, info=read_info(files, root, raw, graph.num_graphs))
 
 
 def _mark(files: Files) -> re.Match[str]:
@@ -58,31 +67,3 @@ def _mark(files: Files) -> re.Match[str]:
                 "layouts are read; open it with np.load, and build a gp.Graph from its arrays"
             )
     return only_one(files, pattern, "raw/num-node-list.csv.gz, so it is no OGB data set")
-
-
-def _info(files: Files, root: str, num_graphs: int) -> dict[str, list[str]]:
-    """The graphs are whole without their names, so a fault here is only a warning."""
-    name = files.get(f"{root}mapping/mol.csv")
-    try:
-        return {} if name is None else {"smiles": _smiles(files, name, num_graphs)}
-    except (OSError, ValueError) as error:
-        warnings.warn(f'{error}. The graphs were read without info["smiles"].', stacklevel=3)
-        return {}
-
-
-def _smiles(files: Files, name: str, num_graphs: int) -> list[str]:
-    text, label = files.text(name), files.label(name)
-    rows = [row for row in split_rows(text, delimiter_of(text), label) if any(row[1])]
-    header = [cell.lower() for cell in rows[0][1]] if rows else []
-    if "smiles" not in header:
-        raise ValueError(f'{label} has no column "smiles" in its first line')
-    for line, cells in rows[1:]:
-        if len(cells) != len(header):
-            raise ValueError(
-                f"{label}, line {line}: there are {len(cells)} values, and the header has "
-                f"{len(header)}"
-            )
-    if len(rows) - 1 != num_graphs:
-        raise ValueError(f"{label} has {len(rows) - 1} rows, and there are {num_graphs} graphs")
-    column = header.index("smiles")
-    return [cells[column] for _, cells in rows[1:]]

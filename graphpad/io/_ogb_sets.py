@@ -9,9 +9,12 @@ import numpy as np
 from .._core.graph import Graph
 from .._core.index import Index
 from .._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
-from ._cells import delimiter_of, split_rows, to_numbers
 from ._files import Files
-from ._matrix import Matrix
+from ._ogb_words import has_words
+from ._text.dialect import delimiter_of, dialect_of
+from ._text.matrix import Matrix
+from ._text.numbers import Numbers
+from ._text.rows import Rows, head_of
 
 _KEYS = {"feat": "attributes"}
 _MAX_UNSEEN_NODES = 10_000_000  # nodes that neither a feature nor an edge accounts for
@@ -40,7 +43,7 @@ def read_one_type(files: Files, raw: str, reverse_edges: bool) -> Graph:
     node_list, edge_list = (
         Matrix(files, files.need(f"{raw}num-{kind}-list.csv")) for kind in ("node", "edge")
     )
-    num_graphs = max(len(node_list.values), len(edge_list.values))
+    num_graphs = max(len(node_list), len(edge_list))
     counts = _counts(node_list, num_graphs, edge_list.label)
     features = _features(files, raw, "node", int(counts.sum()), node_list.label)
     if species := files.get(f"{raw}species.csv"):  # The proteins data set names this one so.
@@ -88,13 +91,13 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
 
 def _table(files: Files, name: str) -> list[tuple[str, list[str]]]:
     """Each line that has anything on it: where it is, and its cells up to the last filled one."""
-    text, label, rows = files.text(name), files.label(name), []
-    for line, cells in split_rows(text, delimiter_of(text), label):
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((f"{label}, line {line}", cells))
-    return rows
+    head = head_of(files, name)
+    rows = Rows(files, name, dialect_of(delimiter_of(head[0].text) if head else ","))
+    return [
+        (f"{rows.label}, line {line}", rows.dialect.filled_cells(row))
+        for block in rows
+        for line, row in zip(block.lines, block.rows, strict=True)
+    ]
 
 
 def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
@@ -108,7 +111,9 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
     counts = np.zeros((len(header), len(rows)), np.int64)
     for graph, (where, cells) in enumerate(rows):
         hint = f"; the first line, {header}, names the types, and the others hold counts"
-        numbers = to_numbers(cells, lambda _, at=where: at, missing=False, hint=hint)  # type: ignore[misc]
+        reader = Numbers(len(cells), lambda *_, at=where: at, gaps=False, hint=hint)  # type: ignore[misc]
+        reader.add(np.array([cells], object))
+        numbers = reader.exact()[0].astype(np.float64)
         are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
         if len(cells) != len(header) or not are_counts.all():
             raise ValueError(f"{where}: {cells} is not a count for each of the types {header}")
@@ -147,21 +152,22 @@ def _warn_of_unlisted(files: Files, folder: str, listed: list[str], listing: str
 
 def _counts(matrix: Matrix, num_graphs: int, other: str) -> np.ndarray:
     counts = matrix.expect(num_graphs, f"{other} has {num_graphs}").integers(1)[:, 0]
-    matrix.refuse((counts < 0) | (counts >= 2**31), "is not a possible count")
-    return counts
+    matrix.refuse((counts < 0) | (counts > 2**31 - 1), "is not a possible count")
+    return counts.astype(np.int64)
 
 
 def _largest(matrix: Matrix, counts: np.ndarray) -> str:
-    """Finding a line takes a second pass over the file, so only a suspect count gets one."""
-    return matrix.where(int(counts.argmax())) if counts.sum() > _MAX_UNSEEN_NODES else matrix.label
+    return matrix.where(int(counts.argmax())) if len(counts) else matrix.label
 
 
 def _features(files: Files, folder: str, kind: str, rows: int, source: str) -> Features:
     columns = {}
     for match in files.find(rf"{re.escape(folder)}{kind}[-_]([^/]+)\.csv"):
-        key = match[1].lower()
-        matrix = Matrix(files, match.string, rows if key == "label" else None)
-        columns[_KEYS.get(key, key)] = matrix.expect(rows, f"{source} calls for {rows}").features()
+        key, name, reason = match[1].lower(), match.string, f"{source} calls for {rows}"
+        if key != "label":
+            columns[_KEYS.get(key, key)] = Matrix(files, name).expect(rows, reason).features()
+        elif kind != "graph" or not has_words(files, name):
+            columns[key] = Matrix(files, name, gaps=True).labels(rows, reason)
     return columns
 
 
@@ -172,7 +178,7 @@ def _edges(
     total, adjacency = int(counts.sum()), Matrix(files, files.need(f"{folder}edge.csv"))
     ends = adjacency.expect(total, f"{edge_list.label} calls for {total}").integers(2)
     for end, own in zip(ends.T, nodes, strict=True):
-        stray = np.flatnonzero((end < 0) | (end >= own.counts.repeat(counts)))
+        stray = np.flatnonzero((end < 0) | (end >= own.counts.astype(np.int32).repeat(counts)))
         if stray.size:
             graph = np.searchsorted(counts.cumsum(), stray[0], side="right")
             noun = "nodes" if own.name == "nodes" else f'nodes of type "{own.name}"'
@@ -182,7 +188,10 @@ def _edges(
                 "0 in each graph"
             )
     if len(counts) > 1:
-        ends += np.stack([(x.counts.cumsum() - x.counts).repeat(counts) for x in nodes], axis=1)
+        if max(own.counts.sum() for own in nodes) >= 2**31:
+            ends = ends.astype(np.int64)
+        for end, own in zip(ends.T, nodes, strict=True):
+            end += (own.counts.cumsum() - own.counts).astype(ends.dtype).repeat(counts)
     return _Edges(counts, ends, _features(files, folder, "edge", total, edge_list.label))
 
 

@@ -9,7 +9,8 @@ from .._core.graph import Graph
 from .._core.index import Index
 from .._core.sets import NodeSet
 from ._files import Files
-from ._matrix import Matrix
+from ._text.matrix import Matrix
+from ._warn import warn
 
 
 def read_splits(
@@ -26,6 +27,7 @@ def read_splits(
     of_nodes = not has_types and _are_of_nodes(graph, matrices)
 
     several, splits = len({match[1] for match in found}) > 1, dict[str, np.ndarray | Index]()
+    with_zero: dict[tuple[str, str | None], list[Matrix]] = {}
     for match, matrix in zip(found, matrices, strict=True):
         scheme, kind, part = match[1].lower(), match[2], match[3].lower()
         into = _node_type(graph, kind, matrix) if kind else "nodes" if of_nodes else None
@@ -37,14 +39,27 @@ def read_splits(
         matrix.refuse((ids < 0) | (ids >= count), f"is not one of the {count} {noun}")
         name = "/".join(filter(None, [scheme if several else None, kind and into, part]))
         splits[name] = ids if into is None else Index(ids, into)
+        with_zero.setdefault((scheme, into), []).extend([matrix] * int((ids == 0).sum()))
+    for holders in with_zero.values():
+        _warn_of_header(holders)
     return splits
+
+
+def _warn_of_header(holders: list[Matrix]) -> None:
+    """`holders` has a file for each time that one scheme lists the number 0."""
+    suspects = [matrix for matrix in holders if matrix.starts_like_a_header()]
+    if len(holders) > 1 and suspects:
+        warn(
+            f"the splits list 0 {len(holders)} times, first at {suspects[0].where(0)}. If that "
+            "line is a header that pandas wrote, remove it."
+        )
 
 
 def _are_of_nodes(graph: Graph, matrices: list[Matrix]) -> bool:
     """The files do not say. A node-level data set is one graph, whose nodes have the labels."""
     if graph.num_graphs != 1 or "label" in (graph.globals or {}):
         return False
-    return "label" in (graph.nodes or {}) or any(matrix.values.any() for matrix in matrices)
+    return "label" in (graph.nodes or {}) or any(matrix.integers(1).any() for matrix in matrices)
 
 
 def _node_type(graph: Graph, folder: str, matrix: Matrix) -> str:

@@ -1,52 +1,77 @@
-"""Parquet columns as NumPy arrays, by way of pyarrow."""
+"""Parquet files and Arrow columns as NumPy arrays, by way of pyarrow."""
 
-from pathlib import Path
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._extras import require
-from ._files import PathLike
+from ._files import Files
 
 
-def is_parquet(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".parquet", ".pq")
+def is_parquet(name: str) -> bool:
+    return name.lower().endswith((".parquet", ".pq"))
 
 
-def read_parquet(path: PathLike, max_unpacked_bytes: int) -> Any:
-    """The file as a `pyarrow.Table`."""
-    parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"{path} does not exist")
-    try:
-        with parquet.ParquetFile(path) as file:
-            groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-            chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
-            # A run of equal values takes almost no room in the file, even before compression.
-            size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
-            table = file.read() if size <= max_unpacked_bytes else None
-    except (arrow.ArrowException, OSError) as error:
-        raise ValueError(f"{path} is truncated, or is no Parquet file: {error}") from None
-    if table is None:
-        raise ValueError(
-            f"{path} unpacks to {size} bytes or more, past the limit of {max_unpacked_bytes}; "
-            "if that is expected, raise max_unpacked_bytes"
-        )
-    return table
+class Parquet:
+    """One file. Only the columns that are asked for are read, and count against the limit."""
+
+    def __init__(self, files: Files, name: str = "") -> None:
+        self._parquet = require("pyarrow.parquet", "parquet")
+        self._arrow = require("pyarrow", "parquet")
+        if name not in files.names:
+            raise ValueError(f"{files.label(name)} is a folder, and one Parquet file is needed")
+        self._files, self._name, self._source = files, name, files.source(name)
+        with self._open() as file:
+            self.schema, self._metadata = file.schema_arrow, file.metadata
+        self.num_rows: int = self._metadata.num_rows
+
+    @contextlib.contextmanager
+    def _open(self, **options: Any) -> Iterator[Any]:
+        is_held = isinstance(self._source, bytes)
+        source = self._arrow.BufferReader(self._source) if is_held else self._source
+        try:
+            with self._parquet.ParquetFile(source, **options) as file:
+                yield file
+        except (self._arrow.ArrowException, OSError) as error:
+            raise ValueError(
+                f"{self._files.label(self._name)} is truncated, or is no Parquet file: {error}"
+            ) from None
+
+    def read(self, columns: Sequence[str]) -> Any:
+        """A `pyarrow.Table`. Strings come as dictionaries, so one that repeats is held once."""
+        size, strings, spelled_out = 0, set(), set()
+        for group in map(self._metadata.row_group, range(self._metadata.num_row_groups)):
+            for at, chunk in enumerate(map(group.column, range(group.num_columns))):
+                path = chunk.path_in_schema
+                if not any(path == name or path.startswith(f"{name}.") for name in columns):
+                    continue
+                # A run of equal values takes almost no room in the file, even before compression.
+                width = max(self._metadata.schema.column(at).length or 0, 4)
+                size += max(chunk.total_uncompressed_size, width * chunk.num_values)
+                if chunk.physical_type == "BYTE_ARRAY":
+                    strings.add(path)
+                if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+                    spelled_out.add(path)  # pyarrow cannot read these as dictionaries.
+        self._files.spend(size, self._name)
+        with self._open(read_dictionary=list(strings - spelled_out)) as file:
+            return file.read(columns=list(columns))
 
 
-def flatten(column: Any, path: PathLike, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+def holds_lists(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "value_field")
+
+
+def flatten(column: Any, label: str, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """A column's values, and each row's length if it holds lists. Only floats may be null."""
     types = require("pyarrow", "parquet").types
     array, lengths = column.combine_chunks(), None
-    if types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    nested = types.is_nested(array.type) and hasattr(array, "value_lengths")
-    if array.null_count and (nested or not types.is_floating(array.type)):
+    if array.null_count and not types.is_floating(array.type):
         row = int(array.is_null().to_numpy(zero_copy_only=False).argmax())
-        raise ValueError(f'{path}, row {row + 1}: "{name}" is null')
-    if nested:
+        raise ValueError(f'{label}, row {row + 1}: "{name}" is null')
+    if holds_lists(array.type):
         array, lengths = array.flatten(), array.value_lengths().to_numpy().astype(np.int64)
         if array.null_count and not types.is_floating(array.type):
-            raise ValueError(f'{path}: a list in "{name}" holds a null')
+            raise ValueError(f'{label}: a list in "{name}" holds a null')
     return array.to_numpy(zero_copy_only=False), lengths

@@ -1,5 +1,6 @@
 """Records in JSON Lines and Parquet files."""
 
+import functools
 import json
 import re
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 from .._core.graph import Graph
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike
-from ._parquet import flatten, is_parquet, read_parquet
-from ._record_columns import Columns, columns_of
+from ._json_lines import read_json_lines
+from ._parquet import Parquet, flatten, is_parquet
+from ._record_columns import Columns
 from ._record_graph import decode
 from ._records import RecordSchema, declared_features
 
@@ -26,24 +28,35 @@ def read_records(
         schema: The schema, or its JSON file. By default that is `NAME.schema.json` beside the
             file, or else a Parquet file's own column types.
         max_unpacked_bytes: The most that the file may unpack to.
+
+    >>> import json, pathlib, tempfile
+    >>> schema = gp.io.RecordSchema()
+    >>> lines = [json.dumps(schema.encode_node({"id": i, "type": 0})) for i in (20, 10)]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "g.jsonl").write_text("\\n".join(lines))
+    ...     graph = gp.io.read_records(pathlib.Path(folder, "g.jsonl"), schema)
+    >>> graph.sets["node_0"].features["id"].tolist()
+    [10, 20]
     """
     path = Path(path)
     beside = path.with_name(re.sub(r"(?i)\.[^.]*?(\.gz)?$", "", path.name) + ".schema.json")
     if schema is None and beside.exists():
         schema = beside
-    if is_parquet(path):
-        table = read_parquet(path, max_unpacked_bytes)
-        names = {name.strip().lower(): name for name in table.column_names}
+    if is_parquet(path.name):
+        file = Parquet(Files(path, max_unpacked_bytes))
+        names = {name.strip().lower(): name for name in file.schema.names}
+        # Nothing is unpacked until the columns are known to be those of records.
+        table = functools.cache(lambda: file.read(file.schema.names))
         columns = Columns(
             set(names),
-            lambda name: flatten(table[names[name]], path, name),
+            lambda name: flatten(table()[names[name]], str(path), name),
             lambda row: f"{path}, row {row + 1}",
         )
         if schema is None:
-            types = {name: table[stored].type for name, stored in names.items()}
+            types = {name: file.schema.field(stored).type for name, stored in names.items()}
             schema = RecordSchema.from_columns({name: _declared(t) for name, t in types.items()})
     else:
-        columns = _json_lines(path, max_unpacked_bytes)
+        columns = read_json_lines(Files(path, max_unpacked_bytes))
     if schema is None:
         raise FileNotFoundError(f"{beside} is missing; JSON has no dtypes, so it needs a schema")
     if not isinstance(schema, RecordSchema):
@@ -59,18 +72,3 @@ def _declared(arrow_type: Any) -> dict[str, Any]:
     name = str(getattr(arrow_type, "value_type", arrow_type))
     floats = {"halffloat": "float16", "float": "float32", "double": "float64"}
     return {"type": floats.get(name, name), "shape": [-1]}
-
-
-def _json_lines(path: Path, max_unpacked_bytes: int) -> Columns:
-    rows, lines = [], []
-    for number, line in enumerate(Files(path, max_unpacked_bytes).text().split("\n"), 1):
-        if line.strip():
-            try:
-                rows.append(json.loads(line))
-            except (RecursionError, ValueError) as error:
-                raise ValueError(
-                    f"{path}, line {number}: this is not one JSON object on one line "
-                    f"({getattr(error, 'msg', error)})"
-                ) from None
-            lines.append(number)
-    return columns_of(rows, lambda row: f"{path}, line {lines[row] if lines else 1}")

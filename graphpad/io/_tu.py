@@ -1,11 +1,15 @@
 """The TU format (Morris et al. 2020)."""
 
+import re
+
 import numpy as np
 
+from .._core.ragged import Ragged
 from .._data.dataset import Dataset
 from ._assemble import assemble
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
-from ._matrix import Matrix
+from ._text.matrix import Matrix
+from ._warn import warn
 
 MARK = r"(.+)_(?:A|graph_indicator)\.txt"
 
@@ -15,12 +19,22 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
 
     Every graph is kept, the empty ones too, and so is every edge, repeats included. Nodes, edges
     and globals are each a dict with what the files hold, or `None`: `"label"` (as stored, and
-    `[rows]` if it has one column) and `"attributes"` (float32 `[rows, columns]`).
+    `[rows]` if it has one column) and `"attributes"` (float32 `[rows, columns]`). Labels whose
+    lines differ in length, as in the temporal data sets, are a `Ragged`.
 
     Raises:
         FileNotFoundError: If a required file is missing.
         ValueError: Naming the file and line, if a file is short or an edge crosses graphs; or if
             the archive unpacks to more than `max_unpacked_bytes`.
+
+    >>> import pathlib, tempfile
+    >>> files = {"X_A.txt": "1, 2", "X_graph_indicator.txt": "1\\n1", "X_graph_labels.txt": "5"}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name, text in files.items():
+    ...         _ = pathlib.Path(folder, name).write_text(text)
+    ...     data = gp.io.read_tu(folder)
+    >>> data[0].senders.tolist(), data[0].globals["label"].tolist()
+    ([0], [5])
     """
     files = Files(path, max_unpacked_bytes)
     has_edges = files.find(r".+_A\.txt")
@@ -36,18 +50,15 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
             "label": f"{prefix}_{kind}_labels.txt",
             "attributes": f"{prefix}_{kind}_attributes.txt",
         }
-        return {key: Matrix(files, found) for key, n in names.items() if (found := files.get(n))}
+        found = {key: files.get(name) for key, name in names.items()}
+        return {k: Matrix(files, name, ragged=k == "label") for k, name in found.items() if name}
 
     # Only the labels show how many graphs there are: the last ones may have no nodes.
     per_graph = matrices("graph")
     if not per_graph:
         files.need(f"{prefix}_graph_labels.txt")
-    counted = max(per_graph.values(), key=lambda matrix: len(matrix.values))
-    num_graphs, owners, ends = (
-        len(counted.values),
-        indicator.integers(1)[:, 0],
-        adjacency.integers(2),
-    )
+    counted = max(per_graph.values(), key=len)
+    num_graphs, owners, ends = len(counted), indicator.integers(1)[:, 0], adjacency.integers(2)
     indicator.refuse(owners < 1, "is no graph id; they count from 1")
     indicator.refuse(
         owners > num_graphs,
@@ -58,20 +69,67 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
         ends > len(owners),
         f"is no node id, or {indicator.label} ends early: it lists {len(owners)} nodes",
     )
+    if num_graphs == owners.max(initial=0) + 1:
+        _check_for_header(list(per_graph.values()))
     graphs = owners[ends - 1]
-    for edge in np.flatnonzero(graphs[:, 0] != graphs[:, 1])[:1]:
+    if len(crossing := np.flatnonzero(graphs[:, 0] != graphs[:, 1])):
+        edge = crossing[0]
         raise ValueError(
             f"{adjacency.where(edge)}: the edge {ends[edge, 0]}, {ends[edge, 1]} crosses from "
             f"graph {graphs[edge, 0]} to graph {graphs[edge, 1]}; an edge stays inside its graph"
         )
 
-    def features(found: dict[str, Matrix], source: Matrix) -> dict[str, np.ndarray]:
-        columns = {}
-        for key, matrix in found.items():
-            matrix.expect(len(source.values), f"{source.label} has {len(source.values)}")
-            values = matrix.features() if key == "label" else matrix.floats()
-            columns[key] = values[:, 0] if key == "label" and values.shape[1] == 1 else values
-        return columns
+    def features(found: dict[str, Matrix], source: Matrix) -> dict[str, np.ndarray | Ragged]:
+        for matrix in found.values():
+            matrix.expect(len(source), f"{source.label} has {len(source)}")
+        return {
+            key: _labels(matrix) if key == "label" else _attributes(matrix, adjacency)
+            for key, matrix in found.items()
+        }
 
-    nodes, edges = features(matrices("node"), indicator), features(matrices("edge"), adjacency)
-    return assemble(num_graphs, owners - 1, ends - 1, nodes, edges, features(per_graph, counted))[0]
+    graph, _ = assemble(
+        num_graphs,
+        owners - 1,
+        ends[:, 0] - 1,
+        ends[:, 1] - 1,
+        nodes=features(matrices("node"), indicator),
+        edges=features(matrices("edge"), adjacency),
+        globals=features(per_graph, counted),
+    )
+    return Dataset(graph)
+
+
+def _check_for_header(per_graph: list[Matrix]) -> None:
+    """Nothing else gives the number of graphs, so pandas' header would pass for the first label."""
+    if all(matrix.starts_like_a_header() for matrix in per_graph):
+        raise ValueError(
+            f"{per_graph[0].where(0)}: {per_graph[0].first_line!r} may be a header that pandas "
+            f"wrote, because the file has {len(per_graph[0])} rows and the nodes name one graph "
+            "fewer. If it is, remove it. If the last graph really has no nodes, write that line's "
+            "0 as +0."
+        )
+
+
+def _labels(matrix: Matrix) -> np.ndarray | Ragged:
+    if matrix.lengths is None:
+        return matrix.features()[:, 0] if matrix.width == 1 else matrix.features()
+    if (matrix.lengths % 2).any():  # Temporal labels are pairs of a time and a label.
+        row = int(np.argmax(matrix.lengths != matrix.lengths[0]))
+        warn(
+            f"{matrix.where(row)}: there are {matrix.lengths[row]} values, and the first line has "
+            f"{matrix.lengths[0]}, so the labels were read as a Ragged. If each row should have "
+            "the same number, mend the file."
+        )
+    return Ragged.from_lengths(matrix.features()[:, 0], [matrix.lengths])
+
+
+def _attributes(matrix: Matrix, adjacency: Matrix) -> np.ndarray:
+    """The edges' file shows how values are separated, which a file of one column cannot."""
+    is_bare = re.compile(r"[+-]?\d+,\d+").fullmatch
+    if is_bare(matrix.first_line) and len(adjacency) and not is_bare(adjacency.first_line):
+        warn(
+            f"{matrix.label} was read as two columns, but {matrix.first_line!r} may be one "
+            "number with a decimal comma. If it is, save the file with decimal points; if not, "
+            "put a space after the first comma."
+        )
+    return matrix.floats()

@@ -146,3 +146,26 @@ def test_faulty_smiles_are_a_warning_and_the_graphs_are_read(tmp_path, text, mes
     with pytest.warns(UserWarning, match=f"mol.csv.gz.*{message}"):
         data = gp.io.read_ogb(tmp_path)
     assert (len(data), list(data.info)) == (3, [])
+
+
+def test_labels_that_are_words_go_to_info(tmp_path):
+    write_files(tmp_path, FILES | {"raw/graph-label.csv.gz": 'get name\nrun\n"a, b"\n'})
+    data = gp.io.read_ogb(tmp_path)
+    assert (data.info["label"].tolist(), data.graph.globals) == (["get name", "run", "a, b"], None)
+    write_files(tmp_path, {"raw/graph-label.csv.gz": "my label\n1\n0\n1\n"})
+    with pytest.raises(ValueError, match="line 1: 'my' is not a number.*no header"):
+        gp.io.read_ogb(tmp_path)
+
+
+def test_a_file_edited_beside_its_gzip(tmp_path):
+    write_files(tmp_path, FILES | {"raw/edge.csv": FILES["raw/edge.csv.gz"].replace("\n", "\r\n")})
+    assert len(gp.io.read_ogb(tmp_path)) == 3
+    write_files(tmp_path, {"raw/edge.csv": "0,1\n0,2\n1,0\n"})
+    with pytest.raises(ValueError, match="edge.csv and .*edge.csv.gz differ"):
+        gp.io.read_ogb(tmp_path)
+
+
+def test_a_header_from_pandas_in_a_split_is_a_warning(tmp_path):
+    write_files(tmp_path, FILES | {"split/scaffold/test.csv.gz": "0\n1\n"})
+    with pytest.warns(UserWarning, match="test.csv.gz, line 1. If that line is a header"):
+        gp.io.read_ogb(tmp_path)

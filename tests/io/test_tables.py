@@ -68,7 +68,6 @@ def test_parquet_beside_csv(tmp_path):
         graph, gp.Graph.from_edges([1], [0], 2, nodes={"pos": columns["pos"], "z": np.int8([1, 6])})
     )
     for column, message in (
-        ([1, None], 'row 2: "z" is null'),
         ([[1], [1, 2]], "row 2.*2 values"),
         (["a", "b"], "ignore"),
     ):
@@ -96,7 +95,18 @@ def test_parquet_beside_csv(tmp_path):
         (NODES, 'source,target,w\n30,30,"1,234"\n', "decimals or thousands"),
         (NODES, "from,to\n", 'no column "source".*from'),
         (NODES, "source,target,Source\n", "two columns"),
-        ("My nodes\n" + NODES, EDGES, "header on line 1"),
+        ("7,1,0.5\n" + NODES, EDGES, "line 1: '7,1,0.5' may be a title or a row"),
+        ("7,1,0.5\n7,2,1\n", EDGES, 'no column "id".*no header, give .* node_columns'),
+        (NODES + '7,"1,2\n7,2,1\n', EDGES, "line 6: a value starts with a quote that is never"),
+        (NODES + '7,"a,2\n7,"b,1\n', EDGES, "line 6: .* in the middle of a value on line 7"),
+        (NODES, "source;target;a;b\n30;30;1.200;0,5\n", "line 2.*'1.200' may mean 1200"),
+        (NODES, 'source,target,w\n30,30,"1,234.5"\n', "'1,234.5' has a thousands separator"),
+        (NODES, "source,target,w\n30,30,1_0\n", "'1_0' is not a number"),
+        (NODES, "source,target,w\n30,30,true\n30,30,2\n", "line 2.*'true' is not a number"),
+        (NODES, f"source,target,w\n30,30,{2**63}\n", "does not fit int64"),
+        (NODES, f"source,target,w\n30,30,{2**53 + 1}\n30,30,\n", "line 3.*no float holds"),
+        (NODES, "source,,target\n30,5,30\n", "column 2 has values and no name"),
+        (NODES, "graph_id,source,target\n5,30,30\n", "node 30 of graph 5 is not in"),
         ("", EDGES, "n.csv is empty"),
     ],
 )

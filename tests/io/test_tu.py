@@ -134,3 +134,43 @@ def test_public_sets_match_a_line_by_line_reading(data_dir, name):
     assert (gp.graph_ids(graph, "nodes")[:, None] + 1).tolist() == owners
     assert (np.stack([graph.senders, graph.receivers], axis=1) + 1).tolist() == edges
     assert (graph.n_node == 0).sum() == (651 if name == "Fingerprint" else 0)
+
+
+def test_a_header_from_pandas_is_not_taken_for_a_label(tmp_path):
+    write_files(tmp_path, FILES | {"X_graph_labels.txt": "0\n1\n-1\n1\n"})
+    with pytest.raises(ValueError, match="graph_labels.txt, line 1: '0' may be a header.*as .0"):
+        gp.io.read_tu(tmp_path)
+    write_files(tmp_path, {"X_graph_labels.txt": "+0\n1\n-1\n1\n"})
+    assert gp.io.read_tu(tmp_path).graph.globals["label"].tolist() == [0, 1, -1, 1]
+    for name, header in (("A", "0,1"), ("node_labels", "0,1"), ("graph_indicator", "0")):
+        write_files(tmp_path, FILES | {f"X_{name}.txt": f"{header}\n{FILES[f'X_{name}.txt']}"})
+        with pytest.raises(ValueError, match=f"{name}.txt, line 1 is a header that pandas wrote"):
+            gp.io.read_tu(tmp_path)
+
+
+def test_label_lines_of_different_lengths_are_ragged(tmp_path):
+    labels = {
+        "X_graph_indicator.txt": "3\n3\n1\n1\n1\n",
+        "X_node_labels.txt": "0, 1\n0, 2, 5, 1\n0, 3\n0, 4\n0, 5, 6, 1, 7, 0\n",
+    }
+    write_files(tmp_path, FILES | labels)
+    found = gp.io.read_tu(tmp_path).graph.nodes["label"]
+    assert found.to_list() == [[0, 3], [0, 4], [0, 5, 6, 1, 7, 0], [0, 1], [0, 2, 5, 1]]
+    write_files(tmp_path, {"X_node_labels.txt": "1\n2\n3, 4\n5\n6\n"})
+    with pytest.warns(UserWarning, match="line 3: there are 2 values.*read as a Ragged"):
+        gp.io.read_tu(tmp_path)
+
+
+def test_a_public_temporal_set(data_dir):
+    with zipfile.ZipFile(data_dir / "tu/tumblr_ct1.zip") as archive:
+        lines = archive.read("tumblr_ct1/tumblr_ct1_node_labels.txt").splitlines()
+    found = gp.io.read_tu(data_dir / "tu/tumblr_ct1.zip").graph.nodes["label"]
+    assert found.to_list() == [list(map(int, line.split(b","))) for line in lines]
+
+
+@pytest.mark.parametrize("edges", [FILES["X_A.txt"], FILES["X_A.txt"].replace(" ", "")])
+def test_one_column_with_decimal_commas_is_not_taken_for_two_in_silence(tmp_path, edges):
+    attributes = "0,5\n1,5\n2,5\n3,5\n" if " " in edges else "0,5\n1,05\n2,5\n3,5\n"
+    write_files(tmp_path, FILES | {"X_A.txt": edges, "X_edge_attributes.txt": attributes})
+    with pytest.warns(UserWarning, match="read as two columns.*decimal comma"):
+        gp.io.read_tu(tmp_path)

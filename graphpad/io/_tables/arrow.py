@@ -1,0 +1,127 @@
+"""Arrow tables and Parquet files as sheets."""
+
+import re
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._extras import require
+from .._files import Files
+from .._keys import Coded, coded, spelled_integers
+from .._names import key_of
+from .._parquet import Parquet, holds_lists
+from .typed_sheet import Column, TypedSheet
+
+
+def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
+    """Anything that exports Arrow's stream interface, as Polars and DuckDB do."""
+    table = require("pyarrow", "parquet").table(source)
+    index = _range_index(table.schema, table.num_rows, needed)
+
+    def load(positions: list[int]) -> Iterator[Column]:
+        extra = list(index.values())
+        for at in positions:
+            yield _column(table.column(at)) if at < table.num_columns else extra[0]
+
+    return TypedSheet(label, [*table.column_names, *index], load)
+
+
+def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -> TypedSheet:
+    """One file, or the parts that Spark, Dask or pyarrow wrote."""
+    arrow, parts = require("pyarrow", "parquet"), [Parquet(files, name) for name in members]
+    stored, sizes = parts[0].schema.names, [part.num_rows for part in parts]
+    for name, part in zip(members, parts, strict=True):
+        if sorted(part.schema.names) != sorted(stored):
+            raise ValueError(
+                f"{files.label(name)} has the columns {part.schema.names}, and "
+                f"{files.label(members[0])} has {stored}; the files in a folder must be parts of "
+                "one table"
+            )
+    extra = _range_index(parts[0].schema, sum(sizes), needed) | _partitions(members, sizes)
+    extra = {name: column for name, column in extra.items() if name not in stored}
+    names = [*stored, *extra]
+
+    def load(positions: list[int]) -> Iterator[Column]:
+        wanted = [names[at] for at in positions if at < len(stored)]
+        try:
+            tables = [part.read(wanted) for part in parts]
+            table = arrow.concat_tables(tables, promote_options="permissive")
+        except arrow.ArrowException as error:
+            raise ValueError(f"the parts of {files.label()} differ in type: {error}") from None
+        for at in positions:
+            yield _column(table[names[at]]) if at < len(stored) else extra[names[at]]
+
+    labels = [files.label(name) for name in members]
+    return TypedSheet(files.label(), names, load, list(zip(labels, sizes, strict=True)))
+
+
+def _range_index(schema: Any, num_rows: int, needed: Sequence[str]) -> dict[str, Column]:
+    """pandas stores an index of evenly spaced integers as a note, and not as a column."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["kind"] == "range":
+            name, rows = (
+                str(index["name"] or ""),
+                range(index["start"], index["stop"], index["step"]),
+            )
+            is_needed = key_of(name) in set(map(key_of, needed)) - set(map(key_of, schema.names))
+            if is_needed and len(rows) == num_rows:
+                return {name: Column(np.arange(rows.start, rows.stop, rows.step), "int64")}
+    return {}
+
+
+def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, Column]:
+    """The columns that are kept in the names of folders, such as `graph_id=3/`."""
+    found = [dict(re.findall(r"([^/=]+)=([^/]*)/", name)) for name in members]
+    codes, columns = np.arange(len(members), dtype=np.int32), {}
+    for name in dict.fromkeys(name for values in found for name in values):
+        cells = [urllib.parse.unquote(values.get(name, "")) for values in found]
+        cells = ["" if cell == "__HIVE_DEFAULT_PARTITION__" else cell for cell in cells]
+        if (integers := spelled_integers(cells)) and max(map(abs, integers)) < 2**63:
+            columns[name] = Column(np.repeat(integers, sizes), "int64")
+        else:
+            columns[name] = Column(coded(codes.repeat(sizes), cells), "string")
+    return columns
+
+
+def _column(chunks: Any) -> Column:
+    arrow, kind = require("pyarrow", "parquet"), str(chunks.type)
+    if arrow.types.is_dictionary(chunks.type):
+        kind = str(chunks.type.value_type)
+        if _is_number(chunks.type.value_type):
+            chunks = chunks.cast(chunks.type.value_type)
+    if arrow.types.is_null(chunks.type):
+        chunks = chunks.cast(arrow.float32())
+    if _is_number(chunks.type):
+        return _numbers(chunks, kind)
+    if holds_lists(chunks.type) and _is_number(chunks.type.value_type):
+        lists = chunks.combine_chunks()
+        lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
+        return _numbers(arrow.chunked_array([lists.flatten()]), kind)._replace(lengths=lengths)
+    return Column(None if arrow.types.is_nested(chunks.type) else _text(chunks), kind)
+
+
+def _is_number(arrow_type: Any) -> bool:
+    types = require("pyarrow", "parquet").types
+    checks = types.is_integer, types.is_floating, types.is_boolean
+    return any(check(arrow_type) for check in checks)
+
+
+def _numbers(chunks: Any, kind: str) -> Column:
+    types = require("pyarrow", "parquet").types
+    if not chunks.null_count or types.is_floating(chunks.type):
+        return Column(chunks.to_numpy(), kind)
+    zero = False if types.is_boolean(chunks.type) else 0
+    return Column(chunks.fill_null(zero).to_numpy(), kind, chunks.is_null().to_numpy())
+
+
+def _text(chunks: Any) -> Coded:
+    arrow = require("pyarrow", "parquet")
+    if arrow.types.is_dictionary(chunks.type) and arrow.types.is_string_view(
+        chunks.type.value_type
+    ):
+        chunks = chunks.cast(arrow.dictionary(arrow.int32(), arrow.large_string()))
+    array = chunks.dictionary_encode().combine_chunks()
+    names = ["" if name is None else str(name) for name in array.dictionary.to_pylist()]
+    return coded(array.indices.cast(arrow.int32()).fill_null(len(names)).to_numpy(), [*names, ""])

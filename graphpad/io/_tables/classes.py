@@ -1,0 +1,34 @@
+"""Columns of text as class numbers."""
+
+import unicodedata
+
+import numpy as np
+
+from .._keys import Keys, as_text, spelled_integers
+from .._warn import warn
+
+
+def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[int]]:
+    """Each row's place among the sorted names, or -1 if it is empty, and those names."""
+    codes, spellings = as_text(keys)
+    spellings = [unicodedata.normalize("NFC", name) for name in spellings]
+    present = [name for name in spellings if name]
+    values = spelled_integers(present) or present
+    names: list = sorted(set(values))
+    numbers = {name: number for number, name in enumerate(names)}
+    by_spelling = {name: numbers[value] for name, value in zip(present, values, strict=True)}
+    if values is present:
+        _warn_of_near_twins(names, label)
+    return np.array([by_spelling.get(name, -1) for name in spellings], np.int32)[codes], names
+
+
+def _warn_of_near_twins(names: list[str], label: str) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
+        if twin != name:
+            warn(
+                f"{label} has both {twin!r} and {name!r}, which were numbered as two classes. If "
+                "they are one, spell them alike."
+            )
+            return

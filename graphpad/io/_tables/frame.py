@@ -1,0 +1,61 @@
+"""A pandas `DataFrame` as a sheet. It needs no pyarrow, and imports nothing."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._keys import coded
+from .._names import key_of
+from .typed_sheet import Column, TypedSheet
+
+
+def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
+    """A level of the index counts as a column if it is one of the `needed` id columns."""
+    names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
+    absent = set(map(key_of, needed)) - set(map(key_of, names))
+    level_names = ["" if name is None else str(name) for name in frame.index.names]
+    levels = [at for at, name in enumerate(level_names) if key_of(name) in absent]
+
+    def load(positions: list[int]) -> Iterator[Column]:
+        for at in positions:
+            if at < len(names):
+                yield _column(frame.iloc[:, at])
+            else:
+                yield _column(frame.index.get_level_values(levels[at - len(names)]).to_series())
+
+    return TypedSheet(label, names + [level_names[at] for at in levels], load)
+
+
+def _column(series: Any) -> Column:
+    kind = str(series.dtype)
+    if kind == "category" and series.cat.categories.dtype.kind in "biuf":
+        series = series.astype(object)
+    if series.dtype == object:  # Integers or booleans with a gap come so.
+        series = series.convert_dtypes()
+    if series.dtype.kind in "biuf":
+        return _numbers(series, kind)
+    first = next(iter(series.dropna().iloc[:1].tolist()), None)
+    if isinstance(first, (list, tuple, np.ndarray)):
+        return _lists(series.tolist())
+    if isinstance(first, (dict, set)):
+        return Column(None, "dicts or sets")
+    codes, distinct = series.factorize()
+    names = [*map(str, distinct.tolist()), ""]
+    return Column(coded(np.where(codes < 0, len(distinct), codes), names), kind)
+
+
+def _numbers(series: Any, kind: str) -> Column:
+    dtype = getattr(series.dtype, "numpy_dtype", None)
+    if dtype is None:
+        return Column(series.to_numpy(copy=True), kind)
+    blank, gaps = np.nan if dtype.kind == "f" else dtype.type(0).item(), series.isna().to_numpy()
+    values = series.to_numpy(dtype, copy=True, na_value=blank)
+    return Column(values, kind, gaps if gaps.any() else None)
+
+
+def _lists(cells: list[Any]) -> Column:
+    rows = [np.asarray(c if isinstance(c, (list, tuple, np.ndarray)) else []) for c in cells]
+    if any(row.ndim != 1 or row.dtype.kind not in "biuf" for row in rows):
+        return Column(None, "lists that are not flat lists of numbers")
+    return Column(np.concatenate(rows), "lists", lengths=np.array(list(map(len, rows))))

@@ -1,0 +1,56 @@
+"""Warnings about rows that were read as nodes or graphs, but look like something else."""
+
+import numpy as np
+
+from .._keys import Coded, Keys, show, to_integer
+from .._warn import warn
+from .sheet import Sheet
+
+_TOTALS = {"total", "totals", "sum", "grand total"}
+
+
+def warn_of_unused_strays(sheet: Sheet, ids: Keys, uses: list[np.ndarray], noun: str) -> None:
+    """A row of units or of totals would pass for a node with no edges, or an empty graph.
+
+    `uses` has the columns of row numbers by which other tables refer to this one.
+    """
+    if not isinstance(ids, Coded) or not len(ids.codes):
+        return
+    rows = _rows_with(ids, _few_words(ids))[:2].tolist()
+    if ids.names[ids.codes[-1]].lower().strip(":") in _TOTALS:
+        rows.append(len(ids.codes) - 1)
+    for row in rows:
+        if not any(row in column for column in uses):
+            warn(
+                f"{sheet.where(row)}: {show(ids, row)} was read as a {noun}, though it is unlike "
+                "the other ids. If the row holds units, totals or a comment, remove it."
+            )
+            return
+
+
+def warn_of_stray_edges(sheet: Sheet, ends: list[Keys], ids: Keys) -> None:
+    """With no table of nodes, nothing else would catch a row that is no edge."""
+    words = _few_words(ids) if isinstance(ids, Coded) else []
+    for column in ends:
+        if isinstance(column, Coded) and len(rows := _rows_with(column, words)):
+            warn(
+                f"{sheet.where(rows[0])}: {show(column, rows[0])} was read as a node, though the "
+                "other ids are integers. If the row is a header, a comment or totals, remove it."
+            )
+            return
+
+
+def _few_words(ids: Coded) -> list[str]:
+    """The one or two ids that are no integers, if at least two others are."""
+    words: list[str] = []
+    for name in ids.names:
+        if to_integer(name) is None and not name.isdigit():
+            words.append(name)
+            if len(words) > 2:
+                return []
+    return words if len(ids.names) - len(words) >= 2 else []
+
+
+def _rows_with(ids: Coded, names: list[str]) -> np.ndarray:
+    codes = [ids.names.index(name) for name in names if name in ids.names]
+    return np.flatnonzero(np.isin(ids.codes, codes))

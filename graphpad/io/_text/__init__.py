@@ -1,0 +1,1 @@
+"""Delimited text, parsed block by block with NumPy's C reader."""

@@ -1,0 +1,258 @@
+"""Tables in text, as people and programs write them."""
+
+import csv
+import io
+import os
+import shutil
+import threading
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphpad as gp
+
+from helpers import assert_same, write_files
+
+NODES = "id,mass\n30,0.5\n10,1.5\n20,2.5\n"
+EDGES = "source,target\n10,20\n30,10\n"
+EXPECTED = gp.Graph.from_edges([1, 0], [2, 1], 3, nodes={"mass": np.float32([0.5, 1.5, 2.5])})
+
+
+@pytest.fixture(params=[7, None], ids=["tiny blocks", "one block"])
+def read(request, tmp_path, monkeypatch):
+    """Where the blocks of a file end must make no difference."""
+    if request.param:
+        monkeypatch.setattr("graphpad.io._files.BLOCK", request.param)
+
+    def read(nodes, edges=EDGES, graphs=None, **options):
+        texts = {"nodes": nodes, "edges": edges, "graphs": graphs}
+        write_files(tmp_path, {f"{name}.csv": text for name, text in texts.items()})
+        paths = {name: tmp_path / f"{name}.csv" for name, t in texts.items() if t is not None}
+        return gp.io.read_tables(**paths, **options)
+
+    return read
+
+
+SAVED = {
+    "a title": 'My "nodes"\n\n' + NODES,
+    "export details": "Exported,2020-01-05\nBy,a script\n,\n" + NODES,
+    "a title with an open quote": '"Nodes\n' + NODES,
+    "a row of group names": "Key,Physics\n" + NODES,
+    "comments": '# the id, mass, and a 5" pipe\nid,mass\n30,0.5\n# 1,2\n#todo\n10,1.5\n20,2.5\n#\n',
+    "np.savetxt": "# id mass\n3.000000000000000000e+01 0.5\n1.0e+01 1.5\n2e+01 2.5\n",
+    "pandas' index": ",id,mass\n2,30,0.5\n0,10,1.5\n7,20,2.5\n",
+    "pandas' index, twice": ",Unnamed: 0,id,mass\n0,5,30,0.5\n1,5,10,1.5\n2,1,20,2.5\n",
+    "R's write.csv": '"","id","mass"\n"3",30,0.5\n"1",10,1.5\n"2",20,2.5\n',
+    "R's write.table": '"id" "mass"\n"3" 30 0.5\n"1" 10 1.5\n"2" 20 2.5\n',
+    "commas after the rows alone": '"id","mass"\n"30","0.5",\n"10","1.5",\n"20","2.5",\n',
+    "a late decimal comma": "id;mass\n30;0.5\n10;1.5\n20;2,5\n",
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_saved_another_way(read, text):
+    assert_same(read(text)[0], EXPECTED)
+
+
+def test_files_with_no_header(read):
+    nodes, edges = "% a note\n30 0.5\n10 1.5\n20 2.5\n", "# From\tTo\n20\t10\n10\t30\n"
+    names = {"node_columns": ["id", "mass"], "edge_columns": ["target", "source"]}
+    assert_same(read(nodes, edges, **names)[0], EXPECTED)
+    assert_same(read(NODES, edges, **names)[0], EXPECTED)
+    with pytest.raises(ValueError, match="line 1: there are 3 columns, and edge_columns names 2"):
+        read(nodes, "20,10,1\n", **names)
+    with pytest.raises(ValueError, match="Matrix Market.*mmread"):
+        read(nodes, "%%MatrixMarket matrix coordinate\n3 3\n", **names)
+
+
+def test_ids_that_start_like_comments_are_rows(read):
+    data, ids, _ = read("id\n#a\nb\n#\n", "source\ttarget\n#a\t#\n#\tb\n", return_ids=True)
+    assert (ids.tolist(), data[0].senders.tolist()) == (["#a", "b", "#"], [0, 2])
+
+
+def test_integers_keep_their_spelling_if_a_later_id_is_text(read):
+    names = ["1", "+2", "03", "-0", "5.0", "a", "b", "c"]
+    edges = "source,target\n1,1\n+2,03\n-0,5.0\n"
+    data, ids, _ = read("\n".join(["id", *names]), edges, return_ids=True)
+    assert (ids.tolist(), data[0].receivers.tolist()) == (names, [0, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1700000001", "", "1700000003"], np.float64([1700000001, np.nan, 1700000003])),
+        (["1700000001.0", "NA", "3.0"], np.float64([1700000001, np.nan, 3])),
+        (["1", "2", "<NA>"], np.float32([1, 2, np.nan])),
+        (["2e11", "7e10", "1"], np.float32([2e11, 7e10, 1])),
+        (["1", "2", str(2**40)], np.int64([1, 2, 2**40])),
+        (["1", "2", "\N{MINUS SIGN}2.5"], np.float32([1, 2, -2.5])),
+        (["True", "", "false"], np.float32([1, np.nan, 0])),
+        (["", "", ""], np.float32([np.nan] * 3)),
+        (["1,200", "3", "0,5"], np.float32([1.2, 3, 0.5])),
+    ],
+)
+def test_the_dtypes_of_columns(read, cells, expected):
+    nodes = "id;x\n" + "".join(f"{i};{x}\n" for i, x in zip((30, 10, 20), cells, strict=True))
+    assert_same(read(nodes)[0].nodes["x"], expected)
+
+
+def test_a_point_before_the_first_decimal_comma_is_looked_at_again(read):
+    nodes = "id;a;b\n1;1.500;1\n2;3;1\n3;1.200;1\n4;7;0,5\n"
+    with pytest.raises(ValueError, match="line 2, column \"a\": '1.500' may mean 1500"):
+        read(nodes, "source,target\n")
+    nodes = nodes.replace("2;3;", "2;0.5;")
+    assert_same(read(nodes, "source,target\n")[0].nodes["a"], np.float32([1.5, 0.5, 1.2, 7]))
+
+
+def test_stray_quotes(read):
+    rows = "".join(f"10\t20\tnote {i}\n" for i in range(999))
+    edges = 'source\ttarget\tnote\n10\t20\t"oops\n' + rows
+    with pytest.raises(ValueError, match="edges.csv, line 2: .*quote that is never closed"):
+        read(NODES, edges, ignore="note")
+    with pytest.warns(UserWarning, match="lines 2 to 1002 were read as one row"):
+        read(NODES, edges + '10\t20\t5"\n', ignore="note")
+    assert read(NODES, edges.replace('"oops', '"a" 5"'), ignore="note")[0].n_edge == [1000]
+
+
+def test_groups(read):
+    names = [f"w{i}" for i in range(12)]
+    values = np.arange(36, dtype=np.int32).reshape(3, 12)
+    table = pd.DataFrame(values, columns=names).assign(y=0.5, x=1, id=[30, 10, 20])
+    nodes = read(table.to_csv(), groups={"words": "w*", "position": ["x", "y"]})[0].nodes
+    assert_same(nodes, {"words": values, "position": np.float32([[1, 0.5]] * 3)})
+    bare = read(table.to_csv(header=False, index=False), node_columns=["w*", "y", "x", "id"])
+    assert_same(bare[0].nodes["w"], values)
+    for groups, message in (({"p": ["x", "z"]}, r"names \['z'\]"), ({"x": "w*"}, "a group and a")):
+        with pytest.raises(ValueError, match=message):
+            read(table.to_csv(), groups=groups)
+
+
+def test_classes_and_info(read):
+    nodes = "graph_id,id,kind,size\na,1,N,10\na,2,,9\nb,3,C,10\nb,4,e\u0301,10\nb,5,\xe9,9\n"
+    edges, graphs = "source,target,kind\n1,2,single\n", 'graph_id,smiles,y\nb,C#N,yes\na,"",no\n'
+    data = read(nodes, edges, graphs, classes=["Kind", "size", "y"], info=["smiles", "graph_id"])
+    assert_same(data.graph.nodes["kind"], np.int32([0, 2, 2, 1, -1]))
+    assert data.graph.nodes["size"].tolist() == [1, 1, 0, 1, 0]
+    assert data.attrs["classes"] == {
+        "nodes": {"kind": ["C", "N", "\xe9"], "size": [9, 10]},
+        "edges": {"kind": ["single"]},
+        "globals": {"y": ["no", "yes"]},
+    }
+    assert {name: x.tolist() for name, x in data.info.items()} == {
+        "smiles": ["C#N", ""],
+        "graph_id": ["b", "a"],
+    }
+    with pytest.raises(ValueError, match='info names "kind".*use classes'):
+        read(nodes, edges, graphs, info=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "options", "message"),
+    [
+        (NODES, EDGES, {"ignore": ["lable"]}, r"ignore names \['lable'\].*'mass'"),
+        (NODES + "Total,4.5\n", EDGES, {}, "line 5: 'Total' was read as a node"),
+        ("id\na\nb\nSum\n", "source,target\na,b\n", {}, "line 4: 'Sum' was read as a node"),
+        (None, EDGES + "source,target\n", {}, "line 4: 'source' was read as a node"),
+        (None, "source,target\na,b\n# c, d\n", {}, "was read as a row. If it is a comment"),
+        ("id,k\n10,cat\n20,Cat\n30,dog\n", EDGES, {"classes": "k"}, "both 'Cat' and 'cat'"),
+    ],
+)
+def test_doubts_are_warnings(read, nodes, edges, options, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        read(nodes, edges, **options)
+    assert caught[0].filename == __file__
+
+
+def test_an_edge_list_alone(read):
+    data, ids, _ = read(None, "source,target,w\n30,4,1\n4,100.0,2\n", return_ids=True)
+    assert_same(data[0], gp.Graph.from_edges([1, 0], [0, 2], 3, edges={"w": np.int32([1, 2])}))
+    assert ids.tolist() == [4, 30, 100]
+    edges = "graph_id,source,target\ny,b,a\nx,c,b\ny,a,d\n"
+    data, ids, graphs = read(None, edges, return_ids=True)
+    assert_same(data.graph, gp.Graph.from_edges([1, 0, 4], [0, 2, 3], [3, 2], n_edge=[2, 1]))
+    assert (ids.tolist(), graphs.tolist()) == (list("abdbc"), ["y", "x"])
+    assert read(None, edges, "graph_id\nx\nz\ny\n").sizes["nodes"].tolist() == [2, 0, 3]
+    assert read(None, "source,target\n").sizes["nodes"].tolist() == [0]
+    with pytest.raises(TypeError, match="edges="):
+        gp.io.read_tables("edges.csv")
+
+
+def test_files_in_zips_and_folders_of_parts(tmp_path):
+    parts = {"part.2.csv": "id,mass\n30,0.5\n", "part.10.csv": "id,mass\n10,1.5\n20,2.5\n"}
+    parts |= {"part.5.csv": "", "_SUCCESS": "", ".part.2.csv.crc": b"\0"}
+    write_files(tmp_path / "g/nodes", parts)
+    write_files(tmp_path / "g", {"edges.csv.gz": EDGES})
+    path = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "g")
+    one = shutil.make_archive(tmp_path / "one", "zip", tmp_path / "g", "edges.csv.gz")
+    with zipfile.ZipFile(path) as archive:
+        for nodes, edges in (
+            (tmp_path / "g/nodes", one),
+            (f"{path}/g/nodes", f"{path}/G/Edges.csv.gz"),
+            (zipfile.Path(archive, "g/nodes/"), zipfile.Path(archive, "g/edges.csv.gz")),
+        ):
+            assert_same(gp.io.read_tables(nodes, edges)[0], EXPECTED)
+    with pytest.raises(FileNotFoundError, match="holds.*g/edges.csv.gz"):
+        gp.io.read_tables(edges=f"{path}/edges.csv")
+    with pytest.raises(ValueError, match="name one of them, as in .*all.zip.g.edges.csv.gz"):
+        gp.io.read_tables(edges=path)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no named pipes")
+def test_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[EDGES], daemon=True).start()
+    assert gp.io.read_tables(edges=pipe)[0].senders.tolist() == [0, 2]
+
+
+def test_cora_as_published(data_dir):
+    cora = data_dir / "large/cora.zip/cora"
+    data, ids, _ = gp.io.read_tables(
+        cora / "cora.content",
+        cora / "cora.cites",
+        node_columns=["id", "words*", "subject"],
+        edge_columns=["target", "source"],
+        classes=["subject"],
+        return_ids=True,
+    )
+    with zipfile.ZipFile(cora.parent) as archive:
+        papers, cites = (
+            pd.read_csv(io.BytesIO(archive.read(f"cora/cora.{name}")), sep="\t", header=None)
+            for name in ("content", "cites")
+        )
+    graph, names = data[0], data.attrs["classes"]["nodes"]["subject"]
+    assert (graph.nodes["words"].shape, len(names)) == ((2708, 1433), 7)
+    assert_same(graph.nodes["words"], papers.iloc[:, 1:-1].to_numpy(np.int32))
+    assert [names[k] for k in graph.nodes["subject"]] == papers[1434].tolist()
+    assert_same(np.stack([ids[graph.receivers], ids[graph.senders]], axis=1), cites.to_numpy())
+
+
+NAMES = st.text('ab,;"\n é', min_size=1, max_size=4).filter(lambda name: name == name.strip())
+IDS = st.one_of(
+    st.lists(values, min_size=1, max_size=8, unique=True)
+    for values in (st.integers(-3, 12), st.integers(-(2**63), 2**63 - 1), NAMES)
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*were read as one row")
+@given(
+    IDS, st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.data()
+)
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, ids, mark, quoting, draws):
+    rows = st.integers(0, len(ids) - 1)
+    weights = st.floats(width=32, allow_nan=False).filter(lambda x: abs(x) < 2**24)
+    edges = draws.draw(st.lists(st.tuples(rows, rows, weights), min_size=1, max_size=8))
+    folder = tmp_path_factory.mktemp("tables")
+    for name, table in (
+        ("n.csv", [("id", "row"), *((name, row) for row, name in enumerate(ids))]),
+        ("e.csv", [("source", "target", "w"), *((ids[i], ids[j], w) for i, j, w in edges)]),
+    ):
+        with open(folder / name, "w", newline="", encoding="utf-8") as file:
+            csv.writer(file, delimiter=mark, quoting=quoting).writerows(table)
+    data, found, _ = gp.io.read_tables(folder / "n.csv", folder / "e.csv", return_ids=True)
+    graph = data[0]
+    assert found.tolist() == ids
+    assert list(zip(graph.senders, graph.receivers, graph.edges["w"], strict=True)) == edges
