@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from .arrays import Array, is_traced, namespace
+from .bare_sets import with_features_for_bare_sets
 from .convert import to_table
 from .graph import Graph, check_graph, check_leaf_transfers, leaves_across, map_leaves, schema_of
 from .schema import GLOBALS
@@ -30,12 +31,18 @@ class JoinedGraphs(NamedTuple):
     parts: Sequence[Table]
 
 
-def join_graphs(graphs: Sequence[Graph], function: str, first: int = 0) -> JoinedGraphs:
-    """Join and check the inputs of `function`. Messages number them from `first`."""
+def join_graphs(
+    graphs: Sequence[Graph], function: str, first: int = 0, like: Table | None = None
+) -> JoinedGraphs:
+    """Join and check the inputs of `function`. Messages number them from `first`.
+
+    `like` is a table of no graphs, with the schema of those that came before these.
+    """
     table = _join_single_host_graphs(graphs)
-    if table is not None:
+    if table is not None and (like is None or like.schema == table.schema):
         check_indices(table, lambda graph: f"graph {first + graph}")
         return JoinedGraphs(table, ())
+    graphs = with_features_for_bare_sets(graphs, like)
     if is_traced(*jax.tree.leaves(list(graphs))):
         graphs = [_narrow_as_if_traced(graph) for graph in graphs]
     parts = []

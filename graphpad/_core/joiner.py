@@ -29,7 +29,7 @@ class Joiner:
         self.blank = None if like is None else empty_table(like, guess=True)
 
     def __call__(self, graphs: Sequence[Graph]) -> Table:
-        table, parts = join_graphs(graphs, self._function, self._count)
+        table, parts = join_graphs(graphs, self._function, self._count, self.blank)
         for position, graph in enumerate(graphs if parts else (), self._count):
             if graph.is_padded and np.any(graph.overflow):
                 raise ValueError(f"graph {position} has overflowed, so its data is lost")

@@ -117,3 +117,13 @@ def test_adjacency_leaves_padding_out():
     expected = np.zeros((3, 3), np.int32)
     np.add.at(expected, (graph.senders, graph.receivers), graph.edges)
     assert_same(interop.to_adjacency(padded, weights=padded.edges).toarray(), expected)
+
+
+def test_an_edgeless_graph_converted_alone_joins_weighted_ones():
+    originals = [nx.empty_graph(2), nx.Graph([(0, 1, {"weight": 0.5})]), nx.Graph()]
+    alone, pair, empty = graphs = list(map(interop.from_networkx, originals))
+    assert_same(gp.batch(graphs), interop.from_networkx(originals).graph)
+    stream = gp.Dataset.from_graphs([pair, *[alone] * 1024, empty])  # The last chunk has no edge.
+    assert stream.graph.edges["weight"].tolist() == [0.5, 0.5]
+    with pytest.raises(ValueError, match="edges/weight"):
+        gp.batch([pair, interop.from_networkx(nx.path_graph(2))])
