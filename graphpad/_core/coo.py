@@ -70,7 +70,7 @@ class Coo(Node):
 
     @classmethod
     def from_bcoo(cls, array: "BCOO") -> "Coo":
-        """Convert JAX's `BCOO` to a `Coo`. JAX's sparse module needs SciPy.
+        """Convert JAX's `BCOO` to a `Coo`.
 
         The padding entries of a `BCOO`, which lie out of range, are left out. If the entries are
         traced, none can be left out. Each padding entry then becomes a zero at the coordinates of a
@@ -156,7 +156,7 @@ class Coo(Node):
         )
 
     def to_bcoo(self, shape: Sequence[int] | None = None) -> "BCOO":
-        """Convert the array to JAX's `BCOO`. JAX's sparse module needs SciPy.
+        """Convert the array to JAX's `BCOO`.
 
         Args:
             shape: The static shape of the result. It is needed if `dense_shape` is traced. If

@@ -49,8 +49,8 @@ def radius_graph(
     positions[sender] + shift @ cell`. Each edge has its reverse, and no node is joined to itself in
     the same image. Positions need not lie in the cell.
 
-    A search outside `jit` needs SciPy, from the `scipy` extra. For dense cells that are periodic on
-    all three axes it uses vesin, from the `atoms` extra.
+    A search outside `jit` uses SciPy. For dense cells that are periodic on all three axes it uses
+    vesin, from the `atoms` extra.
 
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.

@@ -50,8 +50,6 @@ class VerletList(Node):
     The graph's other sets are carried along unchanged. `gp.radius_graph` describes the arguments
     `name`, `nodes`, `positions`, `cell` and `pbc`.
 
-    Making a list needs SciPy, which the `scipy` extra installs.
-
     Args:
         graph: One system or a batch of them, padded or not.
         cutoff: The longest distance at which the model lets atoms interact.
