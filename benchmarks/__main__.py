@@ -24,6 +24,8 @@ SUITES = (
     "training",
     "ragged",
     "readers",
+    "tables",
+    "converters",
     "store",
     "editing",
     "atoms",
@@ -41,6 +43,8 @@ PACKAGES = (
     "jax-md",
     "vesin",
     "matscipy",
+    "pandas",
+    "pyarrow",
 )
 
 

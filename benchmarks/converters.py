@@ -31,7 +31,7 @@ def in_memory_dataset(objects: Sequence[Any]) -> Any:
 
 
 def networkx_graph(graph: gp.Graph) -> nx.DiGraph:
-    """With no edge features, which a graph without edges could not show when converted alone."""
+    """With node features only."""
     return nx.DiGraph(gp.interop.to_networkx(graph.replace(edges=None)))
 
 

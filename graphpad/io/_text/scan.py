@@ -1,12 +1,14 @@
 """Passing the cells of a file's rows to the readers of its columns."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from .rows import Block, Places, Rows
+
+_FEW = 64
 
 
 class Reader(Protocol):
@@ -46,12 +48,22 @@ def scan(
 
     as_text = row_dtype(dict.fromkeys(fields, object))
     for source in sources:
-        for block in source:
+        for block in _with_a_short_start(source):
             places.add(source.label, block.lines)
             typed = row_dtype({reader: reader.dtype_for(block) for reader in fields})
             table = _parse(source, block, [typed, as_text], len(readers), expected)
             for reader, names in fields.items():
                 reader.add(np.concatenate([table[name] for name in names], axis=1))
+
+
+def _with_a_short_start(source: Rows) -> Iterator[Block]:
+    """Text is slow to convert, so the readers learn their columns' dtypes from a few rows."""
+    blocks = iter(source)
+    for block in itertools.islice(blocks, 1):
+        for part in (slice(_FEW), slice(_FEW, None)):
+            if block.rows[part]:
+                yield Block(block.rows[part], block.lines[part], block.text)
+    yield from blocks
 
 
 def _parse(
