@@ -156,6 +156,13 @@ def test_classes_and_info(read):
         (NODES, EDGES, {"ignore": ["lable"]}, r"ignore names \['lable'\].*'mass'"),
         (NODES + "Total,4.5\n", EDGES, {}, "line 5: 'Total' was read as a node"),
         ("id\na\nb\nSum\n", "source,target\na,b\n", {}, "line 4: 'Sum' was read as a node"),
+        ("id;n\n10;3\n20;1.200\n30;4\n", EDGES, {}, "line 3.*'1.200' was read as 1.2, but"),
+        (
+            None,
+            "source,target\nAnn,Bo\nBO,Ann\n",
+            {},
+            "'BO' and 'Bo', which were read as two nodes",
+        ),
         (None, EDGES + "source,target\n", {}, "line 4: 'source' was read as a node"),
         (None, "source,target\na,b\n# c, d\n", {}, "was read as a row. If it is a comment"),
         ("id,k\n10,cat\n20,Cat\n30,dog\n", EDGES, {"classes": "k"}, "both 'Cat' and 'cat'"),

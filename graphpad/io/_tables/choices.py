@@ -175,9 +175,9 @@ def _id_column(sheet: Sheet, ids: Mapping[str, str], option: str) -> int:
 
 def _hint(of_graphs: bool) -> str:
     return (
-        ". To read this column's text as class numbers, name it in classes; "
-        + ("to keep it as text, name it in info; " if of_graphs else "")
-        + "to leave it out, name it in ignore."
+        ". If the column is meant to hold text, name it in classes to get class numbers, "
+        + ("in info to keep the text, " if of_graphs else "")
+        + "or in ignore to leave it out."
     )
 
 
@@ -192,7 +192,10 @@ def _check_distinct(sheet: Sheet, names: list[str]) -> None:
 def _check_filled(sheet: Sheet, name: str, ids: Keys) -> None:
     if isinstance(ids, Coded) and "" in ids.names:
         row = int(np.argmax(ids.codes == ids.names.index("")))
-        raise ValueError(f'{sheet.where(row)}: "{name}" is empty or null, and each row needs an id')
+        raise ValueError(
+            f'{sheet.where(row)}: "{name}" is empty or null. Fill it in, or remove the row if it '
+            "is a title or holds totals."
+        )
 
 
 def _check_row_numbers(sheet: Sheet, at: int, values: Keys) -> None:

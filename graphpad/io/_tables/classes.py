@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from .._keys import Keys, as_text, spelled_integers
-from .._warn import warn
+from .strays import warn_of_near_twins
 
 
 def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[int]]:
@@ -18,17 +18,5 @@ def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[
     numbers = {name: number for number, name in enumerate(names)}
     by_spelling = {name: numbers[value] for name, value in zip(present, values, strict=True)}
     if values is present:
-        _warn_of_near_twins(names, label)
+        warn_of_near_twins(names, label, "classes")
     return np.array([by_spelling.get(name, -1) for name in spellings], np.int32)[codes], names
-
-
-def _warn_of_near_twins(names: list[str], label: str) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
-        if twin != name:
-            warn(
-                f"{label} has both {twin!r} and {name!r}, which were numbered as two classes. If "
-                "they are one, spell them alike."
-            )
-            return

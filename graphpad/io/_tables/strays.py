@@ -1,4 +1,6 @@
-"""Warnings about rows that were read as nodes or graphs, but look like something else."""
+"""Warnings about values that were read as written, but look like a slip."""
+
+import unicodedata
 
 import numpy as np
 
@@ -30,12 +32,28 @@ def warn_of_unused_strays(sheet: Sheet, ids: Keys, uses: list[np.ndarray], noun:
 
 def warn_of_stray_edges(sheet: Sheet, ends: list[Keys], ids: Keys) -> None:
     """With no table of nodes, nothing else would catch a row that is no edge."""
-    words = _few_words(ids) if isinstance(ids, Coded) else []
+    if not isinstance(ids, Coded):
+        return
+    warn_of_near_twins(ids.names, sheet.label, "nodes")
+    words = _few_words(ids)
     for column in ends:
         if isinstance(column, Coded) and len(rows := _rows_with(column, words)):
             warn(
                 f"{sheet.where(rows[0])}: {show(column, rows[0])} was read as a node, though the "
                 "other ids are integers. If the row is a header, a comment or totals, remove it."
+            )
+            return
+
+
+def warn_of_near_twins(names: list[str], label: str, nouns: str) -> None:
+    """Names that differ only in letter case, in their kind of space or by a full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
+        if twin != name:
+            warn(
+                f"{label} has both {twin!r} and {name!r}, which were read as two {nouns}. If they "
+                "are one, spell them alike."
             )
             return
 

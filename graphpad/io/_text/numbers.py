@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._narrow import as_float32, narrow_integers, with_gaps
+from .._warn import warn
 from .rows import Block, Places, Rows
 from .scan import Reader, scan
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "nan"}
+_MINUS = "\N{MINUS SIGN}"
 _TRUTHS = {"true", "false"}
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}([,.'\s])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
 
@@ -77,9 +79,9 @@ class Numbers:
         text = "\n".join(cells)
         self._note_marks(text, cells)
         plain = cells
-        if re.search("[,_\N{MINUS SIGN}]", text):  # Python would read 1_0 as 10.
+        if re.search(f"[,_{_MINUS}]", text):  # Python would read 1_0 as 10.
             self._needs_text = True
-            changes = str.maketrans(",_\N{MINUS SIGN}", ".?-")
+            changes = str.maketrans(f",_{_MINUS}", ".?-")
             plain = [cell.translate(changes) for cell in cells]
         try:
             return self._integers(list(map(int, plain)))
@@ -114,7 +116,7 @@ class Numbers:
     def _note_marks(self, text: str, cells: list[str]) -> None:
         for mark in ",.":
             if mark in text and mark not in self.decimal_marks:
-                grouped = re.compile(rf"[+\N{{MINUS SIGN}}-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
+                grouped = re.compile(rf"[+{_MINUS}-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
                 marked = [at for at, cell in enumerate(cells) if mark in cell]
                 if all(grouped.fullmatch(cells[at]) for at in marked):
                     self.doubts.setdefault(mark, (self._at(marked[0]), cells[marked[0]]))
@@ -192,14 +194,17 @@ def read_columns(
     """Do what `scan` does, and make sure that no point or comma in a number is misread."""
     scan(sources, readers, places, expected)
     columns = [reader for reader in dict.fromkeys(readers) if isinstance(reader, Numbers)]
-    if any("," in column.decimal_marks for column in columns):
-        # The parser cannot tell 1.200 from 1.2, and beside decimal commas the difference matters.
+    has_semicolons = sources[0].dialect.delimiter == ";"
+    if has_semicolons or any("," in column.decimal_marks for column in columns):
+        # The parser cannot tell 1.200 from 1.2, and in a European file the difference matters.
         unseen = {c for c in columns if not c.saw_all_text and "." not in c.decimal_marks}
         for column in unseen:
             column.restart(needs_text=True)
         if unseen:
             scan(sources, [r if r in unseen else None for r in readers], Places(), expected)
     _check_marks(columns)
+    if has_semicolons:
+        _warn_of_points(columns)
 
 
 def _check_marks(columns: Sequence[Numbers]) -> None:
@@ -218,3 +223,14 @@ def _check_marks(columns: Sequence[Numbers]) -> None:
                 f"{where}: {cell!r} may mean {cell.replace('.', '')}, because this file also has "
                 "decimal commas; save numbers with a decimal point and no grouping"
             )
+
+
+def _warn_of_points(columns: Sequence[Numbers]) -> None:
+    """Programs that separate values by semicolons often group thousands by points."""
+    doubts = [column.doubts["."] for column in columns if "." in column.doubts]
+    if doubts and not any("." in column.decimal_marks for column in columns):
+        where, cell = doubts[0]
+        warn(
+            f"{where}: {cell!r} was read as {float(cell.replace(_MINUS, '-'))}, but in a file with "
+            "semicolons its point may group thousands. If it does, save numbers with no grouping."
+        )
