@@ -93,6 +93,11 @@ def as_text(summary: dict[str, Any]) -> str:
         for kind, e in summary["epoch"].items()
     ]
     lines += ["", "Steps and occupancy in a shuffled epoch", *_table([heads, *rows], ">")]
+    if summary["graphs"] == 1:
+        lines += [
+            "",
+            "This is one graph. To train on parts of it, use a gp.NodeSampler.",
+        ]
     return "\n".join(map(printable, lines))
 
 

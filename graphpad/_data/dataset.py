@@ -529,6 +529,8 @@ def check_dataset(data: object, function: str) -> None:
         )
         if kind in ("NodeSampler", "LinkSampler"):
             remedy = "use sampler.budget(), and gp.Loader(sampler, budget) for plans and batches"
+        elif any(cls.__module__.startswith("torch_geometric") for cls in type(data).__mro__):
+            remedy = "gp.interop.from_pyg(dataset) converts PyG's graphs"
         raise TypeError(f"{function} needs a Dataset, got {kind}; {remedy}")
 
 

@@ -104,6 +104,27 @@ def warn_of_mirrors(table: Table, name: str, others: Iterable[str]) -> None:
             )
 
 
+def warn_of_copies(table: Table, name: str, others: Iterable[str]) -> None:
+    """Warn if one of some edge sets has many links of `name`, which are hidden only there."""
+    schema, (senders, receivers) = table.schema, ends_of(table, name)
+    if len(senders) < _MANY_ROWS:
+        return
+    rows = slice(None, None, max(len(senders) // 1000, 1))
+    links = senders[rows].astype(np.int64) << 32 | receivers[rows]
+    for other in others:
+        if other == name or end_sets(schema, other) != end_sets(schema, name):
+            continue
+        starts, ends = ends_of(table, other)
+        near = np.isin(starts, senders[rows])
+        share = np.isin(links, starts[near].astype(np.int64) << 32 | ends[near]).mean()
+        if share >= 0.25:
+            warnings.warn(
+                f'"{other}" has about {share:.0%} of the links in "{name}" too, and they are not '
+                f'hidden there. To hide them, pass the links as pairs, with name="{other}".',
+                stacklevel=3,
+            )
+
+
 def sets_with_links(schema: Schema, name: str, reverse: str | None) -> tuple[set[str], set[str]]:
     """The edge sets that may hold a link of `name`, and those that may hold its reverse."""
     mirrors = set() if reverse is None else {reverse}

@@ -21,6 +21,7 @@ from .arguments import (
     end_sets,
     rows_of_split,
     table_of,
+    warn_of_copies,
     warn_of_mirrors,
 )
 from .budgets import measured_budget, worst_case_budget
@@ -210,9 +211,9 @@ class LinkSampler(Sampler):
             reverse=reverse,
         )
         if reverse is None and links.ndim == 1:
-            warn_of_mirrors(
-                table, name, [own for own, hops in request.fanouts.items() if any(hops)]
-            )
+            sampled = [own for own, hops in request.fanouts.items() if any(hops)]
+            warn_of_mirrors(table, name, sampled)
+            warn_of_copies(table, name, sampled)
         self._prepare(data, request, Derived())
 
 

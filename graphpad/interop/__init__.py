@@ -4,8 +4,7 @@ from ._ase import from_ase, to_ase
 from ._jraph import from_jraph, to_jraph
 from ._networkx import from_networkx, to_networkx
 from ._pyg import export as _export
-from ._pyg.convert import from_pyg
-from ._pyg.export import to_pyg
+from ._pyg import from_pyg, to_pyg
 from ._scipy import from_adjacency, from_scipy, to_adjacency, to_scipy
 
 __all__ = [

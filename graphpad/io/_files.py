@@ -19,6 +19,7 @@ MAX_UNPACKED_BYTES = 16 << 30
 BLOCK = 1 << 20  # the characters of text that are parsed at a time
 _LONGEST_LINE = 1 << 26
 _DEEPEST = 4  # as in "download/name/split/scheme/train.csv"
+_SAVE = ". Save it as that. Files such as .xlsx, .feather, .bz2 and .xz are not read."
 _GZIP = b"\x1f\x8b"
 
 
@@ -168,10 +169,10 @@ def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
         return f"{label}, line {line}"
 
     if not text.isascii() and (undecoded := re.search("[\udc80-\udcff]", text)):
-        raise ValueError(f"{where(undecoded.start())}: this is not UTF-8; save it as that")
+        raise ValueError(f"{where(undecoded.start())}: this is not UTF-8{_SAVE}")
     if "\0" in text:
         place = where(text.index("\0"))
-        raise ValueError(f"{place}: this holds NUL bytes, so it is not UTF-8 text; save it as that")
+        raise ValueError(f"{place}: this holds NUL bytes, so it is not UTF-8 text{_SAVE}")
     if last_line == _LONGEST_LINE:
         raise ValueError(
             f"{where(len(text) - 1)}: the line is longer than the limit of {_LONGEST_LINE} "

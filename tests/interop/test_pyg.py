@@ -475,3 +475,11 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch, lenient):
     for block in re.findall(r"```py\n(.*?)```", (ROOT / "docs/converters.md").read_text(), re.S):
         exec(block, names)
     assert "gp" in names
+
+
+def test_a_dataset_in_the_wrong_place_is_told_where_to_go():
+    graph = sized(2, 1)
+    with pytest.raises(TypeError, match="to_pyg needs a Graph, got Dataset"):
+        to_pyg(gp.Dataset(graph))
+    with pytest.raises(TypeError, match="from_pyg"):
+        gp.find_budget([to_pyg(gp.Graph.from_edges([0], [1], 2))], 2)

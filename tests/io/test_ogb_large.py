@@ -1,5 +1,6 @@
 """OGB's node-level and link-level layouts, as small synthetic files."""
 
+import importlib.util
 import pickle
 import shutil
 import sys
@@ -63,7 +64,9 @@ def ends_in(edges):
 @pytest.fixture
 def ogb(monkeypatch):
     monkeypatch.setitem(sys.modules, "outdated", None)  # It would go online.
-    return pytest.importorskip("ogb.io.read_graph_raw", reason="make test-pyg runs this")
+    if importlib.util.find_spec("ogb") is None:
+        pytest.skip("make test-pyg runs this")
+    return importlib.import_module("ogb.io.read_graph_raw")
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -63,6 +63,7 @@ def test_files_with_no_header(read):
     names = {"node_columns": ["id", "mass"], "edge_columns": ["target", "source"]}
     assert_same(read(nodes, edges, **names)[0], EXPECTED)
     assert_same(read(NODES, edges, **names)[0], EXPECTED)
+    assert_same(read(nodes, edges.replace("# ", "#"), **names)[0], EXPECTED)
     with pytest.raises(ValueError, match="line 1: there are 3 columns, and edge_columns names 2"):
         read(nodes, "20,10,1\n", **names)
     with pytest.raises(ValueError, match="Matrix Market.*mmread"):
@@ -132,11 +133,11 @@ def test_groups(read):
 
 
 def test_classes_and_info(read):
-    nodes = "graph_id,id,kind,size\na,1,N,10\na,2,,9\nb,3,C,10\nb,4,e\u0301,10\nb,5,\xe9,9\n"
+    nodes = "graph_id,id,kind,size\na,1,N,10\na,2,,NA\nb,3,C,10\nb,4,e\u0301,10\nb,5,\xe9,9\n"
     edges, graphs = "source,target,kind\n1,2,single\n", 'graph_id,smiles,y\nb,C#N,yes\na,"",no\n'
     data = read(nodes, edges, graphs, classes=["Kind", "size", "y"], info=["smiles", "graph_id"])
     assert_same(data.graph.nodes["kind"], np.int32([0, 2, 2, 1, -1]))
-    assert data.graph.nodes["size"].tolist() == [1, 1, 0, 1, 0]
+    assert data.graph.nodes["size"].tolist() == [1, 1, 0, 1, -1]
     assert data.attrs["classes"] == {
         "nodes": {"kind": ["C", "N", "\xe9"], "size": [9, 10]},
         "edges": {"kind": ["single"]},
@@ -163,6 +164,8 @@ def test_classes_and_info(read):
             {},
             "'BO' and 'Bo', which were read as two nodes",
         ),
+        (None, "source,target,t\n1,2,1289241911.7\n", {}, "line 2.*float32 rounds 1289241911.7"),
+        (None, "from,to\na,b\n", {"edge_columns": "source,target"}, "line 1.*If it is a header"),
         (None, EDGES + "source,target\n", {}, "line 4: 'source' was read as a node"),
         (None, "source,target\na,b\n# c, d\n", {}, "was read as a row. If it is a comment"),
         ("id,k\n10,cat\n20,Cat\n30,dog\n", EDGES, {"classes": "k"}, "both 'Cat' and 'cat'"),

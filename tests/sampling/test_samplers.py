@@ -254,3 +254,15 @@ def test_a_damaged_store_is_not_sampled_from(tmp_path):
     np.save(next(tmp_path.glob("*column-0.npy")), np.int32([0, 77]))
     with pytest.raises(ValueError, match='"edges.senders" holds 77.*gp.validate'):
         gp.NodeSampler(gp.Dataset.open(tmp_path), [0], [1], 1)
+
+
+def test_links_that_another_set_gives_away_are_a_warning():
+    def chain(step):
+        ends = gp.Index(np.arange(40), "nodes"), gp.Index(np.arange(40) + step, "nodes")
+        return gp.EdgeSet(40, *ends)
+
+    graph = gp.Graph({"nodes": gp.NodeSet(42), "edges": chain(1), "asked": chain(1)})
+    with pytest.warns(UserWarning, match='"edges" has about 100% of the links in "asked"'):
+        gp.LinkSampler(graph, None, [1], batch_size=4, name="asked")
+    apart = graph.replace(sets={**graph.sets, "edges": chain(2)})
+    assert len(gp.LinkSampler(apart, None, [1], batch_size=4, name="asked")) == 40

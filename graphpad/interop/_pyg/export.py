@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.graph import Graph, schema_of
+from ..._core.graph import Graph, check_graph, schema_of
 from ..._core.schema import GLOBALS
 from ..._core.sets import NodeSet
 from ..._extras import require
@@ -36,6 +36,7 @@ def to_pyg(graph: Graph) -> Any:
     ([4, 5], [1])
     """
     pyg = require("torch_geometric.data", "pyg")
+    check_graph(graph, "to_pyg")
     singles = unbatch(graph)
     check_convertible(graph, "PyG", homogeneous=False)
     if not singles:

@@ -259,7 +259,8 @@ class Placer:
                 raise _lacking_error(key, graph)
             raise ValueError(
                 f'{key.label!r} has {column.counts[graph]} rows in graph {graph}, where "{owner}" '
-                f"has {sizes[graph]}. If it belongs elsewhere, say so, as with "
+                f"has {sizes[graph]}. If a transform has added or removed {owner}, make it update "
+                "this attribute too. If it belongs elsewhere, say so, as with "
                 f'owners={{{key.label!r}: "globals"}}. {how_to_drop(key)}'
             )
 

@@ -56,14 +56,16 @@ class Choices:
             if not _matching(name, of_graphs):
                 raise ValueError(
                     f'info names "{name}", which is no column of the table of graphs; for text in '
-                    "the other tables, use classes or ignore"
+                    f"the other tables, use classes or ignore{_naming_hint([name])}"
                 )
         grouped = [name for columns in self._groups.values() for name in columns]
         for option, listed in (("classes", self._classes), ("groups", grouped)):
             if absent := [name for name in listed if not _matching(name, names)]:
-                raise ValueError(f"{option} names {absent}, and the columns are {known}")
+                raise ValueError(
+                    f"{option} names {absent}, and the columns are {known}{_naming_hint(absent)}"
+                )
         if absent := [name for name in self._ignore if not _matching(name, names)]:
-            warn(f"ignore names {absent}, but the columns are {known}")
+            warn(f"ignore names {absent}, but the columns are {known}{_naming_hint(absent)}")
 
     def read(
         self, sheet: Sheet, ids: Mapping[str, str], *, of_graphs: bool, is_renamed: bool
@@ -88,7 +90,7 @@ class Choices:
         for name, at in free.by_name(range(len(sheet.names))).items():
             if name in features:
                 raise ValueError(f'{sheet.label} has a group and a column called "{name}"')
-            features[name] = Request([at], True, False, _hint(of_graphs))
+            features[name] = Request([at], True, False, _hint(of_graphs, "graph_id" in ids))
         _check_distinct(sheet, [*features, *classes, *map(key_of, dict.fromkeys(ids.values()))])
 
         as_keys = [*{*id_columns.values()}, *classes.values(), *info.values(), *unnamed]
@@ -173,12 +175,21 @@ def _id_column(sheet: Sheet, ids: Mapping[str, str], option: str) -> int:
     return found[0]
 
 
-def _hint(of_graphs: bool) -> str:
-    return (
-        ". If the column is meant to hold text, name it in classes to get class numbers, "
-        + ("in info to keep the text, " if of_graphs else "")
-        + "or in ignore to leave it out."
+def _hint(of_graphs: bool, has_graph_ids: bool) -> str:
+    graphs = (
+        "" if has_graph_ids else ". If the column says which graph a row is in, name it in graph_id"
     )
+    info = "in info to keep the text, " if of_graphs else ""
+    return (
+        f"{graphs}. If it is meant to hold text, name it in classes to get class numbers, {info}or "
+        "in ignore to leave it out."
+    )
+
+
+def _naming_hint(absent: list[str]) -> str:
+    if any("," in name for name in absent):
+        return ". Give each column as a name of its own; on the command line, repeat the flag."
+    return ". A data frame's index is no column until you call reset_index()."
 
 
 def _check_distinct(sheet: Sheet, names: list[str]) -> None:

@@ -5,6 +5,7 @@ import unicodedata
 import numpy as np
 
 from .._keys import Keys, as_text, spelled_integers
+from .._text.numbers import MISSING
 from .strays import warn_of_near_twins
 
 
@@ -13,6 +14,9 @@ def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[
     codes, spellings = as_text(keys)
     spellings = [unicodedata.normalize("NFC", name) for name in spellings]
     present = [name for name in spellings if name]
+    known = [name for name in present if name.lower() not in MISSING]
+    if spelled_integers(known):  # Among words, NA may be a name, such as North America.
+        present = known
     values = spelled_integers(present) or present
     names: list = sorted(set(values))
     numbers = {name: number for number, name in enumerate(names)}

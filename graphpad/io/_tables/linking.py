@@ -66,7 +66,11 @@ def link(nodes: Contents, edges: Contents, graphs: Contents | None) -> Links:
     first = rows_of(ids, owners)
     if len(repeats := np.flatnonzero(first != np.arange(len(first)))):
         row, hint = repeats[0], ""
-        if is_grouped and not is_scoped:
+        if not is_grouped:
+            hint = (
+                "; if the tables hold several graphs, name the column that says which in graph_id"
+            )
+        elif not is_scoped:
             hint = f"; if ids restart in each graph, give {edges.sheet.label} a graph-id column too"
         raise ValueError(
             f"{nodes.sheet.where(row)}: {name(ids, row, owners)} is also at "

@@ -98,7 +98,10 @@ def read_tables(  # type: ignore[misc]
     {'nodes': {'element': ['H', 'O']}}
     """
     if edges is None:
-        raise TypeError("read_tables needs edges; for an edge list alone, call it with edges=...")
+        raise TypeError(
+            'read_tables takes a table of nodes and one of edges, as in ("nodes.csv", '
+            '"edges.csv"), or an edge list alone, as in (edges="edges.csv")'
+        )
     choices, graph_column = Choices(ignore, groups, classes, info), str(graph_id or "graph_id")
     tables = {
         "nodes": (nodes, "node", {"node_id": node_id}, node_columns),
@@ -109,7 +112,7 @@ def read_tables(  # type: ignore[misc]
     renamed = {name for name, (*_, given) in tables.items() if given is not None}
     for name, (table, noun, own_ids, given) in tables.items():
         if table is not None:
-            names = None if given is None else as_names(given)
+            names = None if given is None else _column_names(given)
             ids[name] = {option: str(column) for option, column in own_ids.items()}
             sheets[name] = open_sheet(
                 table, noun, ids[name], graph_column, names, max_unpacked_bytes
@@ -150,6 +153,10 @@ def read_tables(  # type: ignore[misc]
     if not return_ids:
         return data
     return data, take(links.node_ids, order), take(links.graph_ids, slice(None))
+
+
+def _column_names(given: Sequence[str]) -> list[str]:
+    return as_names(given.split(",") if isinstance(given, str) else given)
 
 
 def _features(contents: Mapping[str, Contents]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -8,6 +8,7 @@ from .._keys import Coded, Keys, show, to_integer
 from .._warn import warn
 from .sheet import Sheet
 
+_HEADINGS = {"from", "to", "source", "target", "src", "dst", "head", "tail", "node1", "node2"}
 _TOTALS = {"total", "totals", "sum", "grand total"}
 
 
@@ -35,6 +36,10 @@ def warn_of_stray_edges(sheet: Sheet, ends: list[Keys], ids: Keys) -> None:
     if not isinstance(ids, Coded):
         return
     warn_of_near_twins(ids.names, sheet.label, "nodes")
+    firsts = [column.names[column.codes[0]] for column in ends if isinstance(column, Coded)]
+    if {name.lower() for name in firsts} <= _HEADINGS:
+        warn(f"{sheet.where(0)}: {firsts} was read as an edge. If it is a header, remove it.")
+        return
     words = _few_words(ids)
     for column in ends:
         if isinstance(column, Coded) and len(rows := _rows_with(column, words)):

@@ -1,11 +1,12 @@
 """A table whose columns have types: Parquet, an Arrow table or a data frame."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._keys import Coded, Keys, as_text, coded
+from .._keys import Coded, Keys, as_text, coded, show
 from .._narrow import with_gaps
 from .sheet import Request
 
@@ -92,7 +93,10 @@ class TypedSheet:
 
         values, gaps, lengths = column.values, column.gaps, column.lengths
         if not isinstance(values, np.ndarray):
-            raise ValueError(f'{self.label}: "{name}" holds {column.type}, not numbers{hint}')
+            example = "" if values is None else self._first_word(values)
+            raise ValueError(
+                f'{self.label}: "{name}" holds {column.type}{example}, and not numbers{hint}'
+            )
         if lengths is not None:
             if len(odd := np.flatnonzero(lengths != lengths[:1])):
                 raise ValueError(
@@ -103,6 +107,12 @@ class TypedSheet:
         if gaps is None or values.dtype.kind == "f":
             return values
         return with_gaps(values, gaps.reshape(values.shape), where)
+
+    def _first_word(self, text: Coded) -> str:
+        """One stray word makes a whole column text, so the message shows where it is."""
+        is_word = np.array([bool(re.search(r"[^\d.eE+-]", name)) for name in text.names], bool)
+        rows = np.flatnonzero(is_word[text.codes])
+        return f", such as {show(text, rows[0])} ({self.where(rows[0])})" if len(rows) else ""
 
     def _stack(self, arrays: list[np.ndarray], names: list[str]) -> np.ndarray:
         if np.result_type(*arrays).kind == "f":

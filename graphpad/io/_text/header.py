@@ -68,6 +68,9 @@ def with_names(files: Files, name: str, given: Sequence[str], option: str) -> La
         names = expand_names(given, len(given), label, option)
         start = head[-1].number + 1 if head else 1
         return Layout(names, _rows(files, name, dialect_of(","), start, len(names), []), "")
+    unmarked = [line for line in head[at:] if line.text.lstrip()[0] not in "#%"]
+    if unmarked and all(re.match(r"\s*\d", line.text) for line in unmarked[:_SAMPLE]):
+        at = head.index(unmarked[0])  # Above numbers, even #From is a comment, and not an id.
     dialect, width = _fitting(head, at, given)
     names = expand_names(given, width, f"{label}, line {head[at].number}", option)
     start, cells = head[at].number, dialect.cells(_joined(head, at, dialect)[0].lstrip("#"))

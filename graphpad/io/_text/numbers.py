@@ -10,7 +10,7 @@ from .._warn import warn
 from .rows import Block, Places, Rows
 from .scan import Reader, scan
 
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "nan"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "nan"}
 _MINUS = "\N{MINUS SIGN}"
 _TRUTHS = {"true", "false"}
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}([,.'\s])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
@@ -65,14 +65,14 @@ class Numbers:
         cells = list(map(str.strip, raw))
         if self._allows_gaps:
             lower = list(map(str.lower, cells))
-            gaps = np.fromiter(map(_MISSING.__contains__, lower), bool, len(cells))
+            gaps = np.fromiter(map(MISSING.__contains__, lower), bool, len(cells))
             if gaps.any():
                 self._needs_text = True
                 self._gaps[len(self._chunks)] = gaps.reshape(-1, self._width)
                 cells = np.where(gaps, "0", np.array(cells, object)).tolist()
             if gaps.all():
                 return np.zeros(len(cells), bool)
-            if lower[first := int(gaps.argmin())] in _TRUTHS and set(lower) <= _TRUTHS | _MISSING:
+            if lower[first := int(gaps.argmin())] in _TRUTHS and set(lower) <= _TRUTHS | MISSING:
                 self._needs_text = True
                 self._first_truth = self._first_truth or f"{self._at(first)}: {cells[first]!r}"
                 return np.fromiter(map("true".__eq__, lower), bool, len(cells))
@@ -157,9 +157,21 @@ class Numbers:
             start += len(chunk)
         return result
 
+    def _warn_of_timestamps(self) -> None:
+        """float32 cannot even keep the whole part of a column such as 1289241911.72."""
+        first = self._chunks[0]
+        if np.all((first > 2**24) & (first < 2**53)) and len(rows := np.argwhere(first % 1)):
+            value = first[tuple(rows[0])]
+            warn(
+                f"{self._where(*rows[0])}: float32 rounds {value} to {np.float32(value):.0f}. If "
+                "such digits matter, as in a timestamp, subtract an offset, or read the table with "
+                "pandas and pass the data frame, which keeps float64."
+            )
+
     def feature(self) -> np.ndarray:
         """The values as bool, int32 or float32, or in 64 bits if integers would be changed."""
         if self._has_floats and not _are_long_integers(self._chunks):
+            self._warn_of_timestamps()
             return self.floats()
         values, gaps = self.exact(), self._all_gaps()
         if gaps is None:
