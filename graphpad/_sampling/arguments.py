@@ -1,5 +1,6 @@
 """Checking what users pass to the samplers and to `split_edges`."""
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -107,17 +108,18 @@ def warn_of_mirrors(table: Table, name: str, others: Iterable[str]) -> None:
 def warn_of_copies(table: Table, name: str, others: Iterable[str]) -> None:
     """Warn if one of some edge sets has many links of `name`, which are hidden only there."""
     schema, (senders, receivers) = table.schema, ends_of(table, name)
-    if len(senders) < _MANY_ROWS:
-        return
     rows = slice(None, None, max(len(senders) // 1000, 1))
-    links = senders[rows].astype(np.int64) << 32 | receivers[rows]
+    links = np.unique(senders[rows].astype(np.int64) << 32 | receivers[rows])
+    if len(links) < _MANY_ROWS:
+        return
+    num_pairs = math.prod(int(table.sizes[end].sum()) for end in end_sets(schema, name))
     for other in others:
         if other == name or end_sets(schema, other) != end_sets(schema, name):
             continue
         starts, ends = ends_of(table, other)
         near = np.isin(starts, senders[rows])
         share = np.isin(links, starts[near].astype(np.int64) << 32 | ends[near]).mean()
-        if share >= 0.25:
+        if share >= 0.25 + len(starts) / num_pairs:  # A dense set has many of them by chance.
             warnings.warn(
                 f'"{other}" has about {share:.0%} of the links in "{name}" too, and they are not '
                 f'hidden there. To hide them, pass the links as pairs, with name="{other}".',
