@@ -170,6 +170,13 @@ def rows_of_runs(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     return rows
 
 
+def is_first_of_run(keys: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before it."""
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return is_first
+
+
 def gather(values: Array, rows: Array) -> Array:
     """`values[rows]` with rows clipped into range, and zeros if `values` has no rows."""
     xp = namespace([values, rows])

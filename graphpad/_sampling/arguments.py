@@ -12,6 +12,7 @@ from .._core.graph import Graph
 from .._core.schema import Schema
 from .._core.table import Table
 from .._data.dataset import Dataset, dataset_columns, node_splits_of
+from .index import pair_keys
 from .recipe import SEEDS
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
@@ -109,7 +110,7 @@ def warn_of_copies(table: Table, name: str, others: Iterable[str]) -> None:
     """Warn if one of some edge sets has many links of `name`, which are hidden only there."""
     schema, (senders, receivers) = table.schema, ends_of(table, name)
     rows = slice(None, None, max(len(senders) // 1000, 1))
-    links = np.unique(senders[rows].astype(np.int64) << 32 | receivers[rows])
+    links = np.unique(pair_keys(senders[rows], receivers[rows]))
     if len(links) < _MANY_ROWS:
         return
     num_pairs = math.prod(int(table.sizes[end].sum()) for end in end_sets(schema, name))
@@ -118,7 +119,7 @@ def warn_of_copies(table: Table, name: str, others: Iterable[str]) -> None:
             continue
         starts, ends = ends_of(table, other)
         near = np.isin(starts, senders[rows])
-        share = np.isin(links, starts[near].astype(np.int64) << 32 | ends[near]).mean()
+        share = np.isin(links, pair_keys(starts[near], ends[near])).mean()
         if share >= 0.25 + len(starts) / num_pairs:  # A dense set has many of them by chance.
             warnings.warn(
                 f'"{other}" has about {share:.0%} of the links in "{name}" too, and they are not '

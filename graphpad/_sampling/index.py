@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core.arrays import INT32_MAX
+from .._core.arrays import INT32_MAX, is_first_of_run
 from .derived import Arrays
 
 
@@ -64,12 +64,6 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     keys <<= 32
     keys |= second
     return keys
-
-
-def is_first_of_run(keys: np.ndarray) -> np.ndarray:
-    is_first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
-    return is_first
 
 
 def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from .._core.arrays import as_count
+from .._core.arrays import as_count, is_first_of_run
 from .._core.graph import Graph
 from .._data.dataset import Dataset
 from .._data.transforms import select
 from .arguments import as_one_graph, check_edge_sets, end_sets, ends_of, table_of, warn_of_mirrors
-from .index import is_first_of_run, pair_keys
+from .index import pair_keys
 
 OneGraph = TypeVar("OneGraph", Graph, Dataset)
 

@@ -1,11 +1,11 @@
 """The nodes, edges and features in OGB's `raw` folder, for one type of each or for several."""
 
 import re
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.arrays import starts_of
 from .._core.graph import Graph
 from .._core.index import Index
 from .._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
@@ -15,6 +15,7 @@ from ._text.dialect import delimiter_of, dialect_of
 from ._text.matrix import Matrix
 from ._text.numbers import Numbers
 from ._text.rows import Rows, head_of
+from ._warn import warn
 
 _KEYS = {"feat": "attributes"}
 _MAX_UNSEEN_NODES = 10_000_000  # nodes that neither a feature nor an edge accounts for
@@ -143,10 +144,9 @@ def _triplets(files: Files, raw: str, types: list[str]) -> list[tuple[str, list[
 def _warn_of_unlisted(files: Files, folder: str, listed: list[str], listing: str) -> None:
     found = files.find(rf"{re.escape(folder)}/([^/]+)/[^/]+\.csv")
     if unlisted := sorted({match[1].lower() for match in found} - set(map(str.lower, listed))):
-        warnings.warn(
+        warn(
             f"{files.label(folder)} has {unlisted}, which {listing} does not list, so they "
-            "were not read",
-            stacklevel=4,
+            "were not read"
         )
 
 
@@ -191,7 +191,7 @@ def _edges(
         if max(own.counts.sum() for own in nodes) >= 2**31:
             ends = ends.astype(np.int64)
         for end, own in zip(ends.T, nodes, strict=True):
-            end += (own.counts.cumsum() - own.counts).astype(ends.dtype).repeat(counts)
+            end += starts_of(own.counts).astype(ends.dtype).repeat(counts)
     return _Edges(counts, ends, _features(files, folder, "edge", total, edge_list.label))
 
 

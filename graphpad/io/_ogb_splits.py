@@ -1,7 +1,6 @@
 """The splits in OGB's `split` folder: of graphs, or of the nodes of one graph."""
 
 import re
-import warnings
 
 import numpy as np
 
@@ -20,7 +19,7 @@ def read_splits(
     folder = re.escape(f"{root}split/")
     _warn_of_pickles(files, folder)
     if files.path.name == "raw" and (files.path.parent / "split").is_dir():
-        warnings.warn(f"{files.path} has no splits; to get them, read its parent", stacklevel=3)
+        warn(f"{files.path} has no splits; to get them, read its parent")
     found = files.find(rf"{folder}([^/]+)/{'(?:([^/]+)/)?' if has_types else '()'}([^/]+)\.csv")
     found = [match for match in found if match[3].lower() != "nodetype-has-split"]
     matrices = [Matrix(files, match.string) for match in found]
@@ -73,9 +72,8 @@ def _node_type(graph: Graph, folder: str, matrix: Matrix) -> str:
 def _warn_of_pickles(files: Files, folder: str) -> None:
     if pickles := files.find(rf"{folder}.*\.(?:pt|pth|pkl|pickle)"):
         names = ", ".join(match.string for match in pickles)
-        warnings.warn(
+        warn(
             f"{files.path} has pickled splits ({names}). They were not loaded, because a pickle "
             "can run any code. If you trust them, read them with torch.load; a LinkSampler takes "
-            'their "edge" arrays as its ids.',
-            stacklevel=4,
+            'their "edge" arrays as its ids.'
         )

@@ -42,10 +42,11 @@ class Parquet:
     def read(self, columns: Sequence[str]) -> Any:
         """A `pyarrow.Table`. Strings come as dictionaries, so one that repeats is held once."""
         size, strings, spelled_out = 0, set(), set()
+        wanted, nested = set(columns), tuple(f"{name}." for name in columns)
         for group in map(self._metadata.row_group, range(self._metadata.num_row_groups)):
             for at, chunk in enumerate(map(group.column, range(group.num_columns))):
                 path = chunk.path_in_schema
-                if not any(path == name or path.startswith(f"{name}.") for name in columns):
+                if path not in wanted and not path.startswith(nested):
                     continue
                 # A run of equal values takes almost no room in the file, even before compression.
                 width = max(self._metadata.schema.column(at).length or 0, 4)

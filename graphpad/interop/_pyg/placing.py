@@ -1,7 +1,6 @@
 """Giving each column to a set, by one decision for all graphs, and building the graph."""
 
 import collections
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..._core.index import Index
 from ..._core.ragged import Ragged
 from ..._core.schema import GLOBALS
 from ..._core.sets import EdgeSet, NodeSet
+from ...io._warn import warn
 from .._joining import part_and_row
 from .columns import EDGE_INDEX, UNSHIFTED, Collated, Column, Key, how_to_drop
 from .owners import Owners, asked_owner, described_indices, has_index_name, is_named, owner_by_name
@@ -248,7 +248,7 @@ class Placer:
         )
         if self._is_dataset:
             raise ValueError(message)
-        warnings.warn(f"{message}. It now goes to the {owner}.", stacklevel=6)
+        warn(f"{message}. It now goes to the {owner}.")
 
     def _check_rows(self, key: Key, column: Column, owner: str) -> None:
         sizes = self._sizes[owner]

@@ -19,13 +19,13 @@ def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     """Anything that exports Arrow's stream interface, as Polars and DuckDB do."""
     table = require("pyarrow", "parquet").table(source)
     index = _range_index(table.schema, table.num_rows, needed)
+    names = [*table.column_names, *index]
 
     def load(positions: list[int]) -> Iterator[Column]:
-        extra = list(index.values())
         for at in positions:
-            yield _column(table.column(at)) if at < table.num_columns else extra[0]
+            yield _column(table.column(at)) if at < table.num_columns else index[names[at]]
 
-    return TypedSheet(label, [*table.column_names, *index], load)
+    return TypedSheet(label, names, load)
 
 
 def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -> TypedSheet:

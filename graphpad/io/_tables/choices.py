@@ -83,14 +83,17 @@ class Choices:
         features = {}
         for name, columns in self._groups_in(sheet, is_renamed).items():
             if taken := free.take(columns):
-                features[name] = Request(taken, True, True, "; keep it out of the group")
+                features[name] = Request(
+                    taken, is_numbers=True, is_group=True, hint="; keep it out of the group"
+                )
         unnamed = free.take(at for at, name in enumerate(sheet.names) if not _key(name))
         # Only pandas' own name shows that a column is the index, whatever it holds.
         unnamed = [at for at in unnamed if not sheet.names[at].startswith("__index_level_")]
+        hint = _hint(of_graphs, "graph_id" in ids)
         for name, at in free.by_name(range(len(sheet.names))).items():
             if name in features:
                 raise ValueError(f'{sheet.label} has a group and a column called "{name}"')
-            features[name] = Request([at], True, False, _hint(of_graphs, "graph_id" in ids))
+            features[name] = Request([at], is_numbers=True, hint=hint)
         _check_distinct(sheet, [*features, *classes, *map(key_of, dict.fromkeys(ids.values()))])
 
         as_keys = [*{*id_columns.values()}, *classes.values(), *info.values(), *unnamed]

@@ -15,12 +15,13 @@ def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[
     spellings = [unicodedata.normalize("NFC", name) for name in spellings]
     present = [name for name in spellings if name]
     known = [name for name in present if name.lower() not in MISSING]
-    if spelled_integers(known):  # Among words, NA may be a name, such as North America.
+    integers = spelled_integers(known)
+    if integers:  # Among words, NA may be a name, such as North America.
         present = known
-    values = spelled_integers(present) or present
+    values = integers or present
     names: list = sorted(set(values))
     numbers = {name: number for number, name in enumerate(names)}
     by_spelling = {name: numbers[value] for name, value in zip(present, values, strict=True)}
-    if values is present:
+    if not integers:
         warn_of_near_twins(names, label, "classes")
     return np.array([by_spelling.get(name, -1) for name in spellings], np.int32)[codes], names

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.arrays import is_first_of_run
 from .._keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
 from .choices import Contents
 from .lookup import Lookup
@@ -134,7 +135,7 @@ def _composed(ids: Coded) -> Coded:
 def _sorted_distinct(*columns: np.ndarray) -> np.ndarray:
     values = np.concatenate(columns)
     values.sort()
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return values[is_first_of_run(values)]
 
 
 def _distinct(*columns: Keys) -> Keys:

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from ..._core.arrays import is_first_of_run
 from .._keys import Coded, Keys, as_text, spelled_integers, to_integer
 
 _CHUNK = 1 << 18
@@ -54,7 +55,7 @@ class _Integers:
     def __init__(self, ids: np.ndarray) -> None:
         order = np.argsort(ids)
         ascending = ids[order].astype(np.int64)
-        starts = np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1])[: len(ids)])
+        starts = np.flatnonzero(is_first_of_run(ascending))
         self._ids, self._table = ascending[starts], None
         self._rows = np.minimum.reduceat(order, starts).astype(np.int32)
         if len(ids) and (span := int(self._ids[-1]) - int(self._ids[0])) < 8 * len(ids):

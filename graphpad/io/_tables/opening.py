@@ -81,7 +81,8 @@ def _text_sheet(
         )
     if given is not None:
         return TextSheet(files.label(), [with_names(files, name, given, option) for name in parts])
-    parts = [name for name in parts if any(files.blocks(name))] or parts  # Spark leaves empty ones.
+    if len(parts) > 1:  # Spark leaves empty ones.
+        parts = [name for name in parts if any(files.blocks(name))] or parts
     try:
         layouts = [with_header(files, name, list(ids.values())) for name in parts]
     except NoHeader as error:

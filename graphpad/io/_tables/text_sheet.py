@@ -34,7 +34,7 @@ class TextSheet:
             for column in request.columns:
                 by_column[column] = reader
         sources = [part.rows for part in self._parts]
-        read_columns(sources, by_column, self._places, lambda: self._parts[0].reason)
+        read_columns(sources, by_column, self._places, self._parts[0].reason)
         # Each reader's chunks are freed as soon as they are joined.
         by_column.clear()
         return [_finish(readers.pop(0), request) for request in requests]

@@ -1,5 +1,6 @@
 """The layout of a table in text: its separator, its header, and which lines are no rows."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -49,7 +50,9 @@ def with_header(files: Files, name: str, needed: Sequence[str]) -> Layout:
         raise NoHeader(f'{label} has no column "{absent}"; line {first.number} has', cells)
     body = _sample(head[header.end :], header.dialect)
     _check_title(label, head, header, body)
-    names = [""] * _has_row_names(head[header.at].text, header, body) + header.names
+    names = header.names
+    if _has_row_names(head[header.at].text, header, body):
+        names = ["", *names]
     reason = f"the header on line {head[header.at].number} has {len(header.names)}"
     start = head[header.end - 1].number + 1
     return Layout(names, _rows(files, name, header.dialect, start, len(names), body), reason)
@@ -133,7 +136,8 @@ def _without_mark(head: list[Line], at: int) -> str:
 def _sample(lines: list[Line], dialect: Dialect) -> list[str]:
     """The first few lines that are surely whole rows."""
     rows = (line.text for line in lines if not line.text.lstrip().startswith("#"))
-    return [row for row in rows if dialect.is_closed(row) and not dialect.is_blank(row)][:_SAMPLE]
+    whole = (row for row in rows if dialect.is_closed(row) and not dialect.is_blank(row))
+    return list(itertools.islice(whole, _SAMPLE))
 
 
 def _check_title(label: str, head: list[Line], header: _Header, body: list[str]) -> None:
@@ -141,9 +145,9 @@ def _check_title(label: str, head: list[Line], header: _Header, body: list[str])
     below = header.dialect.cells(body[0]) if body else []
     numeric = [at for at, cell in enumerate(below) if _NUMBER.fullmatch(cell)]
     for line in head[: header.at]:
-        cells = header.dialect.cells(line.text)
-        if _is_note(line.text) or len(cells) < len(header.names) or any(cells[len(header.names) :]):
+        if _is_note(line.text) or not _could_have(len(header.names), line.text, header.dialect):
             continue
+        cells = header.dialect.cells(line.text)
         filled = [cells[at] for at in numeric if at < len(cells) and cells[at]]
         if all(map(_NUMBER.fullmatch, filled)) and (filled or all(cells[: len(header.names)])):
             raise ValueError(
@@ -167,16 +171,22 @@ def _has_row_names(line: str, header: _Header, body: list[str]) -> bool:
     return not all_quoted or (len(body) > 2 and numbers == list(range(1, len(body) + 1)))
 
 
+def _could_have(width: int, row: str, dialect: Dialect) -> bool:
+    """Whether a row has `width` cells, not counting any empty ones after those."""
+    cells = dialect.cells(row)
+    return len(cells) >= width and not any(cells[width:])
+
+
 def _fitting(head: list[Line], at: int, given: Sequence[str]) -> tuple[Dialect, int]:
     """The dialect in which the first row has a cell for each name, and its number of cells."""
     is_open_ended, found = any(name.endswith("*") for name in given), []
     for dialect in _dialects(head[at].text):
         row = _joined(head, at, dialect)[0]
-        rows = [row, *_sample(head[at:], dialect)]
-        filled = max(len(dialect.filled_cells(row)) for row in rows)
-        if is_open_ended and filled >= len(given):
-            return dialect, filled
-        if len(dialect.filled_cells(row)) <= len(given) <= len(dialect.cells(row)):
+        if is_open_ended:
+            rows = [row, *_sample(head[at:], dialect)]
+            if (widest := max(map(len, map(dialect.filled_cells, rows)))) >= len(given):
+                return dialect, widest
+        if _could_have(len(given), row, dialect):
             return dialect, len(given)
         found.append((dialect, len(dialect.filled_cells(row))))
     return found[0]
@@ -192,7 +202,7 @@ def _rows(
 
     def is_comment(line: str) -> bool:
         is_spaced = bool(re.match(r"#+(?: |$)", line))
-        could_be_row = len(dialect.filled_cells(line)) <= width <= len(dialect.cells(line))
+        could_be_row = _could_have(width, line, dialect)
         if starts_with_number:
             return is_spaced or not could_be_row
         if not could_be_row:

@@ -40,8 +40,9 @@ class Matrix:
         self.lengths: np.ndarray | None = None
 
         self._numbers = Numbers(self.width, lambda row, _: self.where(row), gaps=gaps, hint=_HINT)
+        expected = f"the first line has {self.width}"
         try:
-            read_columns([self._rows], [self._numbers] * self.width, self._places, self._expected)
+            read_columns([self._rows], [self._numbers] * self.width, self._places, expected)
         except WrongWidth:
             if not ragged:
                 self._check_first_row_is_numbers(gaps)
@@ -51,9 +52,6 @@ class Matrix:
 
     def __len__(self) -> int:
         return self._places.num_rows
-
-    def _expected(self) -> str:
-        return f"the first line has {self.width}"
 
     def _check_first_row_is_numbers(self, gaps: bool) -> None:
         """A title or a header is a likelier cause of unequal rows than the row that differs."""

@@ -84,11 +84,10 @@ class Numbers:
             changes = str.maketrans(f",_{_MINUS}", ".?-")
             plain = [cell.translate(changes) for cell in cells]
         try:
-            return self._integers(list(map(int, plain)))
-        except NotANumber:
-            raise
+            integers = list(map(int, plain))
         except ValueError:
             return self._floats(plain, cells)
+        return self._integers(integers)
 
     def _integers(self, values: list[int]) -> np.ndarray:
         try:
@@ -201,7 +200,7 @@ def read_columns(
     sources: Sequence[Rows],
     readers: Sequence[Reader | None],
     places: Places,
-    expected: Callable[[], str],
+    expected: str,
 ) -> None:
     """Do what `scan` does, and make sure that no point or comma in a number is misread."""
     scan(sources, readers, places, expected)

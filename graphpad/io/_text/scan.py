@@ -1,7 +1,7 @@
 """Passing the cells of a file's rows to the readers of its columns."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +9,10 @@ import numpy as np
 from .rows import Block, Places, Rows
 
 _FEW = 64
+
+
+class WrongWidth(ValueError):
+    """A row has too few cells, or too many."""
 
 
 class Reader(Protocol):
@@ -25,7 +29,7 @@ def scan(
     sources: Iterable[Rows],
     readers: Sequence[Reader | None],
     places: Places,
-    expected: Callable[[], str],
+    expected: str,
 ) -> None:
     """Read all the rows, and note in `places` where each lies.
 
@@ -67,7 +71,7 @@ def _with_a_short_start(source: Rows) -> Iterator[Block]:
 
 
 def _parse(
-    source: Rows, block: Block, dtypes: list[np.dtype], width: int, expected: Callable[[], str]
+    source: Rows, block: Block, dtypes: list[np.dtype], width: int, expected: str
 ) -> np.ndarray:
     """The block in the first of two dtypes if its cells allow that, and else in the second."""
     dialect, rows = source.dialect, block.rows
@@ -81,7 +85,7 @@ def _parse(
     return dialect.parse(_cut(source, block, width, expected), dtypes[-1])
 
 
-def _cut(source: Rows, block: Block, width: int, expected: Callable[[], str]) -> list[str]:
+def _cut(source: Rows, block: Block, width: int, expected: str) -> list[str]:
     """The rows without the empty cells that spreadsheets add. Any other width is a fault."""
     rows = source.dialect.cut(block.rows, width)
     if None in rows:
@@ -90,11 +94,7 @@ def _cut(source: Rows, block: Block, width: int, expected: Callable[[], str]) ->
         hint = '; a comment starts with "# "' if block.rows[at].startswith("#") else ""
         raise WrongWidth(
             f"{source.label}, line {block.lines[at]}: there are {count} values in "
-            f"{block.rows[at]!r:.60}, and {expected()} (separated by "
+            f"{block.rows[at]!r:.60}, and {expected} (separated by "
             f"{source.dialect.delimiter!r}){hint}"
         )
     return [row or "" for row in rows]
-
-
-class WrongWidth(ValueError):
-    """A row has too few cells, or too many."""
