@@ -1,5 +1,6 @@
 """`read_tables` beside pandas, on synthetic tables of a million nodes and five million edges."""
 
+import csv
 import functools
 import multiprocessing
 import re
@@ -75,6 +76,21 @@ def run(rounds: int) -> Iterator[Record]:
             for name, suffix in (("CSV", "csv"), ("Parquet", "parquet")):
                 paths = Path(folder, f"nodes.{suffix}"), Path(folder, f"edges.{suffix}")
                 yield compare(f"{name}, {kind} ids", paths, min(rounds, 5))
+            if kind == "consecutive":
+                yield from untidy(Path(folder), min(rounds, 5))
+
+
+def untidy(folder: Path, rounds: int) -> Iterator[Record]:
+    """The same edges, saved in two ways that cost the parser more."""
+    edges, paths = (
+        pd.read_parquet(folder / "edges.parquet"),
+        (folder / "nodes.csv", folder / "e.csv"),
+    )
+    edges.to_csv(paths[1], index=False, quoting=csv.QUOTE_ALL)
+    yield compare("CSV, consecutive ids, every value in quotes", paths, rounds)
+    edges.loc[::10, "w"] = np.nan
+    edges.to_csv(paths[1], index=False)
+    yield compare("CSV, consecutive ids, a tenth of the feature empty", paths, rounds)
 
 
 def compare(work: str, paths: tuple[Path, Path], rounds: int) -> Record:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import shutil
 import threading
@@ -14,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphpad as gp
+from graphpad.io._text.dialect import DELIMITERS, Dialect
 
 from helpers import assert_same, write_files
 
@@ -266,3 +268,12 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, ids, mark, qu
     graph = data[0]
     assert found.tolist() == ids
     assert list(zip(graph.senders, graph.receivers, graph.edges["w"], strict=True)) == edges
+
+
+@pytest.mark.parametrize("mark", DELIMITERS)
+def test_the_quick_look_at_quotes_passes_no_open_line(mark):
+    dialect = Dialect(mark)
+    texts = map("".join, itertools.product(['"', mark, "a", " ", "\n"], repeat=6))
+    passed = [text for text in texts if dialect.has_only_plain_quotes(text + "\n")]
+    assert f'"a"{mark}""' in passed
+    assert [text for text in passed if not all(map(dialect.is_closed, text.split("\n")))] == []

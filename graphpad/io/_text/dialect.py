@@ -67,6 +67,21 @@ class Dialect:
         """The line with no spaces before an opening quote, which NumPy would take for text."""
         return self._padded.sub(r"\1\2", line) if self.delimiter != " " and ' "' in line else line
 
+    def has_only_plain_quotes(self, text: str) -> bool:
+        """Whether each quote opens a cell and is closed on its line, so that all lines are closed.
+
+        This looks at a whole block at once, which is many times faster than `is_closed`.
+        """
+        codes = np.frombuffer(b"\n" + text.encode(), np.uint8)
+        marks = np.flatnonzero((codes == ord('"')) | (codes == ord("\n")))
+        is_quote = codes[marks] == ord('"')
+        is_inside = np.logical_xor.accumulate(is_quote)
+        before = codes[marks[is_quote & is_inside] - 1]  # A doubled quote closes and opens again.
+        opens_a_cell = (
+            (before == ord(self.delimiter)) | (before == ord("\n")) | (before == ord('"'))
+        )
+        return bool(opens_a_cell.all() and not (is_inside & ~is_quote).any())
+
     def cut(self, lines: list[str], width: int) -> list[str | None]:
         """Each line's first `width` cells; `None` if it has fewer, or more that are filled."""
         cells = rf"{self._cell}(?:{self._gap}{self._cell}){{{width - 1}}}"

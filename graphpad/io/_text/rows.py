@@ -76,7 +76,7 @@ class Rows:
         self.label, self.dialect = files.label(name), dialect
         self._files, self._name, self._start, self._is_comment = files, name, start, is_comment
         # Most blocks have no line that starts like a blank line or a comment.
-        self._may_drop = re.compile(rf'\n[\s"#{re.escape(dialect.delimiter)}]').search
+        self._may_drop = re.compile(rf'\n(?:[\s#{re.escape(dialect.delimiter)}]|"\s*")').search
 
     def __iter__(self) -> Iterator[Block]:
         quotes = _Quotes(self.label, self.dialect, self._is_dropped)
@@ -123,9 +123,9 @@ class _Quotes:
         self._size, self._has_warned = 0, False
 
     def join(self, block: Block) -> Block:
-        closed = list(map(self._dialect.is_closed, block.rows))
-        if self.open_since is None and all(closed):
+        if self.open_since is None and self._dialect.has_only_plain_quotes(block.text):
             return block
+        closed = map(self._dialect.is_closed, block.rows)
         rows, lines = [], []
         for number, line, is_closed in zip(block.lines, block.rows, closed, strict=True):
             if self.open_since is not None:
