@@ -1,6 +1,5 @@
 """Epochs of batches, with a position that can be saved."""
 
-import contextlib
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -17,13 +16,13 @@ from .._planning.options import PlanOptions
 from .._planning.order import Packing
 from .._planning.plan import Plan
 from .._sampling.samplers import Sampler
-from .collect import collect
 from .delivery import Delivery
 from .epoch import Epoch
 from .feeds import feeds_for
 from .passes import Passes
 from .placement import check_shards, count_parts, on_leading_axis
 from .position import Cursor
+from .predict import predict
 from .scan import Step, run_loops
 from .source import source_for
 
@@ -209,12 +208,7 @@ class Loader:
         >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=0).predict(lambda g: g.n_node)
         array([3, 1, 2, 4], dtype=int32)
         """
-        plan = self._source.plan(0, self._options.for_one_pass())
-        if not len(plan):
-            raise ValueError(f"there is no graph to predict for: {plan}")
-        with contextlib.closing(self._delivery.batches(plan)) as batches:
-            outputs = (fn(batch) for batch in batches)
-            return collect(outputs, plan, self._data, names, missing=missing)
+        return predict(fn, self._data, self._delivery, self._options, names, missing)
 
     def scan(
         self,
