@@ -4,6 +4,7 @@ from . import _legacy, _public_paths, _serialization, interop, io
 from ._core.coo import Coo
 from ._core.graph import Graph
 from ._core.index import Index
+from ._core.overflow import BudgetError
 from ._core.ragged import Ragged
 from ._core.ragged_coo import (
     adjacency_to_edges,
@@ -44,7 +45,7 @@ from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
 from ._padding.buckets import bucket_of, smallest_bucket
 from ._padding.budget import Budget
-from ._padding.conditions import BudgetError, assert_fits, check, fits
+from ._padding.conditions import assert_fits, check, fits
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan

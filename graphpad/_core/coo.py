@@ -22,6 +22,7 @@ from .arrays import (
     splits_of,
 )
 from .frozen import Node, unchecked
+from .overflow import nan_if, settled
 from .ragged import Ragged
 from .transfer import check_transfer, to_jax
 
@@ -131,7 +132,8 @@ class Coo(Node):
 
         Args:
             shape: The static shape of the result. It is needed if `dense_shape` is traced. If
-                traced data does not fit it, the whole result is zero and the whole mask is false.
+                traced data does not fit it, floats are NaN, and their whole mask is true. Integers
+                are zero, and their whole mask is false.
 
         >>> dense, stored = gp.Coo([[0], [2]], [5, 0], [3]).to_dense()
         >>> dense.tolist(), stored.tolist()
@@ -149,18 +151,18 @@ class Coo(Node):
             stored[at] = True
             return dense.astype(dtype, copy=False), stored
         ok = self._inside(shape)
-        values = jnp.where(ok, values, jnp.zeros_like(values))
-        return (
-            jnp.zeros(shape, values.dtype).at[at].add(values, mode="drop").astype(dtype),
-            jnp.zeros(shape, bool).at[at].set(ok, mode="drop"),
-        )
+        failed = settled(~jnp.asarray(ok))
+        values = jnp.where(ok, nan_if(failed, values), jnp.zeros_like(values))
+        sums = jnp.zeros(shape, values.dtype).at[at].add(values, mode="drop").astype(dtype)
+        marks = jnp.zeros(shape, bool).at[at].set(True, mode="drop")
+        return nan_if(failed, sums), jnp.where(ok, marks, jnp.issubdtype(dtype, np.inexact))
 
     def to_bcoo(self, shape: Sequence[int] | None = None) -> "BCOO":
         """Convert the array to JAX's `BCOO`.
 
         Args:
             shape: The static shape of the result. It is needed if `dense_shape` is traced. If
-                traced data does not fit it, every value of the result is zero.
+                traced data does not fit it, the stored floats are NaN.
 
         >>> matrix = gp.Coo([[0, 1], [1, 0]], [5, 7], [2, 2]).to_bcoo()
         >>> matrix.shape, matrix.data.tolist()
@@ -169,9 +171,12 @@ class Coo(Node):
         from jax.experimental.sparse import BCOO  # slow to import, and rarely needed
 
         shape = self._static_shape(shape)
-        values = to_jax(self.values, "this Coo")
-        values = jnp.where(self._inside(shape), values, jnp.zeros_like(values))
-        return BCOO((values, jnp.asarray(self.indices)), shape=shape)
+        values, ok = to_jax(self.values, "this Coo"), self._inside(shape)
+        failed = settled(~jnp.asarray(ok))
+        data = nan_if(failed, jnp.where(ok, nan_if(failed, values), jnp.zeros_like(values)))
+        # A BCOO would ignore entries that lie outside it, so they are moved to its edge.
+        indices = jnp.clip(self.indices, 0, np.array([shape], np.int32) - 1)
+        return BCOO((jnp.asarray(data), indices), shape=shape)
 
     def to_ragged(self, *, num_rows: int | None = None) -> Ragged:
         """Return each row's stored values as a `Ragged`, in row-major order and without gaps.

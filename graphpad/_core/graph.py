@@ -10,12 +10,31 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .arrays import Array, ArrayLike, PyTree, is_traced, namespace
+from .arrays import Array, ArrayLike, PyTree, is_array, namespace
 from .features import as_features, check_rows, describe_features, merge_features
 from .frozen import Frozen, unchecked
 from .index import Index
-from .schema import GLOBALS, Field, Schema, fields_with_schema, schema_for, state_with_skeleton
-from .sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set, replace_in_set
+from .lending import Loan, guarded, not_returned, open_loans, unguarded
+from .overflow import Cause, MaybeTracedCause, is_readable, main_cause, nan_if, settled, unless
+from .schema import (
+    GLOBALS,
+    Field,
+    Part,
+    Schema,
+    fields_with_schema,
+    schema_for,
+    state_with_skeleton,
+)
+from .sets import (
+    EdgeSet,
+    NodeSet,
+    as_sizes,
+    named_edge_set,
+    named_node_set,
+    noting_padding,
+    replace_in_set,
+    shared_padding,
+)
 from .transfer import check_transfer
 
 
@@ -23,8 +42,10 @@ class Padding(NamedTuple):
     """What a padded graph holds beyond an unpadded one.
 
     Attributes:
-        num_real: How many of its graphs are real, as int32. They come first.
-        overflow: Whether traced data did not fit, so that none is.
+        num_real: How many of its graphs are real, as int32. They come first. After an overflow
+            none is, and this holds minus the `Cause`. A third leaf would not match the graphs in
+            users' checkpoints and exported functions.
+        overflow: Whether compiled code failed to make the graph.
     """
 
     num_real: Array
@@ -34,8 +55,9 @@ class Padding(NamedTuple):
 class Graph(Frozen):
     """A `Graph` holds any number of graphs that share one schema. It is an immutable pytree.
 
-    This constructor always makes an **unpadded** graph, in which every row is real. To change the
-    features of a padded graph and keep its padding, use `replace` or `with_features`.
+    The graph is unpadded, so that every row is real, unless some of its sets were taken from a
+    padded graph. It then has that graph's padding. To change a graph's features, use `replace`,
+    `with_features` or `add_features`.
 
     Args:
         sets: At least one `NodeSet` or `EdgeSet`, by name. No set may be called `"globals"`.
@@ -53,9 +75,13 @@ class Graph(Frozen):
     __slots__ = ("_leaves", "_schema")
     _schema: Schema
     _leaves: tuple[Any, ...]
+    _loans: Mapping[str, Sequence[Loan]] = MappingProxyType({})
 
     def __init__(self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree = None) -> None:
         self._build(sets, globals, None)
+        if (padding := shared_padding(sets)) is not None:
+            padded = nan_if_overflowed(with_padding(self, Padding(*padding)))
+            self._set(_leaves=padded._leaves)
 
     def _build(
         self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree, padding: Padding | None
@@ -77,7 +103,9 @@ class Graph(Frozen):
         globals = as_features(globals, GLOBALS)
         check_rows(globals, GLOBALS, num_graphs, tuple(lead))
         leaves, treedef = jax.tree.flatten((dict(sets), globals))
-        return self._set(_schema=schema_for(treedef), _leaves=(*leaves, *(padding or ())))
+        return self._set(
+            _schema=schema_for(treedef), _leaves=(*map(unguarded, leaves), *(padding or ()))
+        )
 
     @classmethod
     def from_edges(
@@ -128,7 +156,7 @@ class Graph(Frozen):
     @property
     def sets(self) -> Mapping[str, Any]:
         """Return the node and edge sets as a read-only mapping, sorted by name."""
-        return MappingProxyType(_Sets(self._schema, self._leaves))
+        return MappingProxyType(_Sets(self))
 
     @property
     def globals(self) -> PyTree:
@@ -152,11 +180,14 @@ class Graph(Frozen):
         It is an int32 array if the graph is padded, and a Python int otherwise.
         """
         padding = padding_of(self)
-        return self.num_graphs if padding is None else padding.num_real
+        return self.num_graphs if padding is None else _at_least_zero(padding.num_real)
 
     @property
     def overflow(self) -> bool | Array:
-        """Tell whether traced data did not fit its budget. If so, the graph is all padding."""
+        """Tell whether compiled code failed to make this graph, as when the data did not fit.
+
+        If so, the data is gone. The graph's floats are NaN, and so is whatever is computed from it.
+        """
         padding = padding_of(self)
         return False if padding is None else padding.overflow
 
@@ -200,6 +231,7 @@ class Graph(Frozen):
         >>> graph.replace(nodes=10 * graph.nodes).nodes.tolist()
         [10, 20]
         """
+        self._settle_loans(changes)
         sets, globals = self._parts()
         sets, globals = dict(changes.pop("sets", sets)), changes.pop("globals", globals)
         for key, value in changes.items():
@@ -221,7 +253,7 @@ class Graph(Frozen):
                 f"the new sets have {graph.num_graphs} graphs and the padded graph has "
                 f"{self.num_graphs}; use gp.pad to change that"
             )
-        return graph
+        return nan_if_overflowed(graph, like=self)
 
     def with_features(self, name: str, features: PyTree) -> "Graph":
         """Return a copy in which the set `name`, or `"globals"`, has new features.
@@ -234,6 +266,7 @@ class Graph(Frozen):
         """
         if name == GLOBALS:
             return self.replace(globals=features)
+        self._settle_loans(features)
         sets = self._parts()[0]
         check_name(name, sets)
         return self.replace(
@@ -252,25 +285,49 @@ class Graph(Frozen):
         """
         if name != GLOBALS:
             check_name(name, self._schema.sets)
-        own = self.globals if name == GLOBALS else self.sets[name].features
+        self._settle_loans(features)
+        sets, globals = self._parts()
+        own = globals if name == GLOBALS else sets[name].features
         return self.with_features(name, merge_features(own, features, name))
 
     def _attribute(self, name: str) -> Any:
-        read = self._schema.attribute_leaves.get(name)
-        if read is None:
+        place = self._schema.attribute_leaves.get(name)
+        if place is None:
             needed = "nodes" if name in ("nodes", "n_node") else "edges"
             kind = "edge set" if needed in self._schema.sets else "set"
             raise AttributeError(
                 f'this graph has no {kind} "{needed}"; use graph.sets[...] with '
                 f"{list(self._schema.sets)}"
             )
-        return read(self._leaves)
+        return _leaves_of(self)[place] if isinstance(place, int) else self._lend(place)
+
+    def _lend(self, part: Part) -> Any:
+        """New containers for some of the arrays. `lending.py` says why they are remembered."""
+        owner, span, treedef = part
+        leaves = list(map(guarded, self._leaves[span]))
+        tree = treedef.unflatten(leaves)
+        if treedef.num_nodes > 1:
+            held = open_loans(self._loans.get(owner, ()), owner)
+            self._set(_loans={**self._loans, owner: [*held, Loan(tree, leaves, treedef)]})
+        return tree
+
+    def _settle_loans(self, returned: PyTree = None) -> None:
+        """Raise if a loan has changed, unless it is `returned` to become part of a new graph."""
+        loans = {}
+        for owner, lent in self._loans.items():
+            if held := open_loans(not_returned(lent, returned), owner):
+                loans[owner] = held
+        self._set(_loans=loans)
 
     def __getstate__(self) -> dict[str, Any]:
-        return state_with_skeleton({**vars(self), "_schema": self._schema, "_leaves": self._leaves})
+        state = {**vars(self), "_schema": self._schema, "_leaves": _leaves_of(self)}
+        state.pop("_loans", None)
+        return state_with_skeleton(state)
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._set(**fields_with_schema(state))
+        if is_readable(self.overflow):  # An older pickle has zeros after an overflow.
+            self._set(_leaves=nan_if_overflowed(self)._leaves)
 
     def __repr__(self) -> str:
         sets, globals = self._parts()
@@ -280,8 +337,8 @@ class Graph(Frozen):
                 parts.append(f"stacked={leading_axes(self)}")
             parts.append(f"graphs={self.num_graphs}")
         padding = padding_of(self)
-        if padding is not None and _can_be_read(padding):
-            parts.append(f"real={np.asarray(padding.num_real).tolist()}")
+        if padding is not None and all(map(is_readable, padding)):
+            parts.append(f"real={np.asarray(self.num_real).tolist()}")
             if np.any(padding.overflow):
                 parts.append("overflow=True")
         elif padding is not None:
@@ -297,25 +354,29 @@ class Graph(Frozen):
 class _Sets(Mapping[str, Any]):
     """A graph's sets, each of which is assembled when it is first asked for."""
 
-    def __init__(self, schema: Schema, leaves: tuple[Any, ...]) -> None:
-        self._readers, self._leaves = schema.set_leaves, leaves
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._parts = graph, graph._schema.set_leaves
         self._assembled: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._assembled:
-            self._assembled[name] = self._readers[name](self._leaves)
+            rows = self._graph._lend(self._parts[name])
+            self._assembled[name] = noting_padding(rows, padding_of(self._graph))
         return self._assembled[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._readers)
+        return iter(self._parts)
 
     def __len__(self) -> int:
-        return len(self._readers)
+        return len(self._parts)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._parts
 
     # A mapping proxy passes these on, and a dict has them.
 
     def __reversed__(self) -> Iterator[str]:
-        return reversed(self._readers)
+        return reversed(self._parts)
 
     def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
         return {**self, **other}
@@ -330,10 +391,20 @@ class _Sets(Mapping[str, Any]):
         return repr(dict(self))
 
 
-def _can_be_read(padding: Padding) -> bool:
-    if isinstance(padding.num_real, jax.Array):
-        return not is_traced(*padding) and padding.num_real.is_fully_addressable
-    return isinstance(padding.num_real, np.ndarray)
+def _at_least_zero(count: Array) -> Array:
+    """The usual count is left alone, so that reading it compiles nothing."""
+    if type(count) is np.ndarray and not count.ndim:
+        return count if count.item() >= 0 else np.zeros_like(count)
+    if not is_array(count) or (is_readable(count) and np.all(jax.device_get(count) >= 0)):
+        return count
+    return namespace([count]).maximum(count, 0)
+
+
+def _leaves_of(graph: Graph) -> tuple[Any, ...]:
+    """The leaves, once it is certain that nobody has tried to change them."""
+    if graph._loans:
+        graph._settle_loans()
+    return graph._leaves
 
 
 def schema_of(graph: Graph) -> Schema:
@@ -348,6 +419,35 @@ def padding_of(graph: Graph) -> Padding | None:
 def with_padding(graph: Graph, padding: Padding) -> Graph:
     """The same arrays, with another record of which graphs are real."""
     return graph_from_leaves(graph._schema, graph._leaves[: graph._schema.num_leaves], padding)
+
+
+def padding_after(cause: MaybeTracedCause, num_real: Array) -> Padding:
+    """The record of a graph with `num_real` real graphs, unless there is a cause of overflow."""
+    xp = namespace([cause, num_real])
+    if xp is np and not cause:
+        return Padding(num_real, np.asarray(False))
+    # Under shard_map the flag must vary between shards, so it is computed from the count.
+    count = xp.where(cause > 0, -xp.asarray(cause, np.int32), num_real)
+    return Padding(count, xp.asarray(count < 0))
+
+
+def cause_of(graph: Graph) -> MaybeTracedCause:
+    """Why an unstacked graph has overflowed, or `Cause.NONE`."""
+    padding = padding_of(graph)
+    if padding is None or settled(padding.overflow) is False:
+        return Cause.NONE
+    count, failed = jax.device_get(padding) if all(map(is_readable, padding)) else padding
+    # A graph from an older pickle has the flag alone.
+    return main_cause([-count, unless(~failed, Cause.ROOM)])
+
+
+def nan_if_overflowed(graph: Graph, like: Graph | None = None) -> Graph:
+    """The graph with NaN for its floats if it has overflowed. Those of `like` are NaN already."""
+    failed = settled(graph.overflow)
+    if failed is False:
+        return graph
+    done = set() if like is None else set(map(id, like._leaves))
+    return map_leaves(lambda leaf: leaf if id(leaf) in done else nan_if(failed, leaf), graph)
 
 
 def sizes_of(graph: Graph, name: str) -> Array:
@@ -377,7 +477,7 @@ def graph_namespace(graph: Graph) -> ModuleType:
 
 def labelled_leaves(graph: Graph) -> Iterable[tuple[str, Array]]:
     """Every array of the graph, with its name in messages and key paths."""
-    return zip([*graph._schema.leaf_labels, *Padding._fields], graph._leaves, strict=False)
+    return zip([*graph._schema.leaf_labels, *Padding._fields], _leaves_of(graph), strict=False)
 
 
 def check_leaf_transfers(graph: Graph) -> None:
@@ -388,7 +488,7 @@ def check_leaf_transfers(graph: Graph) -> None:
 
 def map_leaves(function: Callable[[Array], Array], graph: Graph) -> Graph:
     """`jax.tree.map` for one graph, at a fraction of its cost."""
-    return _unflatten(graph._schema, map(function, graph._leaves))
+    return _unflatten(graph._schema, map(function, _leaves_of(graph)))
 
 
 def graph_from_leaves(
@@ -422,7 +522,7 @@ def leaves_across(graphs: Sequence[Graph]) -> list[tuple[Any, ...]] | None:
     if set(map(type, graphs)) != {Graph}:
         return None
     schema = graphs[0]._schema
-    leaves = [graph._leaves if graph._schema is schema else () for graph in graphs]
+    leaves = [_leaves_of(graph) if graph._schema is schema else () for graph in graphs]
     if set(map(len, leaves)) != {schema.num_leaves}:
         return None
     return list(zip(*leaves, strict=True))
@@ -437,6 +537,7 @@ def check_graph(graph: object, function: str, *, stacked: bool = False) -> None:
     """Raise unless `graph` is a `Graph`, and an unstacked one unless `stacked` is set."""
     if not isinstance(graph, Graph):
         raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}")
+    _leaves_of(graph)
     if not stacked and leading_axes(graph):
         raise ValueError(
             f"{function} does not take a stacked graph, and this one has leading axes "
@@ -446,7 +547,7 @@ def check_graph(graph: object, function: str, *, stacked: bool = False) -> None:
 
 
 def _flatten(graph: Graph) -> tuple[tuple[Any, ...], Schema]:
-    return graph._leaves, graph._schema
+    return _leaves_of(graph) if graph._loans else graph._leaves, graph._schema
 
 
 def _flatten_with_keys(graph: Graph) -> tuple[list[tuple[Any, Any]], Schema]:

@@ -12,7 +12,9 @@ import numpy as np
 from .arrays import Array, ArrayLike, as_count, as_int32, describe, namespace, owners_of, repeat
 from .coo import Coo
 from .frozen import unchecked
+from .overflow import nan_if
 from .ragged import Ragged, raise_bad_splits
+from .report import negate
 from .transfer import check_transfer
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -25,7 +27,7 @@ def ragged_to_coo(ragged: Ragged) -> Coo:
 
     The dense shape has the number of rows, then the length of the longest row at each level, and
     then the trailing shape of the values. Wrong splits raise if they are concrete. If they are
-    traced, every entry of `dense_shape` is -1.
+    traced, every entry of `dense_shape` is -1, and float values are NaN.
 
     >>> coo = gp.ragged_to_coo(gp.Ragged.from_list([[1, 2], [], [3]]))
     >>> coo.indices.tolist(), coo.dense_shape.tolist()
@@ -55,7 +57,7 @@ def ragged_to_coo(ragged: Ragged) -> Coo:
 
     shape = xp.asarray([ragged.num_rows, *longest, *trailing], np.int32)
     if report.ok is not True:
-        shape = jnp.where(report.ok, shape, -1)
+        shape, values = jnp.where(report.ok, shape, -1), nan_if(negate(report.ok), values)
     return unchecked(Coo, indices=indices, values=xp.asarray(values).reshape(-1), dense_shape=shape)
 
 

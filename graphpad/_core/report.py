@@ -11,10 +11,10 @@ import numpy as np
 
 from .arrays import Array, is_traced
 
-MaybeTracedBool: TypeAlias = bool | Array
+MaybeTracedBool: TypeAlias = bool | np.bool_ | Array
 
 
-def to_python_bool(value: MaybeTracedBool | np.bool_) -> MaybeTracedBool:
+def to_python_bool(value: MaybeTracedBool) -> MaybeTracedBool:
     """A concrete scalar as a Python bool; a tracer or a vector as it is."""
     if isinstance(value, (bool, np.bool_)) or not (is_traced(value) or value.ndim):
         return bool(value)

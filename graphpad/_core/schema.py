@@ -7,9 +7,8 @@ that owns each ragged or sparse value. Batching and padding know nothing else ab
 """
 
 import functools
-import operator
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 import jax
 
@@ -22,7 +21,6 @@ from .sets import EdgeSet, marker_of
 GLOBALS = "globals"
 
 Kind = Literal["dense", "index", "ragged", "sparse"]
-Reader: TypeAlias = Callable[[tuple[Any, ...]], Any]
 
 
 class Column(NamedTuple):
@@ -40,6 +38,14 @@ class Field(NamedTuple):
     path: Path | None  # within the owner's features; None for an end of an edge set
     leaves: slice  # where its arrays are among the graph's leaves
     columns: range  # its columns; the last holds the values
+
+
+class Part(NamedTuple):
+    """A set, its features, or the globals: which of a graph's leaves they have, and how nested."""
+
+    owner: str
+    leaves: slice
+    treedef: Any
 
 
 class Schema:
@@ -88,7 +94,7 @@ class Schema:
         self.links = sorted({(c.axis, c.into) for c in self.columns if c.into is not None})
         self.leaf_labels = self._leaf_labels()
         self.attribute_leaves = _attribute_leaves(sets, globals_)
-        self.set_leaves = {name: _reader(rows) for name, rows in sets.items()}
+        self.set_leaves = {name: _part(name, rows) for name, rows in sets.items()}
 
     def _add(self, label: str, owner: str, path: Path | None, leaf: Any) -> None:
         while any(label == field.label for field in self.fields):
@@ -170,23 +176,16 @@ def _span_of(part: Any) -> slice:
     return slice(numbers[0], numbers[-1] + 1) if numbers else slice(0)
 
 
-def _reader(part: Any) -> Reader:
-    """A function from a graph's leaves to the part of it that `part` of its skeleton stands for."""
-    if isinstance(part, int):
-        return operator.itemgetter(part)
-    if part is None:
-        return lambda _: None
-    treedef: Any = jax.tree.structure(part)
-    span = _span_of(part)
-    return lambda leaves: treedef.unflatten(leaves[span])
+def _part(owner: str, part: Any) -> Part:
+    return Part(owner, _span_of(part), jax.tree.structure(part))
 
 
-def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, Reader]:
-    """Readers for `graph.nodes` and its like."""
-    parts = {GLOBALS: globals_}
+def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, int | Part]:
+    """Where `graph.nodes` and its like lie: a leaf's number, or a part that holds features."""
+    parts: dict[str, Any] = {GLOBALS: _part(GLOBALS, globals_)}
     for name, sizes in (("nodes", "n_node"), ("edges", "n_edge")):
         if name in sets:
-            parts |= {name: sets[name].features, sizes: sets[name].sizes}
+            parts |= {name: _part(name, sets[name].features), sizes: sets[name].sizes}
     if isinstance(edges := sets.get("edges"), EdgeSet):
         parts |= {"senders": edges.senders.values, "receivers": edges.receivers.values}
-    return {name: _reader(part) for name, part in parts.items()}
+    return parts

@@ -1,6 +1,7 @@
 """Named sets of rows: nodes, and edges between rows."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,10 @@ from .features import (
 from .frozen import Node, unchecked
 from .index import Index
 from .ragged import Ragged
+
+# A set that was taken from a padded graph notes that graph's padding, for a graph that is built
+# from it. The note is no part of the pytree.
+_Padding: TypeAlias = tuple[Array, Array]
 
 
 class NodeSet(Node):
@@ -42,6 +47,7 @@ class NodeSet(Node):
     sizes: Array
     features: PyTree
     _marker: Array | None
+    _padding: _Padding | None = None
 
     def __init__(
         self, sizes: ArrayLike, features: PyTree = None, *, num_rows: int | None = None
@@ -81,7 +87,8 @@ class NodeSet(Node):
 
     def _with(self, owner: str, **changes: Any) -> Self:
         fields = {"features": self.features, "num_rows": self.num_rows, **changes}
-        return unchecked(type(self))._build(self.sizes, owner=owner, **fields)
+        replaced = unchecked(type(self))._build(self.sizes, owner=owner, **fields)
+        return noting_padding(replaced, self._padding)
 
     def __repr__(self) -> str:
         return f"NodeSet(rows={_rows_text(self)}, features={describe_features(self.features)})"
@@ -110,6 +117,7 @@ class EdgeSet(Node):
     senders: Index
     receivers: Index
     features: PyTree
+    _padding: _Padding | None = None
 
     def __init__(
         self, sizes: ArrayLike, senders: Index, receivers: Index, features: PyTree = None
@@ -146,13 +154,16 @@ class EdgeSet(Node):
         EdgeSet(rows=2, 'paper' -> 'author', features=None)
         """
         if "sizes" in changes:
-            return super().replace(**changes)
+            return type(self)(**self._arguments() | changes)
         return self._with("features", **changes)
 
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._children}
+
     def _with(self, owner: str, **changes: Any) -> Self:
-        replaced = unchecked(type(self))._build(owner=owner, **{**self.__dict__, **changes})
+        replaced = unchecked(type(self))._build(owner=owner, **self._arguments() | changes)
         check_rows(replaced.senders, "senders", self.num_rows, self.sizes.shape[:-1])
-        return replaced
+        return noting_padding(replaced, self._padding)
 
     def __repr__(self) -> str:
         ends = f"{self.senders.into!r} -> {self.receivers.into!r}"
@@ -176,6 +187,31 @@ def named_edge_set(
 def replace_in_set(name: str, rows: NodeSet | EdgeSet, **changes: Any) -> NodeSet | EdgeSet:
     """A copy of the set called `name`, with the same sizes."""
     return rows._with(name, **changes)
+
+
+Rows = TypeVar("Rows", bound=NodeSet | EdgeSet)
+
+
+def noting_padding(rows: Rows, padding: _Padding | None) -> Rows:
+    """A new set, which is of a graph with this padding."""
+    if padding is not None:
+        rows._set(_padding=tuple(padding))
+    return rows
+
+
+def shared_padding(sets: Mapping[str, NodeSet | EdgeSet]) -> _Padding | None:
+    """The padding of the graph that any of these sets were taken from."""
+    noted = [(name, rows._padding) for name, rows in sets.items() if rows._padding is not None]
+    for name, (num_real, _) in noted[1:]:
+        first, (expected, _) = noted[0]
+        if num_real is not expected and (
+            is_traced(num_real, expected) or not np.array_equal(num_real, expected)
+        ):
+            raise ValueError(
+                f'"{first}" and "{name}" are from different padded graphs, so it is unclear which '
+                "rows are real; use graph.replace(sets=...) on the graph whose padding they have"
+            )
+    return noted[0][1] if noted else None
 
 
 def placeholder_node_set(features: PyTree, sizes: int = 0) -> NodeSet:

@@ -14,6 +14,7 @@ from .coo import check_bounds
 from .frozen import unchecked
 from .graph import (
     Graph,
+    cause_of,
     check_graph,
     field_arrays,
     leading_axes,
@@ -22,8 +23,8 @@ from .graph import (
     schema_of,
     sizes_of,
 )
+from .overflow import is_readable, overflow_error, settled
 from .ragged import Ragged, raise_bad_splits
-from .report import MaybeTracedBool, all_of, negate, to_python_bool
 from .schema import GLOBALS, Field
 from .table import Table, first_graphs, rebase, total_rows_by_axis
 
@@ -35,9 +36,10 @@ def validate(graph: Any) -> None:
     For a dataset that was opened from a store, this also compares each file with its checksum.
 
     Raises:
+        BudgetError: If the graph has overflowed. The message gives the cause.
         ValueError: If the sizes and the rows disagree, an index leaves its own graph, padding
-            points at real rows, the graph has overflowed, or a file is damaged. The message names
-            the graph and the leaf, or the file, that is at fault.
+            points at real rows, or a file is damaged. The message names the graph and the leaf, or
+            the file, that is at fault.
 
     >>> gp.validate(gp.Graph.from_edges([0], [1], 2))
     >>> gp.validate(gp.Graph.from_edges([0], [5], 2))
@@ -62,12 +64,19 @@ def to_host(graph: Graph, function: str) -> Graph:
             f"{function} needs concrete arrays, so it cannot run under jit, vmap or grad"
         )
     graph = map_leaves(lambda leaf: in_native_order(np.asarray(leaf)), jax.device_get(graph))
-    if np.any(graph.overflow):
-        raise ValueError(
-            "this graph has overflowed: traced data did not fit the budget, so it is all "
-            "padding. Use a larger budget; gp.check on the input says which condition fails."
-        )
+    check_not_overflowed(graph)
     return graph
+
+
+def check_not_overflowed(graph: Graph, subject: str = "this graph") -> None:
+    """Raise a `BudgetError` with the cause, if the graph or a shard is seen to have overflowed."""
+    failed = settled(graph.overflow)
+    if is_readable(failed):
+        graph = jax.device_get(graph)
+        shard = tuple(np.argwhere(graph.overflow)[0].tolist())
+        cause = cause_of(map_leaves(operator.itemgetter((*shard, ...)), graph))
+        where = f"shard {', '.join(map(str, shard))} of " if shard else ""
+        raise overflow_error(int(cause), where + subject)
 
 
 def validated_table(graph: Graph, first: int = 0) -> Table:
@@ -128,22 +137,6 @@ def _check_padding_indices(table: Table, used: dict[str, int], rows: dict[str, i
                     f'a padding row of "{label}" points at row {stray[0]} of "{into}", whose '
                     f"padding is rows {used[into]} to {rows[into] - 1}; gp.pad writes it afresh"
                 )
-
-
-def is_intact(graph: Graph) -> MaybeTracedBool:
-    """Whether a graph has not overflowed, and its traced sizes and splits agree with its rows."""
-    truths = [negate(to_python_bool(graph.overflow))]
-    for name in schema_of(graph).sets:
-        if is_traced(sizes := sizes_of(graph, name)):
-            rows = num_rows_of(graph, name)
-            truths.append((sizes.sum() == rows) & ((sizes >= 0) & (sizes <= rows)).all())
-    for field in schema_of(graph).compounds:
-        arrays = field_arrays(graph, field)
-        if field.kind == "ragged" and is_traced(*arrays[1:]):
-            truths.append(unchecked(Ragged, values=arrays[0], splits=arrays[1:]).check().ok)
-        elif field.kind == "sparse" and is_traced(arrays[2]):
-            truths.append(arrays[2][0] >= 0)  # the mark that ragged_to_coo leaves
-    return all_of(truths)
 
 
 def check_compounds(graph: Graph) -> None:

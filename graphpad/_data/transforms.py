@@ -10,7 +10,14 @@ import numpy as np
 
 from .._core.arrays import ArrayLike, splits_of
 from .._core.convert import axis_lengths, to_table
-from .._core.graph import Graph, check_graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.graph import (
+    Graph,
+    check_graph,
+    check_leaf_transfers,
+    graph_namespace,
+    nan_if_overflowed,
+    schema_of,
+)
 from .._core.table import Table, total_rows_by_axis
 from .._core.validate import checked_table, to_host
 from .._ops import edits
@@ -213,7 +220,7 @@ def _apply(
     if isinstance(graphs, Dataset):  # Each result is checked, so once is enough.
         return cast(Graphs, map_chunks(graphs, lambda chunk, _: edit(chunk, to_table(chunk)), path))
     graph = graph_without_path(graphs, function, path)
-    return cast(Graphs, edit(graph, checked_table(graph)))
+    return cast(Graphs, nan_if_overflowed(edit(graph, checked_table(graph))))
 
 
 def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> Graph:

@@ -11,13 +11,14 @@ from .._core.convert import axis_lengths, to_table
 from .._core.frozen import unchecked
 from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
 from .._core.index import Index
-from .._core.report import MaybeTracedBool, all_of
+from .._core.overflow import Cause, MaybeTracedCause, main_cause, unless
 from .._core.sets import EdgeSet
-from .._core.validate import is_intact, to_host
+from .._core.traced_checks import fault_in
+from .._core.validate import to_host
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset, map_chunks
 from .._padding.assemble import pad_first_graphs
-from .._padding.batching import pad, unpad
+from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
@@ -47,6 +48,10 @@ def check_replaceable(graph: Graph, name: str) -> None:
 
 def with_set(graph: Graph, name: str, edges: EdgeSet) -> Graph:
     return graph.replace(sets={**graph.sets, name: edges})
+
+
+def without_set(graph: Graph, name: str) -> Graph:
+    return graph.replace(sets={key: rows for key, rows in graph.sets.items() if key != name})
 
 
 def own_budget(graph: Graph) -> Budget:
@@ -86,10 +91,11 @@ def attach_on_host(
     """The result for a concrete graph, in the kind of arrays that came in."""
     if budget is None and fill is not None:
         raise ValueError("fill needs a budget: without one there is no padding to fill")
-    real = unpad(to_host(graph, function))
+    host = to_host(graph, function)
+    real = unpad(host)
     result = with_set(real, name, make(real, 0))
     if budget is not None:
-        result = pad(result, budget, fill=fill)
+        result = pad_like(result, budget, fill, without_set(host, name))
     if graph_namespace(graph) is np:
         return result
     check_leaf_transfers(result)
@@ -97,20 +103,21 @@ def attach_on_host(
 
 
 def attach_traced(
-    graph: Graph, name: str, edges: EdgeSet, ok: MaybeTracedBool, budget: Budget, fill: Fill
+    graph: Graph, name: str, edges: EdgeSet, cause: MaybeTracedCause, budget: Budget, fill: Fill
 ) -> Graph:
     """Pad `graph` with `edges`, in which arbitrary rows follow those of the real graphs."""
     joined = with_set(graph, name, edges)
     table = to_table(joined)
     limits = limits_of(table.schema, budget)
     counts = count_first_graphs(table.sizes, axis_lengths(joined), graph.num_real, limits)
-    ok = all_of([ok, enforce(counts, limits), is_intact(graph)])
-    return pad_first_graphs(table, graph.num_real, ok, limits, fill)
+    kept = without_set(graph, name)
+    causes = [cause, unless(enforce(counts, limits), Cause.ROOM), fault_in(kept, to_table(kept))]
+    return pad_first_graphs(table, graph.num_real, main_cause(causes), limits, fill, like=kept)
 
 
-def has_failed(ok: MaybeTracedBool) -> bool:
+def is_known_failure(cause: MaybeTracedCause) -> bool:
     """Whether compiled work can be seen to have failed. Doing it on the host then says why."""
-    return not is_traced(ok) and not ok
+    return not is_traced(cause) and bool(cause)
 
 
 def loose_edges(

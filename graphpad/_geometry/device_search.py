@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import INT32_MAX, Array, gather, owners_of, resize, splits_of, starts_of
+from .._core.overflow import Cause, MaybeTracedCause, main_cause, unless
 from .cells import periodic_part, times
 from .grid import grid_of
 from .sweep import Found, pairs_in_a_turn, sweep
@@ -19,14 +20,14 @@ class Outcome(NamedTuple):
     """What a search found.
 
     Attributes:
-        pairs: The edges, if the search is `ok`.
+        pairs: The edges, unless the search failed.
         needed: How many there are. Far beyond the room that it had, a search stops counting.
-        ok: Whether the systems were sound, and their edges fitted.
+        cause: Why it failed, if the systems were not sound or their edges did not fit.
     """
 
     pairs: Pairs
     needed: Array
-    ok: Array
+    cause: MaybeTracedCause
 
 
 def search_within(systems: Systems, cutoff: Array | float, room: int) -> Outcome:
@@ -61,7 +62,9 @@ def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
     (senders, receivers, *shift), needed = sweep(grid, cutoff, append, columns, most)
     sizes = jnp.diff(jnp.searchsorted(receivers, splits_of(systems.sizes)).astype(np.int32))
     pairs = Pairs(sizes, senders[:room], receivers[:room], jnp.stack(shift, axis=1)[:room])
-    return Outcome(pairs, needed, grid.ok & (needed <= min(room, most)))
+    return Outcome(
+        pairs, needed, main_cause([grid.cause, unless(needed <= min(room, most), Cause.ROOM)])
+    )
 
 
 def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
@@ -95,5 +98,6 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
     senders, *shift = (gather(table.ravel(), receivers * k + ranks) for table in tables)
     sizes = jnp.diff(gather(splits_of(counts), splits_of(systems.sizes)))
     needed = counts.sum(dtype=np.int32)
-    ok = grid.ok & (needed <= room) & (seen <= INT32_MAX // 2)
-    return Outcome(Pairs(sizes, senders, receivers, jnp.stack(shift, axis=1)), needed, ok)
+    limits = unless(needed <= room, Cause.ROOM), unless(seen <= INT32_MAX // 2, Cause.REACH)
+    cause = main_cause([grid.cause, *limits])
+    return Outcome(Pairs(sizes, senders, receivers, jnp.stack(shift, axis=1)), needed, cause)

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, count_ids, gather, owners_of, resize, splits_of, starts_of
+from .._core.overflow import Cause, MaybeTracedCause, main_cause, unless
 from .cells import dual_of, periodic_part, reach_of, times
 from .systems import MOST_CELLS_AWAY, Systems
 
@@ -48,6 +49,7 @@ class Grid(NamedTuple):
         bins: The bins along each axis of each system's cell.
         blocks: The first block of each system's table, and how many it has.
         ok: Whether the systems can be searched. If not, there are no probes.
+        cause: Why they cannot.
     """
 
     positions: Array
@@ -64,6 +66,7 @@ class Grid(NamedTuple):
     bins: Array
     blocks: Array
     ok: Array
+    cause: MaybeTracedCause
 
 
 def grid_of(systems: Systems, cutoff: Array) -> Grid:
@@ -73,6 +76,10 @@ def grid_of(systems: Systems, cutoff: Array) -> Grid:
     owners, is_real = owners_of(sizes, num_atoms), atoms < sizes.sum(dtype=np.int32)
     dual, is_sound = dual_of(cell, pbc)
     is_sound &= jnp.isfinite(cell).all(axis=(1, 2))
+    flaws = [
+        unless((jnp.isfinite(positions).all(axis=1) | ~is_real).all(), Cause.POSITION),
+        unless((is_sound | (sizes == 0)).all(), Cause.CELL),
+    ]
     cell = periodic_part(cell, pbc)
     scale, reach, bins = _binning(sizes, cell, pbc, dual, cutoff)
     own_cell, own_pbc, own_dual, scale, reach, own_bins = (
@@ -116,6 +123,7 @@ def grid_of(systems: Systems, cutoff: Array) -> Grid:
         bins=bins,
         blocks=blocks,
         ok=ok,
+        cause=main_cause([*flaws, unless(ok, Cause.REACH)]),
     )
 
 

@@ -21,7 +21,7 @@ from .attach import (
     attach_traced,
     budget_for,
     check_replaceable,
-    has_failed,
+    is_known_failure,
     loose_edges,
 )
 from .device_search import Outcome, search_nearest, search_within
@@ -71,7 +71,7 @@ def radius_graph(
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Returns:
-        The graphs with their edges. Under `jit`, the errors below set `overflow` and do not raise.
+        The graphs with their edges. Under `jit`, the errors below make the result overflow.
 
     Raises:
         BudgetError: If the edges do not fit. The error gives a budget that would fit.
@@ -170,11 +170,11 @@ def _connect(
     elif cutoff is None or budget is None or graph_namespace(graph) is np:
         return cast(Graphs, on_host())
     check_leaf_transfers(graph)
-    pairs, _, ok = compiled_search(graph, cutoff, budget[names.edges], names, k)
-    if has_failed(ok):
+    pairs, _, cause = compiled_search(graph, cutoff, budget[names.edges], names, k)
+    if is_known_failure(cause):
         return cast(Graphs, on_host())
     edges = edge_set(pairs, names.nodes)
-    return cast(Graphs, attach_traced(graph, names.edges, edges, ok, budget, fill))
+    return cast(Graphs, attach_traced(graph, names.edges, edges, cause, budget, fill))
 
 
 def _host_pairs(

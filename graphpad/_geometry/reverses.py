@@ -9,12 +9,14 @@ import numpy as np
 from .._core.arrays import Array, count_ids, gather, is_traced, namespace, starts_of
 from .._core.graph import Graph, graph_namespace
 from .._core.index import Index
+from .._core.overflow import Cause, main_cause, unless
+from .._core.traced_checks import fault_in
 from .._core.validate import checked_table, to_host
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset, map_chunks
 from .._data.transforms import Graphs, graph_without_path
 from .._ops.edits import joined_set
-from .._ops.masks import graph_ids, mask
+from .._ops.masks import graph_ids, real_rows
 from .._padding.assemble import pad_first_graphs
 from .._padding.limits import limits_of
 from .attach import own_budget
@@ -52,8 +54,8 @@ def add_reverse_index(
 
 def _with_reverses(graph: Graph, name: str, first: int) -> Graph:
     joined_set(graph, name, "reverses")
-    checked_table(graph)
-    reverses, real = reverses_of(graph, name), mask(graph, name)
+    given = checked_table(graph)
+    reverses, real = reverses_of(graph, name), real_rows(graph, name)
     xp, is_lonely = namespace([reverses]), real & (reverses < 0)
     index = Index(xp.where(real, reverses, xp.arange(len(real), dtype=np.int32)), name)
     if not is_traced(is_lonely):
@@ -63,14 +65,15 @@ def _with_reverses(graph: Graph, name: str, first: int) -> Graph:
             )
         return graph.add_features(name, {"reverse": index})
 
-    result, ok = graph.add_features(name, {"reverse": index}), ~jnp.any(is_lonely)
+    result = graph.add_features(name, {"reverse": index})
     table = checked_table(result)
     limits = limits_of(table.schema, own_budget(result))
-    padded = pad_first_graphs(table, result.num_real, ok, limits, None)
+    cause = main_cause([unless(~is_lonely.any(), Cause.REVERSE), fault_in(graph, given)])
+    padded = pad_first_graphs(table, result.num_real, cause, limits, None)
     if not graph.is_padded:
         return padded
-    # Padding afresh would lose the graph's fill, so that is only for a failure.
-    return jax.tree.map(lambda own, blank: jnp.where(ok, own, blank), result, padded)
+    # Padding afresh would change what the padding holds, so that is only for a failure.
+    return jax.tree.map(lambda own, blank: jnp.where(cause > 0, blank, own), result, padded)
 
 
 def _no_reverse(graph: Graph, name: str, row: int, first: int) -> ValueError:

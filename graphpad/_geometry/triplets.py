@@ -17,13 +17,14 @@ from .._core.arrays import (
     starts_of,
 )
 from .._core.graph import Graph, check_leaf_transfers, graph_namespace
+from .._core.overflow import Cause, unless
 from .._core.sets import EdgeSet
 from .._core.table import check_length
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset
 from .._data.transforms import Graphs, graph_without_path
 from .._ops.edits import joined_set
-from .._ops.masks import mask
+from .._ops.masks import real_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .attach import (
@@ -32,7 +33,7 @@ from .attach import (
     attach_traced,
     budget_for,
     check_replaceable,
-    has_failed,
+    is_known_failure,
     loose_edges,
 )
 from .ordering import order_by
@@ -84,10 +85,11 @@ def add_triplets(
     if budget is None or graph_namespace(graph) is np:
         return cast(Graphs, on_host())
     check_leaf_transfers(graph)
-    triplets, ok = _compiled_triplets(graph, name, budget[as_set])
-    if has_failed(ok):
+    triplets, fits = _compiled_triplets(graph, name, budget[as_set])
+    cause = unless(fits, Cause.ROOM)
+    if is_known_failure(cause):
         return cast(Graphs, on_host())
-    return cast(Graphs, attach_traced(graph, as_set, triplets, ok, budget, fill))
+    return cast(Graphs, attach_traced(graph, as_set, triplets, cause, budget, fill))
 
 
 def _triplets(graph: Graph, name: str, room: int | None) -> tuple[EdgeSet, Array]:
@@ -98,7 +100,7 @@ def _triplets(graph: Graph, name: str, room: int | None) -> tuple[EdgeSet, Array
     by_receiver = order_by([edges.receivers.values]).astype(np.int32)
     degrees = count_ids(edges.receivers.values, num_nodes)
     counts = gather(degrees, middles) - (reverses >= 0).astype(np.int32)
-    counts = xp.where(mask(graph, name), counts, 0)
+    counts = xp.where(real_rows(graph, name), counts, 0)
     if room is None:
         room = int(counts.sum(dtype=np.int64))
         check_length({"triplets": room})

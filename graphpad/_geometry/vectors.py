@@ -3,18 +3,22 @@
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, ArrayLike, as_array, gather, is_traced, namespace
+from .._core.arrays import Array, ArrayLike, as_array, is_traced, namespace
 from .._core.graph import (
     Graph,
     check_graph,
     graph_namespace,
     leading_axes,
 )
+from .._core.overflow import nan_if
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .._ops.edits import joined_set
-from .._ops.masks import graph_ids, mask
+from .._ops.groups import copy_to_rows
+from .._ops.masks import real_rows
 from .._ops.reductions import zero_unless
+from .._ops.segments import groups_at, groups_of, index_field
+from .._ops.trust import has_failed
 from .cells import times
 from .systems import SHIFT, check_shape, feature, float_dtype, optional_global, positions_of
 
@@ -78,9 +82,12 @@ def edge_vectors(
 def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, nodes: str) -> Array:
     edges, rows = graph.sets[name], graph.sets[nodes].num_rows
     check_shape(positions, "positions, padding included,", (rows, 3), (rows, 2))
-    xp, dimensions, real = namespace([positions]), positions.shape[1], mask(graph, name)
-    positions = positions.astype(float_dtype(positions))
-    vectors = gather(positions, edges.receivers.values) - gather(positions, edges.senders.values)
+    xp, dimensions, real = namespace([positions]), positions.shape[1], real_rows(graph, name)
+    ends = [index_field(graph, name, end) for end in ("senders", "receivers")]
+    failed = has_failed(graph, name, ends)
+    positions = nan_if(failed, positions.astype(float_dtype(positions)))
+    starts, stops = (copy_to_rows(positions, groups_at(graph, end)) for end in ends)
+    vectors = stops - starts
     shift = feature(edges.features, SHIFT)
     if shift is not None:
         check_shape(shift, f'"{name}/{SHIFT}"', (edges.num_rows, dimensions))
@@ -89,11 +96,12 @@ def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, node
         else:
             square = dimensions, dimensions
             check_shape(cell, "cell", (graph.num_graphs, *square), square)
-            cell = cell.astype(vectors.dtype)
+            cell = nan_if(failed, cell.astype(vectors.dtype))
             if cell.ndim == 3:
-                cell = gather(cell, gather(graph_ids(graph, nodes), edges.receivers.values))
+                cell = copy_to_rows(cell, groups_of(graph, name))
             vectors = vectors + times(shift.astype(vectors.dtype), cell.reshape(-1, *square))
-    return xp.where(real[:, None], vectors, np.eye(1, dimensions, dtype=vectors.dtype))
+    unit = np.eye(1, dimensions, dtype=vectors.dtype)
+    return nan_if(failed, xp.where(real[:, None], vectors, unit))
 
 
 def _refuse_shifts(shift: Array, name: str) -> Array:

@@ -2,23 +2,23 @@
 
 import json
 import math
-import warnings
+from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, ArrayLike, as_array, describe, gather, is_array
+from .._core.arrays import Array, ArrayLike, as_array, describe, gather, is_array, namespace
 from .._core.convert import axis_lengths
 from .._core.frozen import Node, unchecked
-from .._core.graph import Graph, check_graph, check_leaf_transfers, num_rows_of
+from .._core.graph import Graph, check_graph, check_leaf_transfers, nan_if_overflowed, num_rows_of
 from .._core.transfer import to_jax
 from .._core.validate import to_host
 from .._ops.masks import graph_ids, mask
-from .._padding.batching import pad, unpad
+from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
-from .attach import attach_traced, check_replaceable, own_budget, with_set
+from .attach import attach_traced, check_replaceable, own_budget, with_set, without_set
 from .cells import dual_of, periodic_part, times
 from .host_search import check_images
 from .neighbours import as_length, compiled_search, edge_set
@@ -56,11 +56,13 @@ class VerletList(Node):
         skin: The distance that is searched beyond `cutoff`. A larger skin means fewer searches and
             more edges.
         headroom: The room for more edges, as a fraction of those that the first search finds.
+        fixed: The other edge sets that have a `"shift"` and are meant to stay as they are, such as
+            bonds. Any other such set is refused, because it would go stale as the atoms move.
 
     Attributes:
         graph: A padded graph of JAX arrays, with the edges and the latest positions and cell.
-        needed: The most edges that any search has needed. If that is far more than there was room
-            for, this is only a lower bound.
+        needed: The most edges that any search has needed, up to the first that failed. If that is
+            far more than there was room for, this is only a lower bound.
 
     >>> line = gp.Graph.from_edges([], [], 3, nodes=[[0.0, 0.0], [1.2, 0.0], [4.0, 0.0]])
     >>> edges = gp.unpad(gp.VerletList(line, cutoff=1.0, skin=0.5).graph)
@@ -69,7 +71,8 @@ class VerletList(Node):
     """
 
     # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` has the
-    # positions and cells of the last search. `_real` counts the real graphs and nodes.
+    # positions and cells of the last search, and none follows one that failed. `_real` counts the
+    # real graphs and nodes.
     # These names are in users' pickles, which is why `_keys` is a plain tuple.
     _children = ("graph", "needed", "_atoms", "_searched")
     _static = ("cutoff", "skin", "headroom", "_real", "_keys")
@@ -91,6 +94,7 @@ class VerletList(Node):
         skin: float = 0.5,
         headroom: float = 0.25,
         *,
+        fixed: str | Sequence[str] = (),
         name: str = "edges",
         nodes: str = "nodes",
         positions: str = "positions",
@@ -106,14 +110,14 @@ class VerletList(Node):
             headroom=as_length(headroom, "headroom", may_be_zero=True),
             _keys=tuple(names),
         )
-        _warn_of_other_searches(graph, name)
+        _check_other_sets(graph, name, [fixed] if isinstance(fixed, str) else fixed)
         self._start(to_host(graph, "VerletList"), 0, 0)
 
     def _start(self, graph: Graph, needed: int, least_room: int) -> Self:
         """Search a host graph, and leave headroom over its edges or those `needed` before."""
         names, radius = self._names, self.cutoff + self.skin
-        graph = graph.replace(sets={n: s for n, s in graph.sets.items() if n != names.edges})
-        real = unpad(_with_float_geometry(graph, names))
+        graph = _with_float_geometry(without_set(graph, names.edges), names)
+        real = unpad(graph)
         systems = systems_of(real, names)
         dual = checked_duals(systems, 0)
         check_images(systems, dual, radius, 0)
@@ -125,9 +129,9 @@ class VerletList(Node):
         budget = Budget(rows.pop("globals"), rows)
         room = max(math.ceil(needed * (1 + self.headroom)), least_room)
         joined = with_set(real, names.edges, edge_set(pairs, names.nodes))
-        padded = pad(joined, budget.replace(sets={names.edges: room}))
+        padded = pad_like(joined, budget.replace(sets={names.edges: room}), None, graph)
         check_leaf_transfers(padded)
-        padded, atoms = jax.device_put((padded, pad(real, budget)))
+        padded, atoms = jax.device_put((padded, pad_like(real, budget, None, graph)))
         positions, _, cell, _ = systems_of(atoms, names)
         return self._set(
             graph=padded,
@@ -143,7 +147,7 @@ class VerletList(Node):
 
     @property
     def overflow(self) -> Array:
-        """Tell whether any search has failed. If so, `graph` is all padding until you `grow`."""
+        """Tell whether any search has failed. If so, `graph` is NaN until you `grow`."""
         return jnp.asarray(self.graph.overflow)
 
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
@@ -170,7 +174,7 @@ class VerletList(Node):
             if old is None:
                 raise ValueError("this list was made from a graph with no cell, so it takes none")
             if cells.shape == old.shape[1:]:
-                cells = jnp.broadcast_to(to_jax(cells, "cell"), (num_graphs, *cells.shape))
+                cells = namespace([cells]).broadcast_to(cells, (num_graphs, *cells.shape))
             cells = _padded_like(old, cells, num_graphs, "cell")
         return _compiled_update(self, points, cells)
 
@@ -179,7 +183,7 @@ class VerletList(Node):
         # Under `vmap` the lists take turns, since a mapped `cond` would search at every step.
         renewed = jax.custom_batching.sequential_vmap(VerletList._renewed)
         graph, needed, searched = renewed(*jax.lax.stop_gradient((self, atoms)))
-        graph = _with_floats_of(atoms, graph)
+        graph = nan_if_overflowed(_with_floats_of(atoms, graph))
         changes = {"graph": graph, "needed": needed, "_atoms": atoms, "_searched": searched}
         return unchecked(type(self), **{**vars(self), **changes})
 
@@ -189,14 +193,15 @@ class VerletList(Node):
         now = systems_of(atoms, names)
         owners, real = graph_ids(atoms, names.nodes), mask(atoms, names.nodes)
         holds = jnp.all(_safe_range(self._searched, now, owners, real, radius) >= self.cutoff)
+        holds |= self.overflow  # What comes after a failure is NaN, and would only hide its cause.
 
         def keep() -> _Search:
             return _varying_as(holds, (self.graph, self.needed, self._searched))
 
         def search() -> _Search:
-            pairs, needed, ok = compiled_search(atoms, radius, budget[names.edges], names, None)
+            pairs, needed, cause = compiled_search(atoms, radius, budget[names.edges], names, None)
             edges = edge_set(pairs, names.nodes)
-            graph = attach_traced(atoms, names.edges, edges, ok & ~self.overflow, budget, None)
+            graph = attach_traced(atoms, names.edges, edges, cause, budget, None)
             searched = now.positions, now.cell
             return _varying_as(holds, (graph, jnp.maximum(self.needed, needed), searched))
 
@@ -205,13 +210,14 @@ class VerletList(Node):
     def grow(self) -> Self:
         """Return a list with room for the edges that were `needed`, plus the headroom.
 
-        Call this on the host, after an overflow. It searches at the latest positions. The shapes
-        may be new, in which case a `jit` compiles again. The steps since the overflow had no edges,
-        so go back to the positions, and the cell, from before it.
+        Call this on the host, after an overflow. The room is what the first search that failed
+        needed. The new list is at the latest positions if they fit it, and otherwise at those of
+        that search. The shapes may be new, in which case a `jit` compiles again. The steps since
+        the overflow are NaN, so go back to the positions, and the cell, from before it.
 
         Raises:
-            ValueError: If no amount of room would help, as when a position is NaN. The message
-                names the graph.
+            ValueError: If no amount of room would help, as when a position was NaN before the
+                overflow. The message names the graph.
 
         >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
         >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.9, 0.0]])
@@ -220,13 +226,31 @@ class VerletList(Node):
         >>> gp.unpad(verlet.grow().graph).senders.tolist()
         [1, 0]
         """
-        atoms, room = to_host(self._atoms, "grow"), num_rows_of(self.graph, self._names.edges)
+        names, latest = self._names, to_host(self._atoms, "grow")
+        searched = self._as_last_searched() if self.overflow else latest
+        grown = self._restarted(searched)
+        if not _has_moved(searched, latest, names):
+            return grown
+        # A search with fixed room costs little even if the atoms have collapsed since.
+        positions = positions_of(latest, names.nodes, names.positions)
+        fits = not grown.update(positions, feature(latest.globals, names.cell)).overflow
+        return grown._restarted(latest) if fits else grown
+
+    def _restarted(self, atoms: Graph) -> Self:
+        room = num_rows_of(self.graph, self._names.edges)
         return unchecked(type(self), **vars(self))._start(atoms, int(self.needed), room)
+
+    def _as_last_searched(self) -> Graph:
+        """The atoms on the host, where they were at the last search."""
+        positions, cell = self._searched
+        has_cell = feature(self._atoms.globals, self._names.cell) is not None
+        atoms = _moved(self._atoms, self._names, positions, cell if has_cell else None)
+        return to_host(atoms, "grow")
 
     def replace(self, **changes: Any) -> Self:
         """Return a new list for the latest positions, with some constructor arguments changed.
 
-        Call this on the host.
+        Call this on the host. After an overflow, the positions are those that `grow` takes.
 
         >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
         >>> verlet = gp.VerletList(pair, cutoff=1.0)
@@ -235,7 +259,9 @@ class VerletList(Node):
         """
         settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
         keys = dict(zip(("name", *Names._fields[1:]), self._keys, strict=True))
-        return type(self)(**{"graph": self._atoms, **settings, **keys, **changes})
+        atoms = self.grow()._atoms if self.overflow and "graph" not in changes else self._atoms
+        given = {"graph": atoms, "fixed": tuple(atoms.sets), **settings, **keys}
+        return type(self)(**given | changes)
 
     def __repr__(self) -> str:
         return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self.graph!r})"
@@ -249,15 +275,21 @@ def static_from_json(text: str) -> tuple[Any, ...]:
     return tuple(tuple(field) if isinstance(field, list) else field for field in json.loads(text))
 
 
-def _warn_of_other_searches(graph: Graph, name: str) -> None:
+def _check_other_sets(graph: Graph, name: str, fixed: Sequence[str]) -> None:
     for other, rows in graph.sets.items():
-        if other != name and feature(rows.features, SHIFT) is not None:
-            warnings.warn(
-                f'"{other}" has shifts, as if from a search, and this list searches only for '
-                f'"{name}". Unless those are fixed bonds they will go stale, so remove them, and '
-                "pick them from the list's edges at each step with gp.select.",
-                stacklevel=3,
+        if other not in (name, *fixed) and feature(rows.features, SHIFT) is not None:
+            raise ValueError(
+                f'"{other}" has shifts, as if from a search, and would go stale, because this list '
+                f'searches only for "{name}". Remove it, and pick its edges from the list\'s at '
+                f'each step with gp.select. If they are bonds that stay, pass fixed="{other}".'
             )
+
+
+def _has_moved(before: Graph, after: Graph, names: Names) -> bool:
+    """Whether host atoms have other positions or cells than before, and those are finite."""
+    old, new = (systems_of(unpad(graph), names) for graph in (before, after))
+    is_finite = np.isfinite(new.positions).all() and np.isfinite(new.cell).all()
+    return bool(is_finite) and not all(map(np.array_equal, old, new))
 
 
 def _with_float_geometry(graph: Graph, names: Names) -> Graph:
@@ -303,7 +335,9 @@ def _varying_as(flag: Array, search: _Search) -> _Search:
 def _padded_like(old: Array, given: ArrayLike, num_real: int, what: str) -> jax.Array:
     if isinstance(given, Graph):
         raise TypeError(f"update takes the {what} as an array, not a Graph")
-    new = to_jax(as_array(given), what)
+    new = as_array(given)
+    # JAX may go on reading a NumPy array in place after this returns, while the caller moves it.
+    new = to_jax(new.copy() if isinstance(new, np.ndarray) else new, what)
     if new.shape[1:] != old.shape[1:] or not num_real <= len(new) <= len(old):
         raise ValueError(
             f"{what} must have shape {[num_real, *old.shape[1:]]}, or {list(old.shape)} with the "

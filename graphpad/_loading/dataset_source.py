@@ -38,7 +38,7 @@ class DatasetOnDevice:
     limits: Limits = dataclasses.field(metadata={"static": True})
 
     def batch(self, row: Array) -> Graph:
-        return assemble_on_device(self.limits, self.columns, row, ok=True, fills=self.fills)
+        return assemble_on_device(self.limits, self.columns, row, self.fills)
 
 
 class DatasetSource:

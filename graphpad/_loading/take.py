@@ -8,7 +8,7 @@ import numpy as np
 from .._core.arrays import Array, ArrayLike, as_int32, is_traced, namespace
 from .._core.columns import GraphColumns, check_batch_ids, misplaced_ids
 from .._core.graph import Graph
-from .._core.report import all_of, to_python_bool
+from .._core.overflow import Cause, main_cause, unless
 from .._core.stacking import map_shards
 from .._core.table import check_length
 from .._data.dataset import Dataset, dataset_columns
@@ -66,9 +66,9 @@ def _take(columns: GraphColumns, ids: Array, limits: Limits, fill: Fill) -> Grap
 
     table = columns.table
     ids = ids if is_traced(ids) else np.asarray(ids)
-    ok = enforce(count_chosen_graphs(table.sizes, ids, limits), limits)
+    cause = unless(enforce(count_chosen_graphs(table.sizes, ids, limits), limits), Cause.ROOM)
     if is_traced(ids):
-        ok = all_of([ok, to_python_bool(~misplaced_ids(ids, len(columns)).any())])
+        cause = main_cause([cause, unless(~misplaced_ids(ids, len(columns)).any(), Cause.ID)])
         for column, array in zip(table.schema.columns, table.columns, strict=True):
             check_length({column.axis: len(array)})
-    return pad_chosen_graphs(columns, ids, ok, limits, fill)
+    return pad_chosen_graphs(columns, ids, cause, limits, fill)

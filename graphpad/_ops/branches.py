@@ -15,11 +15,12 @@ from .._core.convert import axis_lengths
 from .._core.graph import Graph, check_graph
 from .._core.schema import GLOBALS
 from .._core.transfer import transferable
-from .._padding.batching import pad
+from .._padding.batching import pad_like
 from .._padding.buckets import by_size
 from .._padding.budget import Budget
 from .._padding.conditions import fits
 from .._padding.fill import Fill
+from . import mesh_switch
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
 
 
@@ -127,10 +128,16 @@ def run_in_bucket(
     chances = [*(verdicts[bucket] for bucket in options[:-1]), True]
     index = namespace(chances).asarray(chances).argmax()
     branches = {
-        repr(bucket): lambda g, bucket=bucket: function(pad(g, bucket, fill=fill))
+        repr(bucket): lambda g, bucket=bucket: function(_padded(g, bucket, fill))
         for bucket in options
     }
     return _choose(index, branches, (graph,), own, None)
+
+
+def _padded(graph: Graph, budget: Budget, fill: Fill) -> Graph:
+    """`gp.pad`, but a graph that is padded already keeps the values of its padding."""
+    check_graph(graph, "pad")
+    return pad_like(graph, budget, fill, graph)
 
 
 def _choose(
@@ -146,7 +153,7 @@ def _choose(
 
     def run(name: str, *args: PyTree) -> PyTree:
         return jax.tree.map(
-            lambda x: pad(x, budget, fill=fill) if budget and isinstance(x, Graph) else x,
+            lambda x: _padded(x, budget, fill) if budget and isinstance(x, Graph) else x,
             branches[name](*args),
             is_leaf=lambda x: isinstance(x, Graph),
         )
@@ -169,7 +176,7 @@ def _choose(
 
     on_host = namespace([index, *jax.tree.leaves(operands)]) is np
     if not on_host:
-        return jax.lax.switch(
+        return mesh_switch.switch(
             index, [traced(name) for name in branches], *transferable(operands, "the leaf ")
         )
     operands = jax.tree.map(in_native_order, operands)

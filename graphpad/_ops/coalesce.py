@@ -7,8 +7,9 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.graph import Graph, check_name, num_rows_of
 from .._core.table import Table
+from .groups import Groups
 from .masks import mask
-from .reductions import Reduce, reduce_groups
+from .reductions import Reduce, reduce_groups, sum_dtype
 from .select import select_rows
 
 Merge = Literal["first", Reduce]
@@ -30,11 +31,11 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
                     f'"{field.label}" is {field.kind}, and has no {reduce}; use reduce="first", or '
                     "replace this feature beforehand"
                 )
-            groups = earliest, real, len(earliest)
-            merged = reduce_groups(columns[at], *groups, reduce)
+            groups = Groups(earliest, real, len(earliest))
+            merged = reduce_groups(columns[at], groups, reduce)
             if reduce == "sum" and merged.dtype.kind in "iu":
-                rough = reduce_groups(columns[at].astype(np.float64), *groups, "sum")
-                _check_not_wrapped(merged, rough, field.label)
+                rough = reduce_groups(columns[at].astype(np.float64), groups, "sum")
+                _check_not_wrapped(merged.astype(sum_dtype(columns[at].dtype)), rough, field.label)
             columns[at] = merged
         elif field.kind == "index" and schema.columns[at].into == name:
             columns[at] = earliest[columns[at]]

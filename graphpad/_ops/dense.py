@@ -12,7 +12,6 @@ from .._core.arrays import (
     Array,
     PyTree,
     as_count,
-    count_ids,
     describe,
     gather,
     is_traced,
@@ -20,12 +19,15 @@ from .._core.arrays import (
     starts_of,
 )
 from .._core.graph import Graph, check_graph, check_name, schema_of
+from .._core.overflow import BudgetError, nan_if
+from .._core.report import MaybeTracedBool, negate
 from .._core.schema import GLOBALS
 from .._core.transfer import to_jax
-from .._padding.conditions import BudgetError
-from .masks import axis_of, graph_ids, mask
+from .groups import Groups
+from .masks import axis_of, graph_ids, real_rows
 from .reductions import Reduce, reduce_groups, zero_unless
-from .segments import per_leaf
+from .segments import index_field, per_leaf
+from .trust import has_failed
 
 
 class DenseView(NamedTuple):
@@ -35,7 +37,7 @@ class DenseView(NamedTuple):
         values: `[graphs, slots, ...]`, with zeros where there is no real row.
         mask: `[graphs, slots]`, true where there is a real row.
         overflow: True if the graph had overflowed, or a traced graph has more rows than slots.
-            The mask is then all false.
+            Float values are then NaN, and the mask is true everywhere.
     """
 
     values: PyTree
@@ -56,7 +58,7 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     Returns:
         A named tuple `(values, mask, overflow)`. The mask is true where a slot holds a real row,
         and the other slots hold zeros. `overflow` is true if the graph had overflowed, or if a
-        traced graph has more rows than slots. The whole mask is then false.
+        traced graph has more rows than slots. Floats are then NaN, and the whole mask is true.
 
     Raises:
         BudgetError: If concrete sizes show that a graph has more rows than slots.
@@ -69,16 +71,17 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     slots = _checked_slots(graph, name, slots, "to_dense")
     xp = namespace(jax.tree.leaves((graph, values)))
     slot = xp.arange(slots, dtype=np.int32)[None]
-    held = xp.where(mask(graph), axis_of(graph, name)[0], 0)
-    overflow = xp.asarray((held > slots).any() | graph.overflow)
-    filled, rows = (slot < held[:, None]) & ~overflow, starts_of(held)[:, None] + slot
+    held = xp.where(real_rows(graph), axis_of(graph, name)[0], 0)
+    failed = _too_few_slots(graph, name, slots) | has_failed(graph, name)
+    filled, rows = (slot < held[:, None]) & negate(failed), starts_of(held)[:, None] + slot
 
     def one(graph: Graph, leaf: Array) -> Array:
-        leaf = to_jax(leaf, "values") if xp is jnp else leaf
-        leaf = zero_unless(mask(graph, name), leaf)  # for vmap, as in `broadcast`
-        return zero_unless(filled, gather(leaf, rows))
+        leaf = nan_if(failed, to_jax(leaf, "values") if xp is jnp else leaf)
+        leaf = zero_unless(real_rows(graph, name), leaf)  # for vmap, as in `broadcast`
+        return nan_if(failed, zero_unless(filled, gather(leaf, rows)))
 
-    return DenseView(per_leaf(one, graph, name, values, "to_dense"), filled, overflow)
+    dense = per_leaf(one, graph, name, values, "to_dense")
+    return DenseView(dense, filled | failed, xp.asarray(failed))
 
 
 def to_dense_pairs(
@@ -132,24 +135,30 @@ def to_dense_pairs(
         )
 
     owners = cells = xp.asarray(graph_ids(graph, name))
-    overflow = xp.asarray(graph.overflow)
+    fields = [index_field(graph, name, end) for end in ("senders", "receivers")]
+    failed = has_failed(graph, name, fields)
     for end, count in zip(ends, (height, width), strict=True):
         sizes = axis_of(graph, end.into)[0]
-        overflow = xp.asarray(overflow | (mask(graph) & (sizes > count)).any())
+        failed = failed | _too_few_slots(graph, end.into, count)
         slot = end.values - gather(starts_of(sizes), owners)
         cells = cells * max(count, 1) + xp.clip(slot, 0, max(count - 1, 0))
-    real = mask(graph, name) & ~overflow
+    groups = Groups(cells, real_rows(graph, name) & negate(failed), math.prod(shape))
 
     def as_matrices(flat: Array) -> Array:
         return flat.reshape(*shape, *flat.shape[1:])[:, :height, :width]
 
     def one(graph: Graph, leaf: Array) -> Array:
-        leaf = to_jax(leaf, "values") if xp is jnp else leaf
-        return as_matrices(reduce_groups(leaf, cells, real, math.prod(shape), reduce))
+        leaf = nan_if(failed, to_jax(leaf, "values") if xp is jnp else leaf)
+        return nan_if(failed, as_matrices(reduce_groups(leaf, groups, reduce)))
 
-    has_edge = as_matrices(count_ids(cells, math.prod(shape)) > 0)
-    filled = zero_unless(mask(graph) & ~overflow, has_edge)
-    return DenseView(per_leaf(one, graph, name, values, "to_dense_pairs"), filled, overflow)
+    dense = per_leaf(one, graph, name, values, "to_dense_pairs")
+    return DenseView(dense, as_matrices(groups.sizes() > 0) | failed, xp.asarray(failed))
+
+
+def _too_few_slots(graph: Graph, name: str, slots: int) -> MaybeTracedBool:
+    """Whether a graph's traced size is more than `slots`. `_checked_slots` sees to the others."""
+    sizes = axis_of(graph, name)[0]
+    return is_traced(sizes, graph.num_real) and (real_rows(graph) & (sizes > slots)).any()
 
 
 def _checked_slots(graph: Graph, name: str, slots: int | None, function: str) -> int:
@@ -174,8 +183,8 @@ def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
     """Turn an array of shape `[graphs, slots, ...]` back into the rows of the set `name`.
 
     This undoes `gp.to_dense`, and padding rows get 0. If a graph has more rows than there are
-    slots, this raises. If the sizes are traced it cannot raise, so the whole result is zero, and
-    the `overflow` from `gp.to_dense` is true.
+    slots, this raises. If the sizes are traced it cannot raise, so floats are NaN, and the
+    `overflow` from `gp.to_dense` is true.
 
     >>> graph = gp.Graph.from_edges([], [], [2, 1])
     >>> gp.from_dense(graph, "nodes", np.array([[4, 5], [6, 0]])).tolist()
@@ -191,9 +200,10 @@ def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
         sizes, num_rows = axis_of(graph, name)
         xp, ids, slots = namespace([leaf]), graph_ids(graph, name), leaf.shape[1]
         slot = xp.arange(num_rows, dtype=np.int32) - gather(starts_of(sizes), ids)
-        real = mask(graph, name) & ~to_dense(graph, name, None, slots).overflow
-        leaf = zero_unless(mask(graph), leaf)  # for vmap, as in `broadcast`
+        failed = _too_few_slots(graph, name, _checked_slots(graph, name, slots, "from_dense"))
+        real = real_rows(graph, name) & negate(failed)
+        leaf = zero_unless(real_rows(graph), nan_if(failed, leaf))  # for vmap, as in `broadcast`
         flat = leaf.reshape(leaf.shape[0] * slots, *leaf.shape[2:])
-        return zero_unless(real, gather(flat, ids * slots + slot))
+        return nan_if(failed, zero_unless(real, gather(flat, ids * slots + slot)))
 
     return per_leaf(one, graph, GLOBALS, dense, "from_dense")

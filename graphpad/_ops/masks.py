@@ -14,6 +14,7 @@ from .._core.graph import (
     schema_of,
     sizes_of,
 )
+from .._core.overflow import settled
 from .._core.schema import GLOBALS
 from .._core.stacking import map_shards
 
@@ -22,7 +23,8 @@ def mask(graph: Graph, name: str | None = None) -> Array:
     """Return a mask that is true for the real graphs, or for the real rows of the set `name`.
 
     `name` may also be the budget's name for the values of a ragged or sparse feature. For a stacked
-    graph, the mask has one row for each shard.
+    graph, the mask has one row for each shard. After an overflow the mask is true everywhere, so
+    that it does not hide the NaN.
 
     >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=3, edges=3))
     >>> gp.mask(padded).tolist(), gp.mask(padded, "nodes").tolist()
@@ -31,11 +33,17 @@ def mask(graph: Graph, name: str | None = None) -> Array:
     check_graph(graph, "mask", stacked=True)
     if leading_axes(graph):
         return map_shards(lambda shard: mask(shard, name), graph)
+    real, failed = real_rows(graph, GLOBALS if name is None else name), settled(graph.overflow)
+    return real if failed is False else real | failed
+
+
+def real_rows(graph: Graph, name: str = GLOBALS) -> Array:
+    """`mask` for graphpad's own use on an unstacked graph. An overflowed one has no real row."""
     xp = graph_namespace(graph)
     real = xp.arange(graph.num_graphs, dtype=np.int32) < graph.num_real
-    if name in (None, GLOBALS):
+    if name == GLOBALS:
         return real
-    sizes, num_rows = axis_of(graph, str(name))
+    sizes, num_rows = axis_of(graph, name)
     return xp.arange(num_rows, dtype=np.int32) < xp.where(real, sizes, 0).sum(dtype=np.int32)
 
 

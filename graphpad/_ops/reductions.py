@@ -6,9 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, count_ids, expand, gather, is_narrow_float, namespace
+from .._core.arrays import Array, expand, gather, is_narrow_float, namespace, outside
+from .groups import Groups, copy_to_rows, sum_groups
 
 Reduce = Literal["sum", "mean", "max", "min", "var", "std"]
+
+_EXACT_IN_FLOAT32 = 2**24
 
 
 def zero_unless(keep: Array, values: Array) -> Array:
@@ -16,55 +19,95 @@ def zero_unless(keep: Array, values: Array) -> Array:
     return xp.where(expand(keep, values.ndim), values, xp.zeros((), values.dtype))
 
 
-def reduce_groups(values: Array, ids: Array, real: Array, length: int, reduce: Reduce) -> Array:
-    """One value for each of `length` groups, from the `real` rows that `ids` put there."""
+def reduce_groups(values: Array, groups: Groups, reduce: Reduce) -> Array:
+    """One value for each group, from its real rows."""
     if reduce not in get_args(Reduce):
         raise ValueError(f"reduce must be one of {get_args(Reduce)}, got {reduce!r}")
-    if reduce in ("var", "std"):
-        return _deviation(values, ids, real, length, root=reduce == "std")
-    xp, dtype = namespace([values, ids]), values.dtype
     # Padding rows only ever reach padding groups, so zeros in their place change nothing real.
-    values = zero_unless(real, values)
-    shape = (length, *values.shape[1:])
+    values = zero_unless(groups.real, values)
     if reduce in ("max", "min"):
-        if xp is np:
-            out = np.zeros(shape, dtype)
-            out[ids] = values  # any member will do as a start
-            (np.maximum if reduce == "max" else np.minimum).at(out, ids, values)
-            return out
-        extreme = jax.ops.segment_max if reduce == "max" else jax.ops.segment_min
-        if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
-            values = values.astype(np.float32)
-        return zero_unless(count_ids(ids, length) > 0, extreme(values, ids, length)).astype(dtype)
+        return _extreme(values, groups, largest=reduce == "max")
+    if reduce in ("var", "std"):
+        return _deviation(values, groups, root=reduce == "std")
+    on_host, dtype = namespace([values, groups.ids]) is np, values.dtype
+    is_float = jnp.issubdtype(dtype, np.inexact)
+    if on_host and reduce == "sum" and not is_float:
+        return _exact_sum(values, groups)
 
-    floating = jnp.issubdtype(dtype, np.inexact)
-    result = mean_dtype(dtype) if floating or reduce == "mean" else sum_dtype(dtype)
-    values = values.astype(sum_dtype(result))
-    if xp is np:
-        total = xp.zeros(shape, values.dtype)
-        np.add.at(total, ids, values)
+    result = mean_dtype(values) if is_float or reduce == "mean" else sum_dtype(dtype)
+    total: Array
+    if on_host:
+        total = _add_on_host(values, groups, np.complex128 if dtype.kind == "c" else np.float64)
     else:
-        total = jax.ops.segment_sum(values, ids, length)
+        total = sum_groups(values.astype(sum_dtype(result)), groups)
     if reduce == "mean":
-        total = total / expand(xp.maximum(count_ids(ids, length), 1), total.ndim).astype(
-            total.dtype
-        )
+        sizes = namespace([total]).maximum(groups.sizes(), 1)
+        total = total / expand(sizes, total.ndim).astype(total.dtype)
     return total.astype(result)
 
 
-def _deviation(values: Array, ids: Array, real: Array, length: int, *, root: bool) -> Array:
+def _add_on_host(values: Array, groups: Groups, dtype: type | np.dtype) -> np.ndarray:
+    total = np.zeros((groups.length, *values.shape[1:]), dtype)
+    np.add.at(total, groups.ids, values.astype(dtype, copy=False))
+    return total
+
+
+def _exact_sum(values: Array, groups: Groups) -> np.ndarray:
+    """A sum of integers on the host. It has 64 bits if 32 would wrap."""
+    dtype = sum_dtype(values.dtype)
+    total = _add_on_host(values, groups, np.uint64 if dtype.kind == "u" else np.int64)
+    if dtype.itemsize < 8:
+        return total.astype(dtype) if outside(total, dtype) is None else total
+    if _largest(values) * len(values) > np.iinfo(dtype).max:
+        rough = _add_on_host(values, groups, np.float64)
+        if (wrapped := np.abs(rough - total) > 2.0**62).any():
+            raise ValueError(
+                f"these values add up to {rough[wrapped][0]:.0f}, which would wrap in {dtype}; "
+                "cast them to float64"
+            )
+    return total
+
+
+def _largest(integers: Array) -> int:
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
+
+
+def _extreme(values: Array, groups: Groups, *, largest: bool) -> Array:
+    ids, dtype = groups.ids, values.dtype
+    if namespace([values, ids]) is np:
+        out = np.zeros((groups.length, *values.shape[1:]), dtype)
+        out[ids] = values  # any member will do as a start
+        (np.maximum if largest else np.minimum).at(out, ids, values)
+        return out
+    extreme = jax.ops.segment_max if largest else jax.ops.segment_min
+    if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
+        values = values.astype(np.float32)
+    return zero_unless(groups.sizes() > 0, extreme(values, ids, groups.length)).astype(dtype)
+
+
+def _deviation(values: Array, groups: Groups, *, root: bool) -> Array:
     """The variance, or its `root`. The mean is taken off first, or large values would cancel."""
-    xp, dtype = namespace([values, ids]), mean_dtype(values.dtype)
-    wide = zero_unless(real, values).astype(sum_dtype(dtype))
-    centred = wide - gather(reduce_groups(wide, ids, real, length, "mean"), ids)
-    result = reduce_groups((centred * centred.conj()).real, ids, real, length, "mean")
+    xp, dtype = namespace([values, groups.ids]), mean_dtype(values)
+    if values.dtype.kind in "iu":  # A float may not hold large integers, but it holds their gaps.
+        gaps = values - gather(_extreme(values, groups, largest=False), groups.ids)
+        values = gaps.view(f"u{values.dtype.itemsize}")
+    wide = values.astype(sum_dtype(dtype))
+    centred = wide - copy_to_rows(reduce_groups(wide, groups, "mean"), groups)
+    result = reduce_groups((centred * centred.conj()).real, groups, "mean")
     if root:  # The square root has an infinite slope at 0, so it must never see one.
         result = xp.where(result == 0, 0, xp.sqrt(xp.where(result == 0, 1, result)))
     return result.astype(dtype) if is_narrow_float(dtype) else result
 
 
-def mean_dtype(dtype: np.dtype) -> np.dtype:
-    return dtype if jnp.issubdtype(dtype, np.inexact) else np.dtype(np.float32)
+def mean_dtype(values: Array) -> np.dtype:
+    """That of floats. For integers it is float32, unless the host can see that this rounds them."""
+    if jnp.issubdtype(values.dtype, np.inexact):
+        return values.dtype
+    if isinstance(values, np.ndarray):
+        is_wide = values.dtype.itemsize >= 4 and _largest(values) > _EXACT_IN_FLOAT32
+    else:
+        is_wide = values.dtype.itemsize == 8
+    return np.dtype(np.float64 if is_wide else np.float32)
 
 
 def sum_dtype(dtype: np.dtype) -> np.dtype:

@@ -1,6 +1,7 @@
 """Reductions and broadcasts that leave padding out of every value and every gradient."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -27,11 +28,14 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
+from .._core.overflow import nan_if
 from .._core.schema import GLOBALS, Field
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
-from .masks import axis_of, graph_ids, mask
+from .groups import Groups, copy_to_rows
+from .masks import axis_of, graph_ids, real_rows
 from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
+from .trust import has_failed
 
 
 def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
@@ -39,7 +43,8 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
 
     Padding graphs and graphs with no rows give 0, whatever `reduce` is. Floats narrower than
     float32 are summed in float32 and returned in their own dtype. Sums of bools and of narrower
-    integers are int32, and their means are float32.
+    integers are int32, and means of integers are float32. On the host, a result has 64 bits
+    instead if 32 would wrap the sum or round the integers.
 
     Args:
         graph: Any graph, stacked or not.
@@ -52,7 +57,7 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
     array([9., 0.])
     """
     return per_leaf(
-        lambda g, x: reduce_groups(x, *_groups(g, name, None), reduce), graph, name, values, "pool"
+        lambda g, x: reduce_groups(x, groups_of(g, name), reduce), graph, name, values, "pool"
     )
 
 
@@ -75,13 +80,13 @@ def aggregate(
     >>> gp.aggregate(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0]))
     array([0., 9., 0.])
     """
-    return per_leaf(
-        lambda g, x: reduce_groups(x, *_groups(g, name, at), reduce),
-        graph,
-        name,
-        values,
-        "aggregate",
-    )
+    check_graph(graph, "aggregate", stacked=True)
+    field = index_field(graph, name, at)
+
+    def one(graph: Graph, values: Array) -> Array:
+        return reduce_groups(values, groups_at(graph, field), reduce)
+
+    return per_leaf(one, graph, name, values, "aggregate", [field])
 
 
 def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> PyTree:
@@ -98,14 +103,17 @@ def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> P
     array([4., 6.])
     """
     check_graph(graph, "gather", stacked=True)
-    field, into = _index_field(graph, name, at)
+    field = index_field(graph, name, at)
+    into = _target_of(graph, field)
 
     def one(graph: Graph, values: Array) -> Array:
-        (ids,) = field_arrays(graph, field)
-        values = zero_unless(mask(graph, into), values)  # for vmap, as in `broadcast`
-        return zero_unless(mask(graph, name), take_rows(values, ids))
+        values = zero_unless(real_rows(graph, into), values)  # for vmap, as in `broadcast`
+        (ids,), real = field_arrays(graph, field), real_rows(graph, name)
+        each = real if ids.ndim == 1 else real.repeat(math.prod(ids.shape[1:]))
+        copies = copy_to_rows(values, Groups(ids.reshape(-1), each, len(values)))
+        return zero_unless(real, copies.reshape(ids.shape + values.shape[1:]))
 
-    return per_leaf(one, graph, into, values, "gather")
+    return per_leaf(one, graph, into, values, "gather", [field])
 
 
 def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
@@ -120,7 +128,7 @@ def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
     def one(graph: Graph, values: Array) -> Array:
         # Masking first also maps the values as the graph is mapped. On an Explicit mesh, vmap
         # cannot gather from shared values by sharded ids.
-        return take_rows(zero_unless(mask(graph), values), graph_ids(graph, name))
+        return copy_to_rows(zero_unless(real_rows(graph), values), groups_of(graph, name))
 
     return per_leaf(one, graph, GLOBALS, values, "broadcast")
 
@@ -145,18 +153,20 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
     array([0.5, 0.5, 1. ])
     """
 
+    check_graph(graph, "softmax", stacked=True)
+    fields = [] if at is None else [index_field(graph, name, at)]
+
     def one(graph: Graph, logits: Array) -> Array:
-        xp, groups = namespace([logits]), _groups(graph, name, at)
-        ids, real, _ = groups
-        dtype = mean_dtype(logits.dtype)
+        groups = groups_at(graph, *fields) if fields else groups_of(graph, name)
+        xp, real, dtype = namespace([logits]), groups.real, mean_dtype(logits)
         wide = zero_unless(real, logits).astype(sum_dtype(dtype))
-        top = reduce_groups(wide if xp is np else jax.lax.stop_gradient(wide), *groups, "max")
-        top = take_rows(xp.where(top == -np.inf, 0, top), ids)
+        top = reduce_groups(wide if xp is np else jax.lax.stop_gradient(wide), groups, "max")
+        top = take_rows(xp.where(top == -np.inf, 0, top), groups.ids)
         weights = zero_unless(real, xp.exp(zero_unless(real, wide - top)))
-        total = take_rows(reduce_groups(weights, *groups, "sum"), ids)
+        total = copy_to_rows(reduce_groups(weights, groups, "sum"), groups)
         return (weights / xp.where(total == 0, 1, total)).astype(dtype)
 
-    return per_leaf(one, graph, name, logits, "softmax")
+    return per_leaf(one, graph, name, logits, "softmax", fields)
 
 
 def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | None = None) -> Array:
@@ -181,9 +191,10 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     xp = namespace([array, keep])
     if xp is jnp:
         array = to_jax(array, "values")
-    dtype = mean_dtype(array.dtype)
+    kept = zero_unless(keep, array)
+    dtype = mean_dtype(kept)
     wide = sum_dtype(dtype)
-    total = zero_unless(keep, array).astype(wide).sum()
+    total = kept.astype(wide).sum()
     count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
     if axis_name is not None:
         total = to_jax(total, "the sum of the values")
@@ -192,9 +203,17 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
 
 
 def per_leaf(
-    function: Callable[[Graph, Array], Any], graph: Graph, axis: str, values: PyTree, caller: str
+    function: Callable[[Graph, Array], Array],
+    graph: Graph,
+    axis: str,
+    values: PyTree,
+    caller: str,
+    indices: Sequence[Field] = (),
 ) -> PyTree:
-    """Apply `function` to each shard of each leaf of `values`, whose rows lie along `axis`."""
+    """Apply `function` to each shard of each leaf of `values`, whose rows lie along `axis`.
+
+    The result is NaN if the graph, or one of the `indices` that `function` uses, `has_failed`.
+    """
     check_graph(graph, caller, stacked=True)
 
     def shard(graph: Graph, leaf: Array) -> Any:
@@ -206,7 +225,8 @@ def per_leaf(
                 f'{caller} needs one value for each of the {rows} rows of "{axis}", padding '
                 f"included, and got {describe(leaf)}"
             )
-        return function(graph, leaf)
+        failed = has_failed(graph, axis, indices)
+        return nan_if(failed, function(graph, nan_if(failed, leaf)))
 
     def apply(leaf: Any) -> Any:
         if is_compound(leaf):
@@ -221,19 +241,29 @@ def per_leaf(
     return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
 
 
-def _groups(graph: Graph, name: str, at: str | None) -> tuple[Array, Array, int]:
-    """Each row's group, whether the row is real, and the number of groups."""
-    if at is None:
-        return graph_ids(graph, name), mask(graph, name), graph.num_graphs
-    field, into = _index_field(graph, name, at)
+def groups_of(graph: Graph, name: str) -> Groups:
+    """The rows of an axis, grouped by graph."""
+    ids, real = graph_ids(graph, name), real_rows(graph, name)
+    if isinstance(ids, np.ndarray):
+        return Groups(ids, real, graph.num_graphs)
+    sizes = jnp.where(real_rows(graph), axis_of(graph, name)[0], 0)
+    return Groups(ids, real, graph.num_graphs, sizes)
+
+
+def groups_at(graph: Graph, field: Field) -> Groups:
+    """The rows of a set, grouped by the row that they point at."""
     (ids,) = field_arrays(graph, field)
     if ids.ndim != 1:
         raise ValueError(f'"{field.label}" must hold one index a row, and is {describe(ids)}')
-    return ids, mask(graph, name), num_rows_of(graph, into)
+    return Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, _target_of(graph, field)))
 
 
-def _index_field(graph: Graph, name: str, at: str) -> tuple[Field, str]:
-    """The `Index` called `at` in the set `name`, and the set that it points into."""
+def _target_of(graph: Graph, field: Field) -> str:
+    return str(schema_of(graph).columns[field.columns[0]].into)
+
+
+def index_field(graph: Graph, name: str, at: str) -> Field:
+    """The `Index` called `at` in the set `name`."""
     schema = schema_of(graph)
     if name != GLOBALS:
         check_name(name, schema.sets)
@@ -241,4 +271,4 @@ def _index_field(graph: Graph, name: str, at: str) -> tuple[Field, str]:
     ends = {field.label[len(name) + 1 :]: field for field in reversed(fields)}
     if at not in ends:
         raise ValueError(f'"{name}" has no Index called {at!r}; it has {sorted(ends)}')
-    return ends[at], str(schema.columns[ends[at].columns[0]].into)
+    return ends[at]

@@ -19,17 +19,18 @@ from .._core.arrays import (
 )
 from .._core.convert import axis_lengths, to_graph
 from .._core.graph import Graph, check_name
-from .._core.report import MaybeTracedBool, all_of, to_python_bool
+from .._core.overflow import Cause, main_cause, unless
+from .._core.report import MaybeTracedBool, to_python_bool
 from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, on_device
-from .._core.validate import is_intact
-from .._padding.assemble import pad_first_graphs
+from .._core.traced_checks import fault_in
+from .._padding.assemble import nan_columns_if, pad_first_graphs
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import limits_of
-from .masks import mask
+from .masks import real_rows
 
 
 def checked_keep(
@@ -62,25 +63,27 @@ def select_rows(
 ) -> Graph:
     """`gp.select` for a graph and its checked table. Messages number the graphs from `first`."""
     rows = axis_lengths(graph)
-    kept = {axis: mask(graph, axis) for axis in table.schema.axes}
+    kept = {axis: real_rows(graph, axis) for axis in table.schema.axes}
     for name, chosen in keep.items():
         kept[name] = kept[name] & chosen
     if namespace([*table.arrays(), *kept.values()]) is jnp:
         table, kept = on_device(table), jax.tree.map(jnp.asarray, kept)
 
     kept = _cascade(table, kept)
-    rooted = _keeps_roots(table, kept[GLOBALS], mask(graph), first)
-    kept[GLOBALS] = namespace(kept.values()).asarray(mask(graph))
+    rooted = _keeps_roots(table, kept[GLOBALS], real_rows(graph), first)
+    kept[GLOBALS] = namespace(kept.values()).asarray(real_rows(graph))
     if budget is None and not graph.is_padded:
         return _unpadded(table, kept, fill)
 
     if budget is None:
         budget = Budget(graph.num_graphs, {axis: rows[axis] for axis in table.schema.axes[1:]})
     limits = limits_of(table.schema, budget)
-    table = _compact(table, kept, limits.capacity)
-    counts = count_first_graphs(table.sizes, rows, graph.num_real, limits)
-    ok = all_of([enforce(counts, limits), rooted, is_intact(graph)])
-    return pad_first_graphs(table, graph.num_real, ok, limits, fill)
+    places, sizes = _places_and_sizes(table, kept)
+    fits = enforce(count_first_graphs(sizes, rows, graph.num_real, limits), limits)
+    causes = [unless(fits, Cause.ROOM), unless(rooted, Cause.ROOT), fault_in(graph, table)]
+    cause = main_cause(causes)
+    table = _compact(nan_columns_if(cause, table), kept, places, sizes, limits.capacity)
+    return pad_first_graphs(table, graph.num_real, cause, limits, fill, like=graph)
 
 
 def _unpadded(table: Table, kept: dict[str, Array], fill: Fill) -> Graph:
@@ -92,7 +95,7 @@ def _unpadded(table: Table, kept: dict[str, Array], fill: Fill) -> Graph:
     if fill is not None:
         raise ValueError("fill needs a budget: without one there is no padding to fill")
     rows = {axis: int(keep.sum()) for axis, keep in kept.items()}
-    return to_graph(_compact(table, kept, rows), rows)
+    return to_graph(_compact(table, kept, *_places_and_sizes(table, kept), rows), rows)
 
 
 def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
@@ -136,16 +139,29 @@ def _keeps_roots(table: Table, alive: Array, real: Array, first: int) -> MaybeTr
     return ok
 
 
-def _compact(table: Table, kept: dict[str, Array], capacity: Mapping[str, int]) -> Table:
-    """Move the kept rows to the front. What follows them is arbitrary, and no more than fits."""
-    order, before, sizes = {}, {}, {}
+def _places_and_sizes(
+    table: Table, kept: dict[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """For each axis: the number of kept rows before each row, and the kept rows of each graph."""
+    places, sizes = {}, {}
     for axis, keep in kept.items():
-        order[axis] = true_first(keep)[: capacity[axis]]
-        before[axis] = splits_of(keep.astype(np.int32))
-        bounds = gather(before[axis], splits_of(table.sizes[axis]))
+        places[axis] = splits_of(keep.astype(np.int32))
+        bounds = gather(places[axis], splits_of(table.sizes[axis]))
         sizes[axis] = bounds[1:] - bounds[:-1]
+    return places, sizes
+
+
+def _compact(
+    table: Table,
+    kept: dict[str, Array],
+    places: dict[str, Array],
+    sizes: dict[str, Array],
+    capacity: Mapping[str, int],
+) -> Table:
+    """Move the kept rows to the front. What follows them is arbitrary, and no more than fits."""
+    order = {axis: true_first(keep)[: capacity[axis]] for axis, keep in kept.items()}
     columns = []
     for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
         column = gather(column, order[axis])
-        columns.append(column if into is None else gather(before[into], column))
+        columns.append(column if into is None else gather(places[into], column))
     return table._replace(sizes=sizes, columns=columns)

@@ -1,7 +1,7 @@
 """One padded graph from a table: the operation behind `pad`, `batch`, `take` and `select`.
 
-The callers have checked that the graphs fit. If `ok` is false, the result is all padding, and its
-`overflow` is set.
+The callers have checked that the graphs fit. If they give a `cause` of overflow, the result is all
+padding, its `overflow` is set, and its floats are NaN.
 """
 
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace, resize
+from .._core.arrays import Array, gather, is_traced, namespace, resize
 from .._core.columns import GraphColumns
 from .._core.convert import to_graph
-from .._core.graph import Graph, Padding
-from .._core.report import MaybeTracedBool, negate
+from .._core.graph import Graph, nan_if_overflowed, padding_after
+from .._core.overflow import Cause, MaybeTracedCause, nan_if
 from .._core.table import Table, on_device
 from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
@@ -25,48 +25,61 @@ from .rows import Movers, column_jobs, padded_table
 
 
 def pad_first_graphs(
-    table: Table, count: int | Array, ok: MaybeTracedBool, limits: Limits, fill: Fill
+    table: Table,
+    count: int | Array,
+    cause: MaybeTracedCause,
+    limits: Limits,
+    fill: Fill,
+    like: Graph | None = None,
 ) -> Graph:
-    """The first `count` graphs of a table, padded."""
+    """The first `count` graphs of a table, padded. `resolve_fill` says what `like` is for."""
     if table.num_graphs <= 1:  # Its indices count from row 0 either way, and need no shift.
         table = table._replace(local=False)
-    if not _all_on_host(table, count, ok, fill):
+    if not _all_on_host(table, count, cause, fill):
         table, ids = on_device(table), first_ids(count, limits.budget.graphs)
-        return _compiled_assemble(limits, table, ids, ok, resolve_fill(table, fill))
-    layout = lay_out_first(table.sizes, int(count) if ok else 0, limits)
+        table, fills = nan_columns_if(cause, table), resolve_fill(table, fill, like)
+        return _compiled_assemble(limits, table, ids, fills, _as_array(cause))
+    layout = lay_out_first(table.sizes, 0 if cause else int(count), limits)
     movers: Movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
-    return _assemble(limits, table, layout, movers, resolve_fill(table, fill), np.asarray(not ok))
+    return _assemble(limits, table, layout, movers, resolve_fill(table, fill, like), cause)
 
 
 def pad_chosen_graphs(
-    columns: GraphColumns, ids: Array, ok: MaybeTracedBool, limits: Limits, fill: Fill
+    columns: GraphColumns, ids: Array, cause: MaybeTracedCause, limits: Limits, fill: Fill
 ) -> Graph:
     """The graphs `ids`, padded. Any number of -1 may follow them."""
     table, ids = columns.table, resize(ids, limits.budget.graphs, -1)
-    if not _all_on_host(table, ids, ok, fill):
+    if not _all_on_host(table, ids, cause, fill):
         columns = columns.with_table(on_device(table))
-        return _compiled_assemble(limits, columns, ids, ok, resolve_fill(columns.table, fill))
-    if not ok:
+        fills = resolve_fill(columns.table, fill)
+        return _compiled_assemble(limits, columns, ids, fills, _as_array(cause))
+    if cause:
         ids = np.full_like(ids, -1)
     layout = lay_out(held_rows(table.sizes, ids, limits), limits)
     movers = run_movers(columns, ids, layout)
-    return _assemble(limits, table, layout, movers, resolve_fill(table, fill), np.asarray(not ok))
+    return _assemble(limits, table, layout, movers, resolve_fill(table, fill), cause)
+
+
+def nan_columns_if(cause: MaybeTracedCause, table: Table) -> Table:
+    """A table that is about to lose rows, so that an overflow reaches those rows' gradients too."""
+    return table._replace(columns=[nan_if(cause > 0, column) for column in table.columns])
 
 
 def assemble_on_device(
     limits: Limits,
     source: Table | GraphColumns,
     ids: Array,
-    ok: MaybeTracedBool,
     fills: Sequence[Array | None],
+    cause: MaybeTracedCause = Cause.NONE,
 ) -> Graph:
     """The traced form of both functions above, for exactly `budget.graphs` ids.
 
     From a plain table, the ids must be those of its first graphs.
     """
     table = source if isinstance(source, Table) else source.table
-    if ok is not True:
-        ids = jnp.where(ok, ids, -1)
+    failed = cause > 0
+    if failed is not False:
+        ids = jnp.where(failed, -1, ids)
     layout = lay_out(held_rows(table.sizes, ids, limits), limits)
     runs = dict(zip(layout.axes, runs_of(layout.begins, [*limits.capacity.values()]), strict=True))
     movers: Movers
@@ -74,12 +87,10 @@ def assemble_on_device(
         movers = {axis: DeviceRows(None, rows, runs[axis]) for axis, rows in layout.axes.items()}
     else:
         movers = {
-            key: DeviceRows(gather(starts, ids), layout.axes[axis], runs[axis])
+            key: DeviceRows(gather(starts, ids), layout.axes[axis], runs[axis], failed)
             for key, axis, starts in source.all_starts()
         }
-    # Under shard_map the flag must vary between shards, as the rest of the graph does.
-    false_on_every_shard = layout.num_real < 0
-    return _assemble(limits, table, layout, movers, fills, negate(ok) | false_on_every_shard)
+    return _assemble(limits, table, layout, movers, fills, cause)
 
 
 _compiled_assemble = jax.jit(assemble_on_device, static_argnums=0)
@@ -91,8 +102,12 @@ def first_ids(count: int | Array, slots: int) -> Array:
     return namespace([count]).where(ids < count, ids, np.int32(-1))
 
 
-def _all_on_host(table: Table, chosen: int | Array, ok: MaybeTracedBool, fill: Fill) -> bool:
-    return namespace([*table.arrays(), chosen, ok, *jax.tree.leaves(fill)]) is np
+def _as_array(cause: MaybeTracedCause) -> Array:
+    return np.asarray(cause, np.int32) if isinstance(cause, int) else cause
+
+
+def _all_on_host(table: Table, chosen: int | Array, cause: MaybeTracedCause, fill: Fill) -> bool:
+    return namespace([*table.arrays(), chosen, cause, *jax.tree.leaves(fill)]) is np
 
 
 def _assemble(
@@ -101,8 +116,9 @@ def _assemble(
     layout: Layout,
     movers: Movers,
     fills: Sequence[Array | None],
-    overflow: Array,
+    cause: MaybeTracedCause,
 ) -> Graph:
     columns = [job() for job in column_jobs(table, layout, movers, fills)]
-    padding = Padding(layout.num_real, overflow)
-    return to_graph(padded_table(table, layout, columns), limits.capacity, padding)
+    padding = padding_after(cause, layout.num_real)
+    graph = to_graph(padded_table(table, layout, columns), limits.capacity, padding)
+    return nan_if_overflowed(graph) if is_traced(cause) or cause else graph

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from .._core.arrays import is_traced, namespace, true_first
 from .._core.columns import GraphColumns
 from .._core.convert import axis_lengths, to_graph, to_table
-from .._core.graph import Graph, check_graph, leading_axes
+from .._core.graph import Graph, cause_of, check_graph, leading_axes
 from .._core.join import join_graphs, real_table, snapshots
-from .._core.report import all_of
+from .._core.overflow import Cause, main_cause, unless
 from .._core.schema import GLOBALS
 from .._core.stacking import unstack
 from .._core.table import Table, first_graphs, on_device, rebase, total_rows_by_axis
-from .._core.validate import checked_table, is_intact, to_host
-from .assemble import first_ids, pad_chosen_graphs, pad_first_graphs
+from .._core.traced_checks import fault_in, with_strays_out_of_range
+from .._core.validate import checked_table, to_host
+from .assemble import first_ids, nan_columns_if, pad_chosen_graphs, pad_first_graphs
 from .budget import Budget
 from .conditions import enforce
 from .counts import add_counts, count_all_graphs, count_real_graphs
@@ -35,8 +36,8 @@ def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
             usually need one, because the gradient of a norm is NaN at zero.
 
     Returns:
-        The padded graph. If traced data does not fit, the result is all padding, and its `overflow`
-        is true.
+        The padded graph. If traced data does not fit or is malformed, its `overflow` is true, and
+        its floats are NaN.
 
     Raises:
         BudgetError: If shapes or concrete values show that the graph does not fit.
@@ -46,10 +47,16 @@ def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
     ([2, 2], [0, 2, 3])
     """
     check_graph(graph, "pad")
+    return pad_like(graph, budget, fill, None)
+
+
+def pad_like(graph: Graph, budget: Budget, fill: Fill, like: Graph | None) -> Graph:
+    """`pad`, but where `fill` says nothing, the padding holds what it does in `like`."""
     table = checked_table(graph)
     limits = limits_of(table.schema, budget)
     fits = enforce(count_real_graphs(graph, table.sizes, limits), limits)
-    return pad_first_graphs(table, graph.num_real, all_of([fits, is_intact(graph)]), limits, fill)
+    cause = main_cause([unless(fits, Cause.ROOM), fault_in(graph, table)])
+    return pad_first_graphs(table, graph.num_real, cause, limits, fill, like)
 
 
 def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill = None) -> Graph:
@@ -62,7 +69,7 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
         fill: The values of padding rows, as in `gp.pad`.
 
     Returns:
-        One graph. If traced data does not fit, it is all padding, and its `overflow` is true.
+        One graph. If traced data does not fit, it overflows, as in `gp.pad`.
 
     Raises:
         BudgetError: If shapes or concrete values show that the graphs do not fit.
@@ -92,15 +99,15 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
         return _pad_traced_inputs(graphs, table, parts, limits, fill)
 
     # Everything is concrete, so the table holds the real graphs and nothing else.
-    fits = enforce(count_all_graphs(table.sizes, total_rows_by_axis(table), limits), limits)
-    padded = [graph for graph in graphs if graph.is_padded] if parts else []
-    ok = all_of([fits, *map(is_intact, padded)])
-    return pad_first_graphs(table, table.num_graphs, ok, limits, fill)
+    enforce(count_all_graphs(table.sizes, total_rows_by_axis(table), limits), limits)
+    cause = main_cause(map(cause_of, graphs)) if parts else Cause.NONE
+    return pad_first_graphs(table, table.num_graphs, cause, limits, fill)
 
 
 def _unpadded_batch(graphs: Sequence[Graph], table: Table, fill: Fill) -> Graph:
     if fill is not None:
         raise ValueError("fill needs a budget: without one there is no padding to fill")
+    table = with_strays_out_of_range(table)
     if is_traced(*table.sizes.values()):
         return to_graph(table, _summed_lengths(graphs))
     return to_graph(table, total_rows_by_axis(table))
@@ -112,14 +119,16 @@ def _pad_traced_inputs(
     """Pad the joined `table` of graphs that have traced arrays, and their own `parts` of it."""
     inputs = list(zip(graphs, parts, strict=True))
     counts = add_counts([count_real_graphs(graph, part.sizes, limits) for graph, part in inputs])
-    ok = all_of([enforce(counts, limits), *map(is_intact, graphs)])
+    faults = [fault_in(graph, part) for graph, part in inputs]
+    cause = main_cause([unless(enforce(counts, limits), Cause.ROOM), *faults])
     if not any(g.is_padded and is_traced(g.num_real, *part.sizes.values()) for g, part in inputs):
-        return pad_first_graphs(table, table.num_graphs, ok, limits, fill)
+        return pad_first_graphs(table, table.num_graphs, cause, limits, fill)
 
     # Padding whose place is traced is still in the table, between the real graphs.
     is_real = [first_ids(graph.num_real, part.num_graphs) >= 0 for graph, part in inputs]
     ids = true_first(namespace(is_real).concatenate(is_real))
-    return pad_chosen_graphs(GraphColumns(on_device(table)), ids, ok, limits, fill)
+    columns = GraphColumns(nan_columns_if(cause, on_device(table)))
+    return pad_chosen_graphs(columns, ids, cause, limits, fill)
 
 
 def _summed_lengths(graphs: Sequence[Graph]) -> dict[str, int]:
@@ -135,7 +144,7 @@ def unpad(graph: Graph) -> Graph:
     shards of a stacked graph are joined.
 
     Raises:
-        ValueError: If the graph has overflowed.
+        BudgetError: If the graph has overflowed. The message gives the cause.
 
     >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=5, edges=3))
     >>> padded.n_node.tolist(), gp.unpad(padded).n_node.tolist()
@@ -155,7 +164,7 @@ def unbatch(graph: Graph) -> list[Graph]:
     The results are NumPy even if `graph` holds JAX arrays, and this cannot run under `jit`.
 
     Raises:
-        ValueError: If the batch has overflowed.
+        BudgetError: If the batch has overflowed. The message gives the cause.
 
     >>> [int(g.n_node[0]) for g in gp.unbatch(gp.Graph.from_edges([], [], [2, 0, 1]))]
     [2, 0, 1]

@@ -6,9 +6,10 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jax.experimental import checkify
 
-from .._core.arrays import INT32_MAX
+from .._core.arrays import INT32_MAX, is_traced
 from .._core.convert import axis_sizes
-from .._core.graph import Graph, check_graph, schema_of
+from .._core.graph import Graph, cause_of, check_graph, schema_of
+from .._core.overflow import EXPLANATIONS, BudgetError
 from .._core.report import (
     Condition,
     MaybeTracedBool,
@@ -19,26 +20,10 @@ from .._core.report import (
     to_python_bool,
 )
 from .._core.schema import GLOBALS
+from .._core.validate import check_not_overflowed
 from .budget import Budget
 from .counts import Count, RowCounts, count_real_graphs
 from .limits import Limits, limits_of, spare_rows
-
-
-class BudgetError(ValueError):
-    """A `BudgetError` is the `ValueError` that is raised when graphs do not fit a budget.
-
-    Attributes:
-        needed: A budget that would fit, which the message also gives. It is `None` if no such
-            budget is known.
-
-    >>> try:
-    ...     gp.pad(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
-    ... except gp.BudgetError as error:
-    ...     print(error.needed)
-    Budget(graphs=2, nodes=10, edges=4)
-    """
-
-    needed: Budget | None = None
 
 
 def budget_error(message: str, needed: Budget | None) -> BudgetError:
@@ -192,8 +177,7 @@ def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, RowCou
     limits = limits_of(schema_of(graph), budget)
     sizes = {axis: axis_sizes(graph, axis) for axis in limits.schema.axes}
     counts = count_real_graphs(graph, sizes, limits)
-    intact = Condition("the graph must not have overflowed", negate(to_python_bool(graph.overflow)))
-    return Report((*_conditions(counts, limits), intact)), counts, limits
+    return Report(_conditions(counts, limits)), counts, limits
 
 
 def check(graph: Graph, budget: Budget) -> Report:
@@ -206,7 +190,9 @@ def check(graph: Graph, budget: Budget) -> Report:
     >>> [condition.message for condition in report.failures]
     ['"nodes" has 9 real rows, and the budget holds 8']
     """
-    return _report(graph, budget, "check")[0]
+    report = _report(graph, budget, "check")[0]
+    intact = Condition("the graph must not have overflowed", negate(to_python_bool(graph.overflow)))
+    return Report((*report.conditions, intact))
 
 
 def fits(graph: Graph, budget: Budget) -> MaybeTracedBool:
@@ -218,15 +204,17 @@ def fits(graph: Graph, budget: Budget) -> MaybeTracedBool:
     >>> [gp.fits(gp.Graph.from_edges([0], [1], n_node), budget) for n_node in (5, 9)]
     [True, False]
     """
-    return _report(graph, budget, "fits")[0].ok
+    check_graph(graph, "fits")
+    return check(graph, budget).ok
 
 
-def assert_fits(graph: Graph, budget: Budget) -> None:
-    """Raise a `BudgetError` if shapes or concrete values show that `graph` does not fit.
+def assert_fits(graph: Graph, budget: Budget | None = None) -> None:
+    """Raise a `BudgetError` if `graph` is known to have overflowed, or not to fit `budget`.
 
-    The error lists every such condition that fails. Traced conditions go to `checkify.debug_check`.
-    They are reported only if the caller uses `checkify.checkify`, and they slow every call of the
-    enclosing `jit`. It is cheaper to read `overflow` after `gp.pad`.
+    The error gives the cause of the overflow, or lists every condition that fails. Traced
+    conditions, and each cause of a traced overflow, go to `checkify.debug_check`. They are reported
+    only if the caller uses `checkify.checkify`. They slow every call of the enclosing `jit` and
+    keep `jax.export` from serializing it, so use this to debug.
 
     >>> try:
     ...     gp.assert_fits(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
@@ -236,10 +224,17 @@ def assert_fits(graph: Graph, budget: Budget) -> None:
       "nodes" has 9 real rows, and the budget holds 8
     Budget(graphs=2, nodes=10, edges=4) would fit.
     """
-    report, counts, limits = _report(graph, budget, "assert_fits")
-    _raise_failures(report, counts, limits)
-    for condition in report.traced:
-        message = f"a condition fails for {budget}: {condition.message}"
-        checkify.debug_check(
-            jnp.asarray(condition.holds), message.replace("{", "{{").replace("}", "}}")
-        )
+    check_graph(graph, "assert_fits")
+    check_not_overflowed(graph)
+    if is_traced(cause := cause_of(graph)):
+        for number, explanation in EXPLANATIONS.items():
+            _debug_check(cause != int(number), f"this graph has overflowed: {explanation}")
+    if budget is not None:
+        report, counts, limits = _report(graph, budget, "assert_fits")
+        _raise_failures(report, counts, limits)
+        for condition in report.traced:
+            _debug_check(condition.holds, f"a condition fails for {budget}: {condition.message}")
+
+
+def _debug_check(holds: MaybeTracedBool, message: str) -> None:
+    checkify.debug_check(jnp.asarray(holds), message.replace("{", "{{").replace("}", "}}"))

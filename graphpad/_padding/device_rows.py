@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, as_int32, expand, gather, owners_from_starts, resize
+from .._core.overflow import nan_if
+from .._core.report import MaybeTracedBool
 from .layout import AxisLayout
 
 
@@ -33,11 +35,15 @@ class DeviceRows:
         first: The source row at which each run starts; `None` for the source's first rows.
         layout: Where the runs go.
         runs: Each row's run, from `runs_of`.
+        failed: Whether the batch overflows. A whole dataset is too large for `nan_if`, so here it
+            is applied to the rows that are fetched.
     """
 
-    def __init__(self, first: Array | None, layout: AxisLayout, runs: Array) -> None:
+    def __init__(
+        self, first: Array | None, layout: AxisLayout, runs: Array, failed: MaybeTracedBool = False
+    ) -> None:
         rows = jnp.arange(len(runs), dtype=np.int32)
-        self._ranks, self._runs = rows - layout.used, runs
+        self._ranks, self._runs, self._failed = rows - layout.used, runs, failed
         self._sources = None if first is None else rows + gather(first - layout.begins, runs)
 
     def padding_ranks(self) -> Array:
@@ -48,7 +54,7 @@ class DeviceRows:
 
     def features(self, column: Array, fill: Array | None) -> jax.Array:
         padding = jnp.zeros((), column.dtype) if fill is None else jnp.asarray(fill)[None]
-        return self._select(self._gather(column), padding)
+        return self._select(nan_if(self._failed, self._gather(column)), padding)
 
     def indices(self, column: Array, shift: Array | None, targets: Array) -> jax.Array:
         real = self._gather(column).astype(np.int32)

@@ -5,20 +5,29 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, describe, is_traced
+from .._core.arrays import Array, describe, is_traced, namespace
+from .._core.convert import axis_sizes
 from .._core.features import Path, label_of
+from .._core.graph import Graph, field_arrays, schema_of
 from .._core.schema import GLOBALS
 from .._core.table import Table
 
 Fill: TypeAlias = Mapping[str, Any] | None
 
 
-def resolve_fill(table: Table, fill: Fill) -> list[Array | None]:
-    """For each column, the value of its padding rows in its own dtype; `None` means zeros."""
+def resolve_fill(table: Table, fill: Fill, like: Graph | None = None) -> list[Array | None]:
+    """For each column, the value of its padding rows in its own dtype; `None` means zeros.
+
+    `like` is the graph that the table was made from. If that is padded, a feature that `fill` does
+    not name keeps the value that its padding has there.
+    """
     values: list[Array | None] = [None] * len(table.columns)
+    if like is not None and like.is_padded:
+        values = _fill_of(like, table)
     if fill is None:
         return values
     if not isinstance(fill, Mapping):
@@ -46,6 +55,29 @@ def resolve_fill(table: Table, fill: Fill) -> list[Array | None]:
         if name != GLOBALS and name not in table.schema.sets:
             raise ValueError(f'fill names "{name}", but the sets are {list(table.schema.sets)}')
         visit((name,), value)
+    return values
+
+
+def _fill_of(graph: Graph, table: Table) -> list[Array | None]:
+    """For each column of `table`, the last row of the same feature of `graph`, if it is padding."""
+    schema, values = schema_of(graph), list[Array | None]([None] * len(table.columns))
+    fields = {field.label: field for field in schema.fields if field.kind != "index"}
+    for field in table.schema.fields:
+        if (old := fields.get(field.label)) is None:
+            continue
+        column, new = (
+            field_arrays(graph, old)[int(old.kind == "sparse")],
+            table.columns[field.columns[-1]],
+        )
+        if len(column) and column.shape[1:] == new.shape[1:]:
+            sizes = axis_sizes(graph, schema.columns[old.columns[-1]].axis)
+            xp = namespace([new, column, sizes, graph.num_real])
+            is_padding = xp.arange(len(sizes), dtype=np.int32) >= graph.num_real
+            last = column[-1] if xp is np else jax.lax.stop_gradient(column[-1])
+            has_padding = (is_padding & (sizes > 0)).any()
+            values[field.columns[-1]] = xp.where(has_padding, last, xp.zeros_like(last)).astype(
+                new.dtype
+            )
     return values
 
 

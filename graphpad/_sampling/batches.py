@@ -66,7 +66,7 @@ class SamplerOnDevice:
         ]
         table = table._replace(columns=columns, widths=self.widths)
         ids = first_ids(count, self.limits.budget.graphs)
-        return assemble_on_device(self.limits, table, ids, True, self.fills)
+        return assemble_on_device(self.limits, table, ids, self.fills)
 
 
 class HostBatches:

@@ -147,7 +147,7 @@ def test_overflow_stays_until_the_list_grows():
     assert len(verlet.graph.senders) == len(edges_of(verlet.update(origin + 0.3).graph)) == 6
     failed = verlet.update(origin, np.eye(3) / 2).update(origin, np.eye(3))
     assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
-    assert not gp.mask(failed.graph).any()
+    assert np.isnan(failed.graph.nodes["positions"]).all()
     grown = pickle.loads(pickle.dumps(failed)).grow()
     assert len(edges_of(grown.graph)) == 6
     assert len(edges_of(grown.update(origin, np.eye(3) / 2).graph)) == 32
@@ -156,6 +156,40 @@ def test_overflow_stays_until_the_list_grows():
     assert broken.overflow
     with pytest.raises(ValueError, match="graph 0: node 0 is at .nan"):
         broken.grow()
+
+
+def test_a_list_remembers_the_most_edges_that_it_has_needed():
+    origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
+    fewer = verlet.update(origin + 0.3, np.diag([1, 1, 2]))
+    assert (len(edges_of(fewer.graph)), int(fewer.needed)) == (4, 6)
+    # A search would fit at each of these later steps, and must not clear the failure.
+    failed = verlet.update(origin, np.eye(3) / 2).update(origin + 5, np.eye(3)).update(origin)
+    assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
+
+
+def test_a_list_grows_by_its_first_failure_whatever_came_after():
+    origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
+    failed = verlet.update(origin, np.eye(3) / 2)
+    for later in (failed.update(origin * np.nan), failed.update(origin, np.eye(3) / 9)):
+        with pytest.raises(gp.BudgetError, match="too many rows"):
+            gp.unpad(later.graph)
+        for grown in (later.grow(), later.replace(headroom=0)):
+            assert len(grown.graph.senders) == len(edges_of(grown.graph)) == 32
+
+    def total(positions):
+        return gp.edge_vectors(failed.update(positions).graph).sum()
+
+    assert np.isnan(jax.grad(total)(jnp.zeros((1, 3)))).all()
+
+
+def test_a_list_keeps_the_positions_that_it_was_given_and_the_fill():
+    raw = np.zeros(32, np.float32)
+    positions = raw[-raw.ctypes.data % 64 // 4 :][:6].reshape(2, 3)  # JAX could use it in place.
+    padded = gp.pad(one_atom(), gp.Budget(2, nodes=2), fill={"globals": {"cell": np.eye(3)}})
+    verlet = gp.VerletList(padded, 1.1).update(positions)
+    positions += 1
+    assert not verlet.graph.nodes["positions"].any()
+    assert verlet.graph.globals["cell"][1].tolist() == np.eye(3).tolist()
 
 
 def test_lists_for_padded_batches_and_plain_points():
@@ -217,9 +251,11 @@ def test_a_list_with_other_settings_starts_from_the_latest_positions(apart):
         apart.update(apart.graph)
 
 
-def test_edges_from_another_search_are_warned_of():
+def test_edges_from_another_search_are_refused_unless_they_are_fixed():
     graph = gp.radius_graph(system([[0, 0], [1, 0]]), 1.5, name="short")
-    with pytest.warns(UserWarning, match='"short" has shifts.* stale'):
+    with pytest.raises(ValueError, match='"short" has shifts.* stale.*fixed="short"'):
         gp.VerletList(graph, 2.0)
+    verlet = gp.VerletList(graph, 2.0, fixed="short").replace(skin=0.1)
+    assert verlet.graph.sets["short"].sizes[0] == 2
     with pytest.raises(ValueError, match="radius_graph makes edges"):
         gp.edge_vectors(graph)

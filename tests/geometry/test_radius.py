@@ -150,7 +150,7 @@ def test_an_exact_fit_and_one_edge_too_few():
     assert len(edges_of(compiled([one_atom(0.5)], 1.1))) == 32
     failed = compiled_radius(one_atom(), 1.1, five)
     assert failed.overflow
-    assert not gp.mask(failed, "edges").any()
+    assert np.isnan(gp.edge_vectors(failed)).all()
     pytest.importorskip("vesin")
     for graph in (one_atom(), jax.device_put(one_atom())):
         with pytest.raises(gp.BudgetError, match='"edges" has 6 real rows') as caught:

@@ -301,7 +301,7 @@ def test_overflow_is_all_padding_and_sticks():
         gp.pad(big, small)
     over = jax.jit(gp.pad)(big, small)
     assert (bool(over.overflow), int(over.num_real), over.n_node.tolist()) == (True, 0, [4, 0])
-    assert not over.nodes.any()
+    assert np.isnan(over.nodes).all()
     host = jax.device_get(over)
     for later in (
         gp.pad(host, BUDGET),
@@ -309,6 +309,7 @@ def test_overflow_is_all_padding_and_sticks():
         jax.jit(gp.batch)([sized(1), over], BUDGET),
     ):
         assert (bool(later.overflow), int(later.num_real)) == (True, 0)
+        assert np.isnan(later.nodes).all()
     assert gp.fits(over, BUDGET) is False
     for function in (
         gp.unpad,
@@ -317,7 +318,7 @@ def test_overflow_is_all_padding_and_sticks():
         gp.Dataset,
         lambda g: gp.Dataset.from_graphs([g]),
     ):
-        with pytest.raises(ValueError, match="overflowed"):
+        with pytest.raises(gp.BudgetError, match="overflowed.*too many rows"):
             function(over)
 
 

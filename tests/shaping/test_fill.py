@@ -79,3 +79,36 @@ def test_fill_keeps_the_gradient_of_a_length_finite():
 def test_unknown_paths_and_lossy_casts(fill, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gp.pad(GRAPH, BUDGET, fill=fill)
+
+
+WIDE = gp.Budget(3, nodes=9, edges=12)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda g: gp.select(g, {"nodes": g.nodes[:, 0] < 1.5}),
+        lambda g: gp.radius_graph(g, 1.5, WIDE.replace(sets={"near": 9}), name="near"),
+        lambda g: gp.add_triplets(g, WIDE.replace(sets={"triplets": 4})),
+        lambda g: gp.cond(g.num_real > 0, lambda: g, lambda: g, budget=WIDE.round_up(8)),
+        lambda g: gp.run_in_bucket(lambda g: g, g, WIDE.ladder(2)),
+    ],
+)
+def test_an_edit_of_a_padded_graph_keeps_its_fill(edit):
+    line = np.float32([[0, 0], [1, 0], [2, 0]])
+    graph = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=line, edges=line[1:])
+    batch = gp.pad(graph, WIDE, fill={"nodes": 7.0, "edges": 1.0})
+    for edited in (edit(batch), jax.jit(edit)(batch)):
+        for name, value in (("nodes", 7), ("edges", 1)):
+            padding = edited.sets[name].features[~np.asarray(gp.mask(edited, name))]
+            assert np.unique(padding).tolist() == [value]
+
+
+def test_the_gradient_of_a_norm_is_finite_after_select():
+    def total(weight, batch):
+        kept = gp.select(batch, {"edges": batch.senders == 0}, fill={"nodes": 2.0})
+        return gp.pool(kept, "edges", jax.numpy.linalg.norm(weight * kept.edges, axis=1)).sum()
+
+    vectors = np.float32([[3, 4], [5, 12]])
+    graph = gp.Graph.from_edges([0, 1], [1, 0], 2, nodes=vectors, edges=vectors)
+    assert jax.jit(jax.grad(total))(1.0, gp.pad(graph, WIDE, fill={"edges": 1.0})) == 5

@@ -185,7 +185,8 @@ def test_too_few_slots_never_truncate():
         gp.to_dense(GRAPH, "nodes", GRAPH.nodes, 3)
     view = jax.jit(lambda g: gp.to_dense(g, "nodes", g.nodes, 3))(GRAPH)
     assert view.overflow
-    assert not view.mask.any()
+    assert view.mask.all()
+    assert np.isnan(view.values).all()
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])

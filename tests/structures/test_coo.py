@@ -22,8 +22,11 @@ def test_a_shape_that_is_too_small_never_truncates():
     with pytest.raises(ValueError, match=r"entry 0 has coordinates \[2, 1\]"):
         COO.to_dense((2, 3))
     dense, stored = jax.jit(lambda c: c.to_dense((2, 3)))(COO)
-    assert not dense.any()
-    assert not stored.any()
+    assert np.isnan(dense).all()
+    assert stored.all()
+    assert np.isnan(jax.jit(lambda c: c.to_bcoo((2, 3)).todense().sum())(COO))
+    whole = COO.replace(values=np.int32(COO.values))
+    assert not any(part.any() for part in jax.jit(lambda c: c.to_dense((2, 3)))(whole))
     with pytest.raises(TypeError, match="static"):
         jax.jit(lambda c: c.to_dense())(COO)
 

@@ -81,7 +81,7 @@ def test_constructors_name_the_fault(build, message):
 def test_graphs_are_immutable():
     features = {"x": np.zeros(2)}
     g = gp.Graph.from_edges([], [], 2, nodes=features)
-    features["y"] = g.nodes["z"] = np.zeros(5)
+    features["y"] = np.zeros(5)
     assert list(g.nodes) == ["x"]
     with pytest.raises(AttributeError, match="immutable"):
         g.globals = 1
@@ -105,7 +105,7 @@ def test_replace_keeps_padding_and_can_drop_features_under_jit():
     bare = jax.jit(lambda g: g.replace(nodes=None, edges=g.edges * 2))(padded)
     assert (bare.is_padded, int(bare.num_real), bare.sets["nodes"].num_rows) == (True, 1, 8)
     assert_same(bare.with_features("nodes", padded.nodes).replace(edges=padded.edges), padded)
-    assert not gp.Graph(padded.sets, padded.globals).is_padded
+    assert_same(gp.Graph(padded.sets, padded.globals), padded)
 
 
 def test_replace_on_a_stacked_graph_checks_both_axes():

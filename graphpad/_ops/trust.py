@@ -1,0 +1,44 @@
+"""Whether an operation can trust the graph that it was given."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from .._core.arrays import expand, is_traced
+from .._core.graph import Graph, field_arrays, num_rows_of, schema_of
+from .._core.overflow import settled
+from .._core.report import MaybeTracedBool, any_of, negate
+from .._core.schema import Field
+from .._core.traced_checks import sizes_agree
+from .masks import real_rows
+
+
+def has_failed(graph: Graph, name: str, indices: Sequence[Field] = ()) -> MaybeTracedBool:
+    """Whether results on the axis `name` of an unstacked graph must be NaN.
+
+    They must if it has overflowed, or if its traced sizes or these traced `indices` are not valid.
+    A gather would clip a bad index, and a scatter would drop it. A concrete one raises.
+    """
+    flags = [settled(graph.overflow), *(_points_outside(graph, field) for field in indices)]
+    if not graph.is_padded and name in schema_of(graph).sets:
+        flags.append(negate(sizes_agree(graph, name)))
+    return any_of(flags)
+
+
+def _points_outside(graph: Graph, field: Field) -> MaybeTracedBool:
+    (ids,), into = field_arrays(graph, field), str(schema_of(graph).columns[field.columns[0]].into)
+    rows = num_rows_of(graph, into)
+    if not is_traced(ids):
+        ids = ids if isinstance(ids, np.ndarray) else jax.device_get(ids)
+        if ids.view(np.uint32).max(initial=0) < rows:  # As unsigned, negative ones are too large.
+            return False
+    is_outside = ((ids < 0) | (ids >= rows)) & expand(real_rows(graph, field.owner), ids.ndim)
+    if is_traced(is_outside):
+        return is_outside.any()
+    if is_outside.any():
+        raise ValueError(
+            f'"{field.label}" holds the index {ids[np.asarray(is_outside)][0]}, but "{into}" has '
+            f"{rows} rows, counted from 0; an index must stay inside its own graph"
+        )
+    return False
