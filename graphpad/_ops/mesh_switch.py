@@ -13,7 +13,6 @@ import jax.numpy as jnp
 
 from .._core.arrays import Array, PyTree
 from .._core.graph import Graph, Padding, padding_of, with_padding
-from .groups import anywhere
 
 Axes = frozenset[Hashable]
 
@@ -48,10 +47,21 @@ def switch(index: Array, branches: Sequence[Callable[..., PyTree]], *operands: P
             taken = index == number
             consts = [_only_if(taken, x) if axes <= _axes_of(x) else x for x in closed.consts]
             own = jax.tree.map(lambda x, t=taken: _only_if(t, x), operands, is_leaf=_is_graph)
-            is_needed = jax.lax.pmax(anywhere(taken).astype(jnp.int32), tuple(axes)) > 0
+            is_needed = jax.lax.pmax(_in_any_lane(taken).astype(jnp.int32), tuple(axes)) > 0
             results = jax.lax.cond(is_needed, runner(closed, consts), nothing, *own)
             leaves = [jnp.where(taken, *pair) for pair in zip(results, leaves, strict=True)]
     return jax.tree.unflatten(jax.tree.structure(traces[0][1]), leaves)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_lane(flag: Array) -> Array:
+    """One flag for all that `vmap` maps over. JAX fails on a `cond` with a flag for each."""
+    return flag
+
+
+@_in_any_lane.def_vmap
+def _over_lanes(size: int, is_mapped: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _in_any_lane(flags.any()), False
 
 
 def _axes_of(value: Array) -> Axes:

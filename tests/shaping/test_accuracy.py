@@ -20,7 +20,7 @@ def stars(rows):
     return gp.batch([hubs, small], gp.Budget(3, nodes=8, edges=rows + 300))
 
 
-@pytest.mark.parametrize("rows", [600, 32_000, 1_000_000])
+@pytest.mark.parametrize("rows", [3800, 32_000, 1_000_000])
 def test_long_sums_are_close_forward_and_backward(rows):
     graph, tenths = stars(rows), np.full(rows + 300, TENTH)
     for_graphs = np.array([rows, 2, 0]) * float(TENTH)
@@ -44,6 +44,15 @@ def test_long_sums_are_close_forward_and_backward(rows):
             np.testing.assert_allclose(found, right, rtol=1e-6)
 
 
+def test_a_small_batch_is_pooled_in_pieces_and_aggregated_within_the_stated_bound():
+    graph, tenths = stars(3700), np.full(4000, TENTH)
+    pooled, received = jax.jit(lambda g, x: (gp.pool(g, "edges", x), gp.aggregate(g, "edges", x)))(
+        graph, tenths
+    )
+    np.testing.assert_allclose(pooled[0], 3700 * float(TENTH), rtol=1e-6)
+    np.testing.assert_allclose(received[:2], 1850 * float(TENTH), rtol=5e-5)
+
+
 def test_the_gradients_of_a_cell_and_of_a_hubs_position_are_close():
     rows = 200_000
     shift = {"shift": np.ones((rows, 2), np.int32)}
@@ -58,8 +67,8 @@ def test_the_gradients_of_a_cell_and_of_a_hubs_position_are_close():
 
 def skewed(seed):
     rng = np.random.default_rng(seed)
-    ends = (20 * rng.random((2, 3000)) ** (1 + seed % 2 * 4)).astype(int)[:, : 2900 >> 2 - seed % 3]
-    return gp.pad(gp.Graph.from_edges(*ends, 20), gp.Budget(2, nodes=22, edges=3000))
+    ends = (20 * rng.random((2, 5000)) ** (1 + seed % 2 * 4)).astype(int)[:, : 4900 >> 2 - seed % 3]
+    return gp.pad(gp.Graph.from_edges(*ends, 20), gp.Budget(2, nodes=22, edges=5000))
 
 
 def energy(values, graph):
