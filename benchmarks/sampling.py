@@ -69,6 +69,7 @@ def run(rounds: int) -> Iterator[Record]:
     yield kinds(million, data, rounds)
     yield scans(million, data, SHALLOW, rounds)
     yield from growth(million, data, rounds)
+    yield splitting(1_000_000, rounds)
 
 
 Pyg = Callable[..., dict[str, int]]
@@ -222,3 +223,16 @@ def growth(small: Large, data: gp.Dataset, rounds: int) -> Iterator[Record]:
             figure("time", ratios(times, large.title, small.title), most=2),
             figure("nodes in a batch", nodes[1] / nodes[0]),
         )
+
+
+def splitting(edges: int, rounds: int) -> Record:
+    """`split_edges` of a synthetic graph with 10 random edges a node, and of ten times as much."""
+
+    def split(count: int) -> Callable[[int], object]:
+        ends = np.random.default_rng(0).integers(count // 10, size=(2, count), dtype=np.int32)
+        graph = gp.Graph.from_edges(*ends, count // 10)
+        return lambda seed: gp.split_edges(graph, {"valid": 0.05, "test": 0.1}, seed=seed)
+
+    times = race({f"{count:,} edges": split(count) for count in (edges, 10 * edges)}, rounds)
+    growth = figure("time", ratios(times, *reversed(times)), most=15)
+    return record("Ten times the edges; `split_edges`", times, growth)

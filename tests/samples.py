@@ -101,20 +101,32 @@ def cases(draw):
         columns = [gp.Index((rng.random(count) ** 2 * sizes[n]).astype(int), n) for n in into]
         features = random_features(rng, ["id", *kinds()] if rng.random() < 0.7 else [], count)
         sets[name] = gp.EdgeSet(count, *columns, features)
+    if rng.random() < 0.3:  # a mirror or a copy, in another order and with some edges twice
+        count, own = sets["e0"].num_rows, (sets["e0"].senders, sets["e0"].receivers)
+        rows = rng.permutation(count + 2) % count
+        columns = [e.replace(values=e.values[rows]) for e in own]
+        sets["twin"] = gp.EdgeSet(count + 2, *columns[:: rng.choice([1, -1])])
     graph = gp.Graph(sets, random_features(rng, kinds(), 1))
 
     hops = rng.choice(4, p=[0.05, 0.25, 0.4, 0.3])
-    fanouts = {name: rng.choice([-1, 0, 1, 2, 2, 3], hops).tolist() for name in ends}
+    fanouts = {
+        name: rng.choice([-1, 0, 1, 2, 2, 3], hops).tolist() for name in sets if name not in sizes
+    }
     count, options = rng.integers(1, 9), {"disjoint": draw(st.booleans())}
     if draw(st.booleans()):
         options["name"] = ends["e0"][1]
         ids = rng.integers(sizes[options["name"]], size=count)
     else:
         options |= {"name": "e0", "negatives": int(rng.integers(3))}
-        options["reverse"] = "e1" if has_mirror else None
+        options["reverse"] = "e1" if has_mirror else ()
         ids = rng.integers(sets["e0"].num_rows, size=count)
         if rng.random() < 0.3:
             ids = np.stack([rng.integers(sizes[n], size=count) for n in ends["e0"]], axis=1)
+            options["hide"] = True
+        if rng.random() < 0.15:
+            options["hide"] = False
+    if ids.ndim == 1 and len(ids) == sets[options["name"]].num_rows:
+        ids = np.append(ids, 0)  # They must not look like a mask.
     return Case(graph, ids, fanouts, int(rng.integers(1, 5)), options)
 
 
@@ -152,16 +164,25 @@ def pairs_of(graph, name):
     return list(zip(*(end.tolist() for end in ends), strict=True))
 
 
-def hidden_pairs(case, links):
-    """For each edge set, the pairs that must stay out of a graph with these seeds."""
+def turned_like_e0(case, name, pairs):
+    """Some pairs of a set as links of "e0", or the other way round. `None` if they cannot be."""
+    own, other = (
+        (x.senders.into, x.receivers.into) for x in map(case.graph.sets.get, ("e0", name))
+    )
+    turned = {pair[::-1] for pair in pairs}
+    if sorted(own) != sorted(other):
+        return None
+    return set(pairs) | turned if own[0] == own[1] else set(pairs) if own == other else turned
+
+
+def hidden_pairs(case, links, given=()):
+    """For each edge set, the pairs that stand for these links. A mirror may have `given` too."""
     hidden = collections.defaultdict(set)
-    if case.is_links:
-        name, reverse = case.options["name"], case.options["reverse"]
-        edges = case.graph.sets[name]
-        hidden[name] |= set(links)
-        hidden[reverse] |= {link[::-1] for link in links}
-        if edges.senders.into == edges.receivers.into:
-            hidden[name] = hidden[reverse] = hidden[name] | hidden[reverse]
+    for name in case.fanouts if case.is_links else ():
+        own, theirs = (turned_like_e0(case, x, pairs_of(case.graph, x)) for x in ("e0", name))
+        is_mirror = theirs is not None and own <= theirs <= own | turned_like_e0(case, "e0", given)
+        if is_mirror or name == case.options["reverse"]:
+            hidden[name] = turned_like_e0(case, name, links)
     return hidden
 
 
@@ -182,7 +203,8 @@ def assert_is_sample(case, graph):
     newest = {
         (e.into, i) for e in ends for i in graph.sets[e.into].features["id"][e.values].tolist()
     }
-    hidden = hidden_pairs(case, pairs_of(graph, "seeds") if case.is_links else [])
+    links = pairs_of(graph, "seeds") if case.is_links and case.options.get("hide", True) else []
+    hidden = hidden_pairs(case, links, [tuple(x) for x in case.ids if case.ids.ndim == 2])
     seen, lost, unexplained = set(newest), set(), {n: pairs_of(graph, n) for n in case.fanouts}
     for hop in range(len(case.fanouts["e0"])):
         reached, lost_before = set(), set(lost)

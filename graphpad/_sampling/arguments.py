@@ -1,24 +1,25 @@
 """Checking what users pass to the samplers and to `split_edges`."""
 
-import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import ArrayLike, as_count, describe, is_array
+from .._core.arrays import ArrayLike, as_count, check_unmasked, describe, is_array
 from .._core.graph import Graph
 from .._core.schema import Schema
 from .._core.table import Table
 from .._data.dataset import Dataset, dataset_columns, node_splits_of
-from .index import pair_keys
 from .recipe import SEEDS
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
+Names: TypeAlias = str | Sequence[str] | None
 
 ALL_EDGES = -1
-_MANY_ROWS = 32
+
+# From this many rows on, a 0 or a 1 for each row is taken for a mask. It takes more if they are all
+# alike, since one row may be a seed many times.
+_MASK_ROWS, _UNIFORM_MASK_ROWS = 4, 32
 
 
 def as_one_graph(graph: Graph | Dataset, function: str) -> Dataset:
@@ -44,10 +45,33 @@ def end_sets(schema: Schema, name: str) -> tuple[str, str]:
     return edges.senders.into, edges.receivers.into
 
 
+def end_columns(schema: Schema, name: str) -> list[int]:
+    """The numbers of the columns that hold an edge set's senders and its receivers."""
+    return [f.columns[0] for f in schema.fields if f.owner == name and f.path is None]
+
+
 def ends_of(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The senders and the receivers of an edge set."""
-    first = next(field for field in table.schema.fields if field.owner == name).columns[0]
-    return np.asarray(table.columns[first]), np.asarray(table.columns[first + 1])
+    senders, receivers = (np.asarray(table.columns[i]) for i in end_columns(table.schema, name))
+    return senders, receivers
+
+
+def checked_ends(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+    senders, receivers = (checked_column(table, i) for i in end_columns(table.schema, name))
+    return senders, receivers
+
+
+def checked_column(table: Table, number: int) -> np.ndarray:
+    """A column of indices. Opening a store does not read them, so they may be damaged."""
+    label, _, into = table.schema.columns[number]
+    array, count = np.asarray(table.columns[number]), int(table.sizes[str(into)].sum())
+    for value in (array.min(), array.max()) if array.size else ():
+        if not 0 <= value < count:
+            raise ValueError(
+                f'"{label}" holds {value}, and "{into}" has {count} rows; '
+                "gp.validate(data) tells whether a file of the store is damaged"
+            )
+    return array
 
 
 def check_schema(schema: Schema) -> None:
@@ -76,65 +100,52 @@ def check_node_set(schema: Schema, name: str) -> None:
         raise ValueError(f"there is no set {name!r}; pass name= with one of {node_sets}")
 
 
-def check_edge_sets(schema: Schema, name: str, reverse: str | None) -> None:
-    for own in (name,) if reverse is None else (name, reverse):
+def check_receives_edges(schema: Schema, name: str, fanouts: Mapping[str, list[int]]) -> None:
+    """Refuse to draw neighbours for a set of nodes that can have none."""
+    ends = {own: end_sets(schema, own) for own in fanouts}
+    if not any(map(any, fanouts.values())) or any(into == name for _, into in ends.values()):
+        return
+    sent = next((own for own in ends if ends[own][0] == name), None)
+    arguments = "" if sent is None else f'(graph, "{sent}", as_set="rev_{sent}")'
+    raise ValueError(
+        f'nodes draw the edges that they receive, and no edge set goes into "{name}", so every '
+        f"sample would be empty. Add one, as with gp.add_reverse_edges{arguments}, or pass "
+        "fanouts=[] for the seeds alone."
+    )
+
+
+def names_in(names: Names) -> tuple[str, ...]:
+    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def checked_reverse(schema: Schema, name: str, reverse: Names) -> Names:
+    """Check an edge set and its `reverse`. The result is `None`, a name, or several in order."""
+    if not (reverse is None or isinstance(reverse, Iterable)):
+        raise TypeError(f"reverse takes the name of an edge set, several, or (); got {reverse!r}")
+    names = names_in(reverse)
+    for own in (name, *names):
         if own not in schema.edge_sets:
             raise ValueError(f"there is no edge set {own!r}; name one of {list(schema.edge_sets)}")
-    if reverse is not None and end_sets(schema, reverse) != end_sets(schema, name)[::-1]:
-        ends = ('"{}" to "{}"'.format(*end_sets(schema, own)) for own in (reverse, name))
-        raise ValueError(
-            f'"{reverse}" goes from {next(ends)}, so it cannot hold the reverses of "{name}", '
-            f"which goes from {next(ends)}"
-        )
-
-
-def warn_of_mirrors(table: Table, name: str, others: Iterable[str]) -> None:
-    """Warn if one of some edge sets is the set `name` turned around, edge by edge."""
-    schema, (senders, receivers) = table.schema, ends_of(table, name)
-    for other in others:
-        if (
-            other == name
-            or not len(senders)
-            or end_sets(schema, other) != end_sets(schema, name)[::-1]
-        ):
-            continue
-        if all(map(np.array_equal, ends_of(table, other), (receivers, senders))):
-            warnings.warn(
-                f'"{other}" holds the reverse of every edge in "{name}", so it would give the '
-                f'links away; pass reverse="{other}"',
-                stacklevel=3,
+        if not may_hold_links(schema, own, name):
+            ends = ('"{}" to "{}"'.format(*end_sets(schema, each)) for each in (own, name))
+            raise ValueError(
+                f'"{own}" goes from {next(ends)}, so it cannot hold the reverses of "{name}", '
+                f"which goes from {next(ends)}"
             )
+    distinct = tuple(sorted(set(names)))
+    return distinct[0] if len(distinct) == 1 else distinct or None
 
 
-def warn_of_copies(table: Table, name: str, others: Iterable[str]) -> None:
-    """Warn if one of some edge sets has many links of `name`, which are hidden only there."""
-    schema, (senders, receivers) = table.schema, ends_of(table, name)
-    rows = slice(None, None, max(len(senders) // 1000, 1))
-    links = np.unique(pair_keys(senders[rows], receivers[rows]))
-    if len(links) < _MANY_ROWS:
-        return
-    num_pairs = math.prod(int(table.sizes[end].sum()) for end in end_sets(schema, name))
-    for other in others:
-        if other == name or end_sets(schema, other) != end_sets(schema, name):
-            continue
-        starts, ends = ends_of(table, other)
-        near = np.isin(starts, senders[rows])
-        share = np.isin(links, pair_keys(starts[near], ends[near])).mean()
-        if share >= 0.25 + len(starts) / num_pairs:  # A dense set has many of them by chance.
-            warnings.warn(
-                f'"{other}" has about {share:.0%} of the links in "{name}" too, and they are not '
-                f'hidden there. To hide them, pass the links as pairs, with name="{other}".',
-                stacklevel=3,
-            )
+def may_hold_links(schema: Schema, other: str, name: str) -> bool:
+    """Whether two edge sets join the same node sets, in either direction."""
+    return sorted(end_sets(schema, other)) == sorted(end_sets(schema, name))
 
 
-def sets_with_links(schema: Schema, name: str, reverse: str | None) -> tuple[set[str], set[str]]:
-    """The edge sets that may hold a link of `name`, and those that may hold its reverse."""
-    mirrors = set() if reverse is None else {reverse}
-    sends, receives = end_sets(schema, name)
-    if sends == receives:
-        return {name} | mirrors, {name} | mirrors
-    return {name}, mirrors
+def by_direction(schema: Schema, name: str, others: Sequence[str]) -> tuple[set[str], set[str]]:
+    """Those of some edge sets that go the way of `name`, and those that go the other way."""
+    ends = end_sets(schema, name)
+    forward = {other for other in others if end_sets(schema, other) == ends}
+    return forward, {other for other in others if end_sets(schema, other) == ends[::-1]}
 
 
 def checked_fanouts(fanouts: Fanouts, edge_sets: Sequence[str]) -> dict[str, list[int]]:
@@ -169,11 +180,12 @@ def rows_of_split(data: Dataset, split: str, name: str) -> np.ndarray:
     into = splits[split].into
     if into != name:
         raise ValueError(f'the split {split!r} lists rows of "{into}", so pass name="{into}"')
-    return splits[split].rows
+    return _in_range(splits[split].rows, "ids[{}]", name, int(data.sizes[name][0]))
 
 
 def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.ndarray:
     """Row numbers in a set of `count` rows, from row numbers, a mask, or `None` for all."""
+    check_unmasked(ids, "ids")
     array = np.arange(count) if ids is None else np.asarray(ids)
     if array.dtype == bool and array.shape == (count,):
         array = array.nonzero()[0]
@@ -182,17 +194,18 @@ def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.nda
             f'ids must be a vector of row numbers in "{name}", or a mask for all its {count} rows, '
             f"got {describe(array)}"
         )
-    if len(array) == count >= _MANY_ROWS and (array.min(), array.max()) == (0, 1):
-        warnings.warn(
-            f"ids has a 0 or a 1 for each of the {count} rows, so every seed is row 0 or row 1; "
-            "if it is a mask, pass it as bools",
-            stacklevel=3,
+    is_like_mask = len(array) == count >= _MASK_ROWS and array.min() >= 0 and array.max() <= 1
+    if is_like_mask and (array.min() < array.max() or count >= _UNIFORM_MASK_ROWS):
+        raise ValueError(
+            f'ids has a 0 or a 1 for each of the {count} rows of "{name}", so as row numbers it '
+            "would make every seed row 0 or row 1; pass a mask as bools, with ids.astype(bool)"
         )
     return _in_range(array, "ids[{}]", name, count)
 
 
 def as_links(ids: Any) -> np.ndarray | None:
     """Row numbers, a mask or pairs as an array. A tuple of two arrays is senders and receivers."""
+    check_unmasked(ids, "ids")
     if isinstance(ids, Mapping):
         raise TypeError(f"ids is a dict with the keys {list(ids)}; pass one of its values")
     if isinstance(ids, tuple) and len(ids) == 2 and all(is_array(x) and x.ndim == 1 for x in ids):

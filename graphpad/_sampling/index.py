@@ -10,6 +10,8 @@ import numpy as np
 from .._core.arrays import INT32_MAX, is_first_of_run
 from .derived import Arrays
 
+_KEYS_AT_A_TIME = 1 << 20
+
 
 def edges_by_receiver(
     senders: np.ndarray, receivers: np.ndarray, num_receivers: int, *, with_rows: bool
@@ -64,6 +66,21 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     keys <<= 32
     keys |= second
     return keys
+
+
+def places_in(distinct: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each key is among some `distinct` ones that are in order, or -1.
+
+    A search for keys in no order misses the cache at each of its last steps, and more often the
+    longer the list is. So the keys are searched for in order, a block at a time.
+    """
+    places = np.full(len(keys), -1, np.int32)
+    for first in range(0, len(keys) if len(distinct) else 0, _KEYS_AT_A_TIME):
+        block = keys[first : first + _KEYS_AT_A_TIME]
+        order = np.arange(len(block)) if (block[1:] >= block[:-1]).all() else block.argsort()
+        found = distinct.searchsorted(wanted := block[order])
+        places[first + order] = np.where(distinct.take(found, mode="clip") == wanted, found, -1)
+    return places
 
 
 def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -10,7 +10,17 @@ from .._core.index import Index
 from .._core.schema import Schema, schema_of_skeleton
 from .._core.sets import EdgeSet, NodeSet
 from .._core.table import Table, total_rows_by_axis
-from .arguments import ALL_EDGES, end_sets, ends_of, sets_with_links
+from .arguments import (
+    ALL_EDGES,
+    Names,
+    by_direction,
+    checked_column,
+    checked_ends,
+    end_columns,
+    end_sets,
+    ends_of,
+    names_in,
+)
 from .derived import Arrays, Derived
 from .index import edges_by_receiver, linked_by_sender, values_by_row
 from .recipe import SEEDS, Indexes, Recipe, Relation
@@ -21,6 +31,10 @@ class Request(NamedTuple):
 
     Attributes:
         ids: Rows of the set `name`, or `[links, 2]` pairs of nodes.
+        reverse: As `checked_reverse` returns it.
+        hide: False if the user has said so.
+        hidden_in: The edge sets that the links are hidden in.
+        held_out: If `ids` is a part of a split, the pairs of all its parts.
     """
 
     ids: np.ndarray
@@ -29,7 +43,14 @@ class Request(NamedTuple):
     name: str
     disjoint: bool
     negatives: int = 0
-    reverse: str | None = None
+    reverse: Names = None
+    hide: bool = True
+    hidden_in: tuple[str, ...] = ()
+    held_out: np.ndarray | None = None
+
+    @property
+    def named_sets(self) -> tuple[str, ...]:
+        return self.name, *names_in(self.reverse)
 
 
 class Sampling(NamedTuple):
@@ -56,7 +77,7 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
     ends = end_sets(schema, request.name) if is_links else (request.name,)
     forward, backward = set[str](), set[str]()
     if is_links:
-        forward, backward = sets_with_links(schema, request.name, request.reverse)
+        forward, backward = by_direction(schema, request.name, request.hidden_in)
 
     edges, relations = {}, []
     for name, fanouts in request.fanouts.items():
@@ -82,13 +103,15 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
         disjoint=request.disjoint,
     )
     ids, nodes = _ids_and_nodes(table, request)
-    linked = source.linked_index(request, nodes, forward, backward) if request.negatives else {}
+    linked = source.linked_index(request, nodes) if request.negatives else {}
     indexes = Indexes(ids, nodes, edges, source.level_indexes(), linked)
 
+    given = f'{len(ids)} in "{request.name}", {derived.digest(SEEDS, request.ids)[:16]}'
+    options = ("fanouts", "batch_size", "disjoint", "negatives", "reverse")
     fingerprint = {
         "graph": source.digest(),
-        "seeds": f'{len(ids)} in "{request.name}", {derived.digest(SEEDS, request.ids)[:16]}',
-        **{key: value for key, value in request._asdict().items() if key not in ("ids", "name")},
+        "seeds": given if request.hide else f"{given}, with hide=False",
+        **{key: getattr(request, key) for key in options},
     }
     return Sampling(recipe, indexes, *_blank_table(recipe.schema, table), fingerprint)
 
@@ -143,7 +166,7 @@ class _Source:
         count = self.num_rows[end_sets(self._table.schema, name)[1]]
 
         def build() -> Arrays:
-            return edges_by_receiver(*self._checked_ends(name), count, with_rows=with_rows)
+            return edges_by_receiver(*checked_ends(self._table, name), count, with_rows=with_rows)
 
         return self._derived.arrays(f"edges {self._edge_digest(name)} {count} {with_rows}", build)
 
@@ -158,52 +181,32 @@ class _Source:
         return indexes
 
     def _level_index(self, number: int, num_rows: int) -> Arrays:
-        return values_by_row(self._checked(number), num_rows)
+        return values_by_row(checked_column(self._table, number), num_rows)
 
-    def linked_index(
-        self, request: Request, nodes: tuple[np.ndarray, ...], forward: set[str], backward: set[str]
-    ) -> Arrays:
-        """What no negative may be: an edge or a given pair, the reverse of either, or a loop."""
-        sends, receives = end_sets(self._table.schema, request.name)
+    def linked_index(self, request: Request, nodes: tuple[np.ndarray, ...]) -> Arrays:
+        """What no negative may be: an edge, a given or held-out pair, a reverse, or a loop."""
+        schema, held_out = self._table.schema, request.held_out
+        sends, receives = end_sets(schema, request.name)
+        forward, backward = by_direction(schema, request.name, request.named_sets)
 
         def build() -> Arrays:
-            links = [self._checked_ends(name) for name in forward]
-            links += [self._checked_ends(name)[::-1] for name in backward]
-            if request.ids.ndim == 2:
-                links.append((nodes[0], nodes[1]))
-            if request.ids.ndim == 2 and sends == receives:
-                links.append((nodes[1], nodes[0]))
+            pairs = [(nodes[0], nodes[1])] if request.ids.ndim == 2 else []
+            pairs += [] if held_out is None else [(held_out[:, 0], held_out[:, 1])]
+            links = [checked_ends(self._table, name) for name in forward] + pairs
+            links += [checked_ends(self._table, name)[::-1] for name in backward]
             if sends == receives:
+                links += [ends[::-1] for ends in pairs]
                 links.append((np.arange(self.num_rows[sends], dtype=np.int32),) * 2)
             return linked_by_sender(links, nodes[0], self.num_rows[sends])
 
         sets = [sorted(map(self._edge_digest, names)) for names in (forward, backward)]
         seeds = self._edge_digest(request.name), self._derived.digest(SEEDS, request.ids)
-        key = f"linked {sets} {seeds} {self.num_rows[sends]} {sends == receives}"
+        held = "" if held_out is None else self._derived.digest("held out", held_out)
+        key = f"linked {sets} {seeds}{held} {self.num_rows[sends]} {sends == receives}"
         return self._derived.arrays(key, build)
 
-    def _end_columns(self, name: str) -> list[int]:
-        fields = self._table.schema.fields
-        return [field.columns[0] for field in fields if field.owner == name and field.path is None]
-
     def _edge_digest(self, name: str) -> str:
-        return "".join(map(self._digest_of, self._end_columns(name)))
+        return "".join(map(self._digest_of, end_columns(self._table.schema, name)))
 
     def _digest_of(self, number: int) -> str:
         return self._derived.digest(f"column {number}", np.asarray(self._table.columns[number]))
-
-    def _checked_ends(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        senders, receivers = map(self._checked, self._end_columns(name))
-        return senders, receivers
-
-    def _checked(self, number: int) -> np.ndarray:
-        """A column of indices. Opening a store does not read them, so they may be damaged."""
-        label, _, into = self._table.schema.columns[number]
-        array, count = np.asarray(self._table.columns[number]), self.num_rows[str(into)]
-        for value in (array.min(), array.max()) if array.size else ():
-            if not 0 <= value < count:
-                raise ValueError(
-                    f'"{label}" holds {value}, and "{into}" has {count} rows; '
-                    "gp.validate(data) tells whether a file of the store is damaged"
-                )
-        return array

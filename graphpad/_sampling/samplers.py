@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from .._core.arrays import INT32_MAX, ArrayLike, as_count
 from .._core.graph import Graph
 from .._core.table import total_rows_by_axis
@@ -10,22 +12,24 @@ from .._data.dataset import Dataset
 from .._padding.budget import Budget
 from .arguments import (
     Fanouts,
+    Names,
     as_links,
     as_one_graph,
-    check_edge_sets,
     check_node_set,
+    check_receives_edges,
     check_schema,
     checked_fanouts,
     checked_pairs,
+    checked_reverse,
     checked_rows,
     end_sets,
     rows_of_split,
     table_of,
-    warn_of_copies,
-    warn_of_mirrors,
 )
 from .budgets import measured_budget, worst_case_budget
 from .derived import Derived
+from .held_out import HeldOut, links_of_all_parts
+from .mirrors import sets_to_hide_in
 from .prepare import Request, Sampling, prepare
 
 
@@ -44,7 +48,7 @@ class Sampler:
         Args:
             quantile: If given, a smaller budget is measured, which holds about this share of the
                 samples of shuffled seeds. The other samples lose edges, and are marked as
-                `"thinned"`.
+                `"thinned"`. `Loader.predict` takes smaller batches instead.
             trials: How many samples to measure. By default it is `2 / (1 - quantile)`, but at least
                 50 and at most 1,000. The same samples are drawn on every call, so the budget is the
                 same too.
@@ -61,7 +65,17 @@ class Sampler:
         if not 0 < quantile <= 1:
             raise ValueError(f"quantile must be above 0 and at most 1, got {quantile}")
         trials = None if trials is None else as_count(trials, "trials", 1)
+        recipe, indexes, *_ = self._for_trials()
         return measured_budget(recipe, indexes, quantile, trials)
+
+    def _for_trials(self) -> Sampling:
+        """Saved positions name a budget, so it follows from what is in their fingerprint alone."""
+        request = self._request
+        named = tuple(own for own in request.hidden_in if own in request.named_sets)
+        if named == request.hidden_in and request.held_out is None:
+            return self._sampling
+        plain = request._replace(hidden_in=named, held_out=None)
+        return prepare(table_of(self._data), plain, Derived())
 
     def __len__(self) -> int:
         """Return the number of seeds that were given, which does not count negatives."""
@@ -79,7 +93,11 @@ class Sampler:
         return {"data": self._data, "request": request, "derived": self._derived.state()}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        self._prepare(state["data"], Request(**state["request"]), Derived(state["derived"]))
+        data, request = state["data"], Request(**state["request"])
+        if isinstance(self, LinkSampler) and "hidden_in" not in state["request"]:  # an older pickle
+            found = sets_to_hide_in(table_of(data), request, needs_reverse=False, needs_hide=False)
+            request = request._replace(hidden_in=found)
+        self._prepare(data, request, Derived(state["derived"]))
 
     def __repr__(self) -> str:
         request = self._request
@@ -89,6 +107,8 @@ class Sampler:
         for key in ("batch_size", "negatives", "reverse", "disjoint"):
             if value := getattr(request, key):
                 parts.append(f"{key}={value!r}")
+        if not request.hide:
+            parts.append("hide=False")
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
@@ -102,8 +122,8 @@ class NodeSampler(Sampler):
 
     Args:
         graph: One graph, or a `Dataset` of one graph, which may be an opened store.
-        ids: The seeds, as row numbers in the set `name`, a mask, the name of a split of the
-            dataset's nodes, or `None` for all rows.
+        ids: The seeds, as row numbers in the set `name`, a mask of bools, the name of a split of
+            the dataset's nodes, or `None` for all rows.
         fanouts: For each hop from the seeds outwards, the most edges that each new node draws from
             those that it receives. -1 takes all of them. Give one list, or a dict with a list for
             each edge set.
@@ -132,15 +152,18 @@ class NodeSampler(Sampler):
         table = table_of(data)
         check_schema(table.schema)
         if isinstance(ids, str):
-            ids = rows_of_split(data, ids, name)
-        check_node_set(table.schema, name)
+            rows = rows_of_split(data, ids, name)
+        else:
+            check_node_set(table.schema, name)
+            rows = checked_rows(ids, name, total_rows_by_axis(table)[name])
         request = Request(
-            ids=checked_rows(ids, name, total_rows_by_axis(table)[name]),
+            ids=rows,
             fanouts=checked_fanouts(fanouts, table.schema.edge_sets),
             batch_size=as_count(batch_size, "batch_size", 1),
             name=name,
             disjoint=bool(disjoint),
         )
+        check_receives_edges(table.schema, name, request.fanouts)
         self._prepare(data, request, Derived())
 
 
@@ -152,21 +175,26 @@ class LinkSampler(Sampler):
     Each seed has three features. `"label"` is false for a negative, and `"id"` is the link's
     number, or -1 for a negative. `"thinned"` is true if its sample lost edges in order to fit the
     budget. The links, their parallel copies and their reverses are never drawn into their own
-    sample.
+    sample, from the set `name` or from any set that mirrors or copies it.
 
     Args:
         graph: One graph, or a `Dataset` of one graph, which may be an opened store.
         ids: The links, as row numbers in the edge set `name`, a mask, or `None` for all edges. They
             may also be `[links, 2]` pairs of a sender and a receiver, which need not be edges.
             `"id"` is then the pair's number. A tuple of two arrays is read as the pairs' senders
-            and their receivers.
+            and their receivers. Given a part from `gp.split_edges`, the sampler draws no negative
+            from any of its parts.
         fanouts: The most edges that each node draws at each hop, as in `gp.NodeSampler`.
         batch_size: The number of given links in a batch, or in a shard. Negatives do not count.
         name: The name of the edge set that the links are in.
         negatives: How many negatives to draw for each link. They have the link's sender, and
             distinct receivers that the sender has no link to. If there are too few such nodes, the
             link has fewer negatives.
-        reverse: The edge set that holds the reverses of `name`, if they have a set of their own.
+        reverse: Further edge sets to hide the links in, as a name, several, or `()` for none. It is
+            needed only if a set has far more of the links than chance would give it, and yet is no
+            mirror or copy of `name`.
+        hide: If false, nothing is hidden, which suits scoring candidates. If true, all links are.
+            By default they are too, but it is an error if only some given pairs are edges.
         disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
             in which no node repeats.
 
@@ -188,17 +216,20 @@ class LinkSampler(Sampler):
         *,
         name: str = "edges",
         negatives: int = 1,
-        reverse: str | None = None,
+        reverse: Names = None,
+        hide: bool | None = None,
         disjoint: bool = False,
     ) -> None:
         data = as_one_graph(graph, "LinkSampler")
         table = table_of(data)
         check_schema(table.schema)
-        check_edge_sets(table.schema, name, reverse)
-        num_rows = total_rows_by_axis(table)
+        named = checked_reverse(table.schema, name, reverse)
+        if not (hide is None or isinstance(hide, (bool, np.bool_))):
+            raise TypeError(f"hide must be True, False or None, got {hide!r}; reverse= takes names")
+        num_rows, ends = total_rows_by_axis(table), end_sets(table.schema, name)
         given = as_links(ids)
         if given is not None and given.ndim == 2:
-            links = checked_pairs(given, end_sets(table.schema, name), num_rows)
+            links = checked_pairs(given, ends, num_rows)
         else:
             links = checked_rows(given, name, num_rows[name])
         request = Request(
@@ -208,12 +239,16 @@ class LinkSampler(Sampler):
             name=name,
             disjoint=bool(disjoint),
             negatives=as_count(negatives, "negatives"),
-            reverse=reverse,
+            reverse=named,
+            hide=hide is None or bool(hide),
         )
-        if reverse is None and links.ndim == 1:
-            sampled = [own for own, hops in request.fanouts.items() if any(hops)]
-            warn_of_mirrors(table, name, sampled)
-            warn_of_copies(table, name, sampled)
+        if isinstance(ids, HeldOut) and request.negatives:
+            request = request._replace(held_out=links_of_all_parts(ids, ends, num_rows))
+        if request.hide:
+            found = sets_to_hide_in(
+                table, request, needs_reverse=reverse is None, needs_hide=hide is None
+            )
+            request = request._replace(hidden_in=found)
         self._prepare(data, request, Derived())
 
 

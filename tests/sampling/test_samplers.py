@@ -217,6 +217,10 @@ NODES, LINKS = gp.NodeSampler, gp.LinkSampler
         (lambda: gp.Dataset(PATH, splits={"train": [1, 2]}), "a split of nodes as gp.Index"),
         (lambda: gp.Index([True, False], "nodes"), "np.flatnonzero"),
         (lambda: LINKS(PATH, {"test": [[0, 1]]}, [1], 1), "pass one of its values"),
+        (lambda: LINKS(PATH, [0], [1], 1, hide="edges"), "hide must be True, False or None"),
+        (lambda: LINKS(PATH, [0], [1], 1, reverse=True), "reverse takes the name"),
+        (lambda: LINKS(PATH, [0], [1], 1, reverse=["edges", "rev"]), "no edge set 'rev'"),
+        (lambda: NODES(PATH, np.ma.masked_equal([0, 1], 1), [1], 1), "ids has 1 masked"),
         (lambda: LINKS(PATH, [0], [1], 1, name="nodes"), "no edge set 'nodes'"),
         (lambda: LINKS(PATH, [[0, 1, 2], [1, 2, 0]], [1], 1), r"\[links, 2\].*transpose it"),
         (lambda: LINKS(BIPARTITE, [[2, 2]], [1], 1, name="ab"), r'ids\[0, 0\] is 2.*"a"'),
@@ -233,14 +237,29 @@ def test_two_arrays_are_senders_and_receivers():
     assert gp.gather(batch, "seeds", batch.nodes, at="receivers").tolist() == [1, 2]
 
 
-def test_a_mask_of_integers_and_a_forgotten_reverse_set_are_warnings():
-    with pytest.warns(UserWarning, match="every seed is row 0 or row 1"):
-        gp.NodeSampler(random_graph(40, 9), np.arange(40) % 2, [1], 4)
-    graph = gp.add_reverse_edges(BIPARTITE, "ab", as_set="ba")
-    with pytest.warns(UserWarning, match='pass reverse="ba"'):
-        gp.LinkSampler(graph, None, [1], 1, name="ab")
-    with pytest.warns(UserWarning, match='pass reverse="ba"'):
-        gp.split_edges(graph, {"test": 1}, name="ab")
+@pytest.mark.parametrize("kind", [NODES, LINKS])
+@pytest.mark.parametrize("mask", [[0, 1, 1, 0], np.uint8(np.arange(40) % 2), [1] * 40, [0] * 40])
+def test_a_mask_of_integers_is_refused(kind, mask):
+    graph = random_graph(len(mask), len(mask))
+    with pytest.raises(ValueError, match=r"every seed row 0 or row 1.*ids.astype\(bool\)"):
+        kind(graph, mask, [1], 4)
+    assert len(kind(graph, np.asarray(mask).astype(bool), [1], 4)) == sum(mask)
+    assert len(kind(graph, mask[1:], [1], 4)) == len(mask) - 1
+
+
+def test_rows_that_only_resemble_a_mask_are_taken():
+    assert len(NODES(graph_of([(0, 1)]), [1, 0], [1], 1)) == 2
+    assert len(NODES(random_graph(5, 9), [0] * 5, [1], 1)) == 5
+    data = gp.Dataset(random_graph(4, 9), splits={"twice": gp.Index([0, 1, 0, 1], "nodes")})
+    assert len(NODES(data, "twice", [1], 1)) == 4
+
+
+def test_seeds_of_a_type_that_receives_no_edge_set_are_refused():
+    with pytest.raises(ValueError, match=r'add_reverse_edges\(graph, "ab", as_set="rev_ab"\)'):
+        NODES(BIPARTITE, [0], [1], 1, name="a")
+    graph = gp.add_reverse_edges(BIPARTITE, "ab", as_set="rev_ab")
+    assert only_batch(NODES, graph, [0], [1], name="a").sets["rev_ab"].num_rows == 1
+    assert only_batch(NODES, BIPARTITE, [0], [], name="a").sets["a"].num_rows == 1
 
 
 def test_edges_between_edges_are_refused_by_name():
@@ -254,15 +273,3 @@ def test_a_damaged_store_is_not_sampled_from(tmp_path):
     np.save(next(tmp_path.glob("*column-0.npy")), np.int32([0, 77]))
     with pytest.raises(ValueError, match='"edges.senders" holds 77.*gp.validate'):
         gp.NodeSampler(gp.Dataset.open(tmp_path), [0], [1], 1)
-
-
-def test_links_that_another_set_gives_away_are_a_warning():
-    def chain(step):
-        ends = gp.Index(np.arange(40), "nodes"), gp.Index(np.arange(40) + step, "nodes")
-        return gp.EdgeSet(40, *ends)
-
-    graph = gp.Graph({"nodes": gp.NodeSet(42), "edges": chain(1), "asked": chain(1)})
-    with pytest.warns(UserWarning, match='"edges" has about 100% of the links in "asked"'):
-        gp.LinkSampler(graph, None, [1], batch_size=4, name="asked")
-    apart = graph.replace(sets={**graph.sets, "edges": chain(2)})
-    assert len(gp.LinkSampler(apart, None, [1], batch_size=4, name="asked")) == 40
