@@ -11,6 +11,7 @@ from .._planning.options import PlanOptions
 from .._sampling.samplers import Sampler
 from .collect import collect
 from .delivery import Delivery
+from .sampler_source import SamplerSource
 
 
 def predict(
@@ -22,7 +23,11 @@ def predict(
     missing: Any,
 ) -> PyTree:
     """The outputs of `fn` for all of `data`, in its order. `Loader.predict` has the details."""
-    plan = delivery.source.plan(0, options.for_one_pass())
+    source, options = delivery.source, options.for_one_pass()
+    if isinstance(source, SamplerSource):
+        plan = source.plan_one_pass(options)
+    else:
+        plan = source.plan(0, options)
     if not len(plan):
         raise ValueError(f"there is no graph to predict for: {plan}")
     with contextlib.closing(delivery.batches(plan)) as batches:

@@ -17,8 +17,9 @@ from .._padding.limits import limits_of
 from .._planning.options import PlanOptions, draw_graphs
 from .._planning.order import Ordering
 from .._planning.plan import Plan, steps_and_dropped
-from .._sampling.batches import KEY_WIDTH, HostBatches, SamplerOnDevice
+from .._sampling.batches import KEY_WIDTH, HostBatches, SamplerOnDevice, draw_keys
 from .._sampling.budgets import check_holds_seeds
+from .._sampling.one_pass import halved_to_fit, hides_links_together, spread_links
 from .._sampling.recipe import SEEDS
 from .._sampling.samplers import Sampler, sampling_of
 from .._sampling.seeds import rows_of_given_seeds
@@ -39,22 +40,46 @@ class SamplerSource:
         check_holds_seeds(sampling.recipe, sampling.indexes, self._limits)
         self._host = HostBatches(sampling, self._limits, resolve_fill(sampling.blank, fill))
         self._count, self._batch_size = len(data), sampling.recipe.batch_size
+        self._one_pass: tuple[PlanOptions, Plan] | None = None
         keep_freed_memory()
 
     def plan(self, epoch: int, options: PlanOptions) -> Plan:
         """Saved positions resume into these plans, so they may never change."""
         ordering = Ordering.of(options.seed, epoch, options.packing)
+        places, dropped = steps_and_dropped(self._batches(options, ordering), options)
+        return self._as_plan(_with_keys(places, ordering), np.sort(dropped))
+
+    def plan_one_pass(self, options: PlanOptions) -> Plan:
+        """A plan with each seed once, in which no sample is thinned. It is the same on every host.
+
+        The options are `for_one_pass`. Under a budget that may be too small, this draws every
+        sample, so the plan is kept for the next call.
+        """
+        if self._one_pass is None or self._one_pass[0] != options:
+            self._one_pass = options, self._plan_one_pass(options)
+        return self._one_pass[1]
+
+    def _plan_one_pass(self, options: PlanOptions) -> Plan:
+        recipe, indexes, *_ = self._sampling
+        ordering, spreads = Ordering.of(None, 0, options.packing), hides_links_together(recipe)
+        batches = spread_links(recipe, indexes) if spreads else self._batches(options, ordering)
+        places, dropped = steps_and_dropped(batches, options)
+        rows = _with_keys(places, ordering).reshape(-1, self._batch_size + KEY_WIDTH)
+        rows = halved_to_fit(recipe, indexes, self._limits, rows[rows[:, 0] >= 0], ordering.rng)
+        rows = np.asarray(resize(rows, len(rows) + -len(rows) % (options.shards or 1), -1))
+        return self._as_plan(rows.reshape(-1, *places.shape[1:-1], rows.shape[-1]), dropped)
+
+    def _batches(self, options: PlanOptions, ordering: Ordering) -> np.ndarray:
         order = draw_graphs(np.ones(self._count, bool), options, ordering.rng, noun="seed")
         if ordering.seeded or ordering.tight:
             ordering.rng.shuffle(order)
         whole = resize(order, len(order) + -len(order) % self._batch_size, -1)
-        places, dropped = steps_and_dropped(np.reshape(whole, (-1, self._batch_size)), options)
-        # Keys are negative, so that none is taken for a seed.
-        keys = ordering.rng.randint(-(2**31), -1, (*places.shape[:-1], KEY_WIDTH), np.int32)
-        ids, skipped, dropped = np.append(places, keys, -1), np.zeros(0, np.int32), np.sort(dropped)
+        return np.reshape(whole, (-1, self._batch_size))
+
+    def _as_plan(self, ids: np.ndarray, dropped: np.ndarray) -> Plan:
+        places, skipped = ids[..., :-KEY_WIDTH], np.zeros(0, np.int32)
         for array in (ids, skipped, dropped):
             array.flags.writeable = False
-
         room = places.size // self._batch_size * self._limits.capacity[SEEDS]
         real = int(self.rows_of_seeds()[places[places >= 0]].sum(dtype=np.int64))
         return Plan(
@@ -99,3 +124,7 @@ class SamplerSource:
 
     def fingerprint(self) -> dict[str, Any]:
         return self._sampling.fingerprint | {"budget": json.loads(self._limits.budget.to_json())}
+
+
+def _with_keys(places: np.ndarray, ordering: Ordering) -> np.ndarray:
+    return np.append(places, draw_keys(ordering.rng, places.shape[:-1]), axis=-1)

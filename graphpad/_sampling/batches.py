@@ -26,20 +26,29 @@ from .prepare import Sampling
 from .recipe import Indexes, Recipe
 from .recycler import Recycler
 from .tabulate import tabulate
-from .walk import walk
+from .walk import Sample, walk
 
 KEY_WIDTH = 2
 
 _PIECE_BYTES = 2 << 20  # Features are copied in pieces, which two threads can share.
 
 
-def _sample(
-    recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], row: Array
-) -> tuple[Table, Any]:
+def draw_keys(rng: np.random.RandomState, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """Keys for the ends of some rows. They are negative, so that none is taken for a seed."""
+    return rng.randint(-(2**31), -1, (*shape, KEY_WIDTH), np.int32)
+
+
+def walk_row(recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], row: Array) -> Sample:
     places, key = row[:-KEY_WIDTH], row[-KEY_WIDTH:].astype(np.uint32)
     if isinstance(places, np.ndarray):
         places = places[places >= 0]
-    return tabulate(recipe, indexes, rooms, walk(recipe, indexes, rooms, places, key))
+    return walk(recipe, indexes, rooms, places, key)
+
+
+def _sample(
+    recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], row: Array
+) -> tuple[Table, Any]:
+    return tabulate(recipe, indexes, rooms, walk_row(recipe, indexes, rooms, row))
 
 
 @jax.tree_util.register_dataclass

@@ -24,8 +24,12 @@ _FEWEST_TRIALS, _MOST_TRIALS = 50, 1000
 Rows = dict[str, int]  # real rows, for each axis but the globals
 
 
+def largest_sample(recipe: Recipe, indexes: Indexes) -> Rows:
+    return _in_all_graphs(recipe, _most_in_a_graph(recipe, indexes))
+
+
 def worst_case_budget(recipe: Recipe, indexes: Indexes) -> Budget:
-    rows = _in_all_graphs(recipe, _most_in_a_graph(recipe, indexes))
+    rows = largest_sample(recipe, indexes)
     axis = max(rows, key=rows.__getitem__)
     if rows[axis] >= INT32_MAX:
         raise ValueError(
@@ -57,7 +61,7 @@ def measured_budget(
     multiple = needed[min(math.ceil(share * (trials + 1)), trials) - 1]
 
     least = _in_all_graphs(recipe, _most_for_seeds(recipe, indexes))
-    most = _in_all_graphs(recipe, _most_in_a_graph(recipe, indexes))
+    most = largest_sample(recipe, indexes)
     rows = {axis: medians[axis] + math.floor(multiple * spreads[axis]) for axis in measured}
     return _budget_for(
         recipe, {axis: min(max(rows[axis], least[axis]), most[axis]) for axis in rows}
