@@ -178,10 +178,13 @@ def turned_like_e0(case, name, pairs):
 def hidden_pairs(case, links, given=()):
     """For each edge set, the pairs that stand for these links. A mirror may have `given` too."""
     hidden = collections.defaultdict(set)
-    for name in case.fanouts if case.is_links else ():
-        own, theirs = (turned_like_e0(case, x, pairs_of(case.graph, x)) for x in ("e0", name))
-        is_mirror = theirs is not None and own <= theirs <= own | turned_like_e0(case, "e0", given)
-        if is_mirror or name == case.options["reverse"]:
+    if not case.is_links:
+        return hidden
+    held = {name: turned_like_e0(case, name, pairs_of(case.graph, name)) for name in case.fanouts}
+    named = [held["e0"], held[case.options["reverse"] or "e0"]]
+    extra = turned_like_e0(case, "e0", given)
+    for name, theirs in held.items():
+        if theirs is not None and any(own <= theirs <= own | extra for own in named):
             hidden[name] = turned_like_e0(case, name, links)
     return hidden
 

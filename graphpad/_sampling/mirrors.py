@@ -54,7 +54,7 @@ class Links:
         *,
         needs_reverse: bool,
     ) -> list[str]:
-        """This edge set, the `named` ones, and those of some `sets` that mirror or copy it.
+        """This edge set, the `named` ones, and those of some `sets` that mirror or copy any.
 
         Args:
             named: Further sets that are known to hold the links.
@@ -64,14 +64,14 @@ class Links:
         """
         schema, named = self._table.schema, [self._name, *named]
         others = [x for x in sets if x not in named and may_hold_links(schema, x, self._name)]
-        mirrors = [other for other in others if self._is_mirror(other, given)]
+        mirrors = [x for x in others if any(self._is_mirror(x, name, given) for name in named)]
         if needs_reverse:
             self._check_unrelated([other for other in others if other not in mirrors], given)
         return list(dict.fromkeys([*named, *mirrors]))
 
-    def _is_mirror(self, other: str, given: np.ndarray | None) -> bool:
-        """Whether a set has the same links. It may have `given` ones that this set has lost."""
-        own, theirs = self.distinct_in(self._name), self.distinct_in(other)
+    def _is_mirror(self, other: str, name: str, given: np.ndarray | None) -> bool:
+        """Whether a set has the links of the set `name`, and at most the `given` ones besides."""
+        own, theirs = self.distinct_in(name), self.distinct_in(other)
         if given is not None and len(theirs) > len(own):
             theirs = theirs[_is_in(own, theirs) | ~_is_in(given, theirs)]
         return np.array_equal(own, theirs)

@@ -86,12 +86,14 @@ def test_a_set_with_far_more_of_the_links_than_chance_is_an_error_until_it_is_se
         sampler_of(rest, held["test"])
 
 
-def test_several_sets_are_named_at_once():
-    graph = shop(carts=BUYS[5:], rev_carts=BUYS[5:])
-    with pytest.raises(ValueError, match=r'reverse=\("carts", "rev_carts"\)'):
+def test_several_sets_are_named_at_once_and_each_brings_its_mirrors():
+    graph = shop(carts=BUYS[5:], rev_carts=BUYS[5:], views=BUYS[9:])
+    with pytest.raises(ValueError, match=r'reverse=\("carts", "rev_carts", "views"\)'):
         sampler_of(graph)
-    sampler = sampler_of(graph, reverse=("rev_carts", "carts"))
-    assert leaks(sampler, "carts") == leaks(sampler, "rev_carts") == 0
+    sampler = sampler_of(graph, reverse=("views", "carts"))
+    assert [leaks(sampler, name) for name in ("carts", "rev_carts", "views")] == [0, 0, 0]
+    rest, _ = gp.split_edges(graph, {"test": 0.5}, name="buys", reverse="carts")
+    assert links_in(rest, "carts") == links_in(rest, "rev_carts") <= links_in(rest, "buys")
 
 
 @pytest.mark.parametrize("one_type", [False, True])
