@@ -111,6 +111,22 @@ def test_a_point_before_the_first_decimal_comma_is_looked_at_again(read):
     assert_same(read(nodes, "source,target\n")[0].nodes["a"], np.float32([1.5, 0.5, 1.2, 7]))
 
 
+@pytest.mark.parametrize(("delimiter", "half"), [("\t", "0,5"), (",", '"0,5"')])
+def test_a_point_beside_decimal_commas_is_in_doubt_without_semicolons_too(read, delimiter, half):
+    """The point comes so late that its column is parsed straight into floats by then."""
+    rows = [["id", "a", "b"], *([str(i), "1e3", half] for i in range(99)), ["99", "1.200", "1"]]
+    nodes = "".join(delimiter.join(row) + "\n" for row in rows)
+    with pytest.raises(ValueError, match="line 101, column \"a\": '1.200' may mean 1200"):
+        read(nodes, "source,target\n")
+
+
+def test_zero_and_minus_zero_are_two_ids_among_names(read):
+    """The sources all look like integers, and `-0` is the only odd spelling among them."""
+    data, ids, _ = read("id\n0\n-0\nx\n", "source,target\n0,-0\n-0,x\n", return_ids=True)
+    assert ids.tolist() == ["0", "-0", "x"]
+    assert (data[0].senders.tolist(), data[0].receivers.tolist()) == ([0, 1], [1, 2])
+
+
 def test_stray_quotes(read):
     rows = "".join(f"10\t20\tnote {i}\n" for i in range(999))
     edges = 'source\ttarget\tnote\n10\t20\t"oops\n' + rows
