@@ -7,6 +7,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.graph import Graph, check_name, num_rows_of
 from .._core.table import Table
+from .edits import shift_column
 from .groups import Groups
 from .masks import mask
 from .reductions import Reduce, reduce_groups, sum_dtype
@@ -21,11 +22,12 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
     check_name(name, schema.edge_sets)
     if reduce not in get_args(Merge):
         raise ValueError(f"reduce must be one of {get_args(Merge)}, got {reduce!r}")
-    earliest, real = _earliest_copies(graph, name), mask(graph, name)
-    columns = list(table.columns)
+    columns, shift = list(table.columns), shift_column(table, name)
+    earliest = _earliest_copies(graph, name, None if shift is None else columns[shift])
+    real = mask(graph, name)
     for field in schema.fields:
         at = field.columns[-1]
-        if field.owner == name and field.path is not None and reduce != "first":
+        if field.owner == name and field.path is not None and at != shift and reduce != "first":
             if field.kind != "dense":
                 raise ValueError(
                     f'"{field.label}" is {field.kind}, and has no {reduce}; use reduce="first", or '
@@ -53,8 +55,8 @@ def _check_not_wrapped(sums: Array, rough: Array, label: str) -> None:
         )
 
 
-def _earliest_copies(graph: Graph, name: str) -> np.ndarray:
-    """For each edge, the first edge that has the same two ends."""
+def _earliest_copies(graph: Graph, name: str, shift: Array | None) -> np.ndarray:
+    """For each edge, the first edge that has the same two ends and the same shift."""
     senders, receivers = graph.sets[name].senders, graph.sets[name].receivers
     if senders.values.ndim != 1 or receivers.values.ndim != 1:
         raise ValueError(
@@ -63,4 +65,8 @@ def _earliest_copies(graph: Graph, name: str) -> np.ndarray:
         )
     pairs = senders.values.astype(np.int64) * num_rows_of(graph, receivers.into) + receivers.values
     _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
+    for along_axis in () if shift is None else shift.T:
+        values, codes = np.unique(along_axis, return_inverse=True)
+        pairs = pair_of_edge * len(values) + codes
+        _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
     return firsts.astype(np.int32)[pair_of_edge]

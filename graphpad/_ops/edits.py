@@ -7,16 +7,43 @@ the graph, and pass it here together with its table.
 import functools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, gather, namespace, owners_of, repeat, starts_of
 from .._core.convert import axis_lengths, to_graph
+from .._core.features import is_compound, named_leaves
 from .._core.graph import Graph, check_name, graph_namespace, leading_axes, padding_of, schema_of
+from .._core.index import Index
 from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, check_length, on_device
 from .._padding.fill import Fill, resolve_fill
 from .._padding.host_rows import is_wide
+
+SHIFT, REVERSE = "shift", "reverse"
+
+
+def shift_column(table: Table, name: str) -> int | None:
+    """The column that says which periodic image each edge leads to, if the set `name` has one.
+
+    A `"shift"` that `edge_vectors` could not take for that is an ordinary feature.
+    """
+    for field in table.schema.fields:
+        if (field.owner, field.path, field.kind) == (name, (SHIFT,), "dense"):
+            shift = table.columns[field.columns[0]]
+            if shift.shape[1:] in ((2,), (3,)) and shift.dtype != bool:
+                return field.columns[0]
+    return None
+
+
+def _reverse_column(schema: Schema, name: str) -> int | None:
+    """The column that `add_reverse_index` gives the set `name`, if it has one."""
+    for field in schema.fields:
+        into = schema.columns[field.columns[0]].into
+        if (field.owner, field.path, field.kind, into) == (name, (REVERSE,), "index", name):
+            return field.columns[0]
+    return None
 
 
 def with_self_loops(graph: Graph, table: Table, name: str, fill: Fill) -> Graph:
@@ -36,6 +63,8 @@ def with_reverse_edges(graph: Graph, table: Table, name: str, negate: Sequence[s
         _, axis, into = schema.columns[i]
         if into is not None and axis != name:  # A copied value belongs to the copied row.
             copies[i] = copies[i] + growth.rows[into]
+    if (at := _reverse_column(schema, name)) is not None:
+        copies[at] = copies[at] + growth.rows[name]
     copies |= _negated(growth.table, name, negate)
     copies |= _ends(schema, name, edges.receivers.values, edges.senders.values)
     for axis in {schema.columns[i].axis for i in owned}:
@@ -54,11 +83,16 @@ def with_reverse_set(
         columns = [negated.get(i, column) for i, column in enumerate(table.columns)]
         edges = to_graph(table._replace(columns=columns), axis_lengths(graph)).sets[name]
     reverse = edges.replace(senders=edges.receivers, receivers=edges.senders)
+    if _reverse_column(table.schema, name) is not None:
+        leaves, tree = jax.tree.flatten(reverse.features, is_leaf=is_compound)
+        at = [path for path, _ in named_leaves(reverse.features)].index((REVERSE,))
+        leaves[at] = Index(leaves[at].values, new_name)
+        reverse = reverse.replace(features=jax.tree.unflatten(tree, leaves))
     return graph.replace(sets={**graph.sets, new_name: reverse})
 
 
 def _negated(table: Table, name: str, keys: Sequence[str]) -> dict[int, Array]:
-    """By their numbers, the columns of these features of the set `name`, with the other sign."""
+    """By their numbers, the columns of the shift and of these features, with the other sign."""
     fields = [f for f in table.schema.fields if f.owner == name and f.path is not None]
     signed = {
         field.label[len(name) + 1 :]: field.columns[-1]
@@ -70,6 +104,14 @@ def _negated(table: Table, name: str, keys: Sequence[str]) -> dict[int, Array]:
             raise ValueError(
                 f'negate names {key!r}, and the features of "{name}" with a sign are {list(signed)}'
             )
+    if (shift := shift_column(table, name)) is not None:
+        if SHIFT not in signed:
+            raise ValueError(
+                f'"{name}/{SHIFT}" changes sign in a reverse edge, and is '
+                f"{table.columns[shift].dtype}; give it a signed dtype, or another name if it does "
+                "not count cells"
+            )
+        keys = [*keys, SHIFT]
     return {signed[key]: -table.columns[signed[key]] for key in keys}
 
 
@@ -121,7 +163,10 @@ class _Growth:
             if column.axis != axis:
                 continue
             if i not in given and column.into is not None:
-                raise ValueError(f'"{column.label}" is an Index, and new rows have no value for it')
+                raise ValueError(
+                    f'"{column.label}" is an Index, and new rows have no value for it; add that '
+                    "feature after this edit"
+                )
             old, fill = self.table.columns[i], self._fills[i]
             row = self.xp.zeros((), old.dtype) if fill is None else fill
             self._columns[i].append(
