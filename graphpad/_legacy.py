@@ -17,7 +17,7 @@ class _StoreEntry(FileEntry):
     """A column of an opened store was pickled as a call of this method."""
 
     def map(self, folder: Path) -> Array:
-        return map_again([Origin(folder, self, None)])[0]
+        return map_again([Origin(folder, self)])[0]
 
 
 # The modules that are gone. Each held some of the public names, so its stand-in has them all.

@@ -128,7 +128,7 @@ def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int
         ) as atoms:
             return len(_with_edges(read(source, kind, path=atoms), cutoff, store))
     data = read(source, kind, **options)
-    if kind == "store":  # Or damaged data would get new checksums, and pass for sound.
+    if kind == "store":  # A save in place would not read the files that it keeps.
         validate(data)
     if cutoff is None:
         data.save(store)

@@ -12,13 +12,16 @@ import numpy as np
 from .._core.arrays import as_count, describe, read_only
 from .._core.columns import GraphColumns, compact_columns
 from .._core.convert import to_graph
-from .._core.graph import Graph, check_graph, map_leaves
+from .._core.graph import Graph, check_graph, map_leaves, schema_of, sizes_of
 from .._core.joiner import Joiner
 from .._core.table import Table, rebase, total_rows_by_axis
 from .._core.validate import to_host, validated_table
 from .._progress import progress_bar
 from .buffer import TableBuffer
+from .intake import checked_for_copying
 from .metadata import Metadata
+from .row_order import is_shuffled
+from .store.checks import checked_chunks
 from .store.reader import open_store
 from .store.writer import TableWriter
 
@@ -34,7 +37,11 @@ def mapped_tables(
 ) -> Iterator[Table]:
     """The graphs that `function` makes of each chunk, once they are checked."""
     joiner = Joiner("map")
-    for first, count, result in _results(columns, function, chunk_size, chunk_bytes):
+
+    def edit(chunk: Graph, first: int) -> Graph:
+        return checked_for_copying(function(chunk, first))
+
+    for first, count, result in _results(columns, edit, chunk_size, chunk_bytes):
         name = f"the result for {_graphs(first, count)}"
         if not isinstance(result, Graph):
             raise TypeError(f"{name} is a {type(result).__name__}, and map needs a Graph")
@@ -49,6 +56,26 @@ def mapped_tables(
                 "it gave the function; to drop graphs, use filter"
             )
         yield joiner.add(rebase(table, local=True), name)
+
+
+def check_order_of_graphs(chunk: Graph, result: Graph) -> None:
+    """Raise if the sizes show that `result` has the graphs of `chunk` in another order."""
+    if not isinstance(result, Graph) or chunk.num_graphs < 2:
+        return
+    schema, count = schema_of(chunk), chunk.num_graphs
+    names = [name for name in schema.sets if name in schema_of(result).sets]
+    if not names or sizes_of(result, names[0]).ndim != 1 or result.num_graphs < count:
+        return
+    before, after = (
+        np.stack([np.asarray(sizes_of(graph, name))[:count] for name in names])
+        for graph in (chunk, result)
+    )
+    of_nodes = [name not in schema.edge_sets for name in names]
+    if not np.array_equal(before[of_nodes], after[of_nodes]) and is_shuffled(before.T, after.T):
+        raise ValueError(
+            "the function returned the graphs in another order, so they would not match the "
+            "dataset's splits, info and source_ids; to reorder a dataset, use subset"
+        )
 
 
 def mask_by_chunks(
@@ -77,7 +104,8 @@ def _results(
     columns: GraphColumns, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None = None
 ) -> Iterator[tuple[int, int, Any]]:
     """For each chunk, its first graph, how many graphs it has, and what `function` returned."""
-    for first, table in columns.chunks(as_count(chunk_size, "chunk_size", 1), chunk_bytes):
+    most_graphs = as_count(chunk_size, "chunk_size", 1)
+    for first, table in checked_chunks(columns, most_graphs, chunk_bytes):
         chunk = map_leaves(read_only, to_graph(table, total_rows_by_axis(table)))
         try:
             result = function(chunk, first)

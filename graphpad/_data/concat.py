@@ -20,7 +20,8 @@ from .._padding.fill import cast
 from .chunked import CHUNK_SIZE
 from .info import Vector, checked_vector, concatenate_vectors
 from .metadata import Metadata
-from .row_splits import warn_of_dropped
+from .row_splits import refuse_row_splits
+from .store.checks import checked_chunks
 from .text import Text
 
 
@@ -32,7 +33,7 @@ def concatenated_tables(parts: Sequence[GraphColumns], missing: Any) -> Iterator
     return (
         _completed(table, blank, own)
         for part, own in zip(parts, fills, strict=True)
-        for _, table in part.chunks(CHUNK_SIZE)
+        for _, table in checked_chunks(part, CHUNK_SIZE)
     )
 
 
@@ -114,8 +115,9 @@ def _completed(table: Table, blank: Table, fills: Mapping[int, Array]) -> Table:
 def concatenated_metadata(
     parts: Sequence[Metadata], lengths: Sequence[int], missing: Any
 ) -> Metadata:
-    of_rows = dict.fromkeys(name for part in parts for name in part.row_splits)
-    warn_of_dropped(list(of_rows), "concat joins splits of graphs alone")
+    row_splits = {name: split for part in parts for name, split in part.row_splits.items()}
+    if sum(lengths) > 1:
+        refuse_row_splits(row_splits, "the result of concat")
     pieces = dict[str, list[np.ndarray]]()
     for part, first in zip(parts, itertools.accumulate(lengths, initial=0), strict=False):
         for name, ids in part.splits.items():
@@ -124,7 +126,8 @@ def concatenated_metadata(
     names = dict.fromkeys(name for part in parts for name in part.info)
     info = {name: _joined_info(name, parts, lengths, missing) for name in names}
     sources = [part.source_ids_of(count) for part, count in zip(parts, lengths, strict=True)]
-    return Metadata({**splits}, info, _joined_attrs(parts), read_only(np.concatenate(sources)))
+    source_ids = read_only(np.concatenate(sources))
+    return Metadata({**splits}, info, _joined_attrs(parts), source_ids, row_splits)
 
 
 def _joined_info(

@@ -19,19 +19,14 @@ from .._core.joiner import Joiner
 from .._core.regroup import regroup_columns
 from .._core.schema import GLOBALS, Schema
 from .._core.spec import Spec, spec, table_spec
-from .._core.table import Table, check_length, rebase, total_rows_by_axis
+from .._core.table import Table, check_length, total_rows_by_axis
 from .._core.transfer import device_put
-from .._core.validate import (
-    check_compound_columns,
-    check_indices,
-    to_host,
-    validate,
-    validated_table,
-)
+from .._core.validate import validate
 from .chunked import (
     CHUNK_SIZE,
     ChunkFunction,
     StorePath,
+    check_order_of_graphs,
     checked_mask,
     keep_tables,
     mapped_tables,
@@ -40,10 +35,12 @@ from .chunked import (
 from .concat import concatenated_metadata, concatenated_tables
 from .features import with_features
 from .info import Info, arrays_of
+from .intake import columns_of_graph, each_checked_for_copying
 from .metadata import Metadata, Splits, checked_ids, checked_metadata
 from .pickling import from_state, to_state
-from .row_splits import RowSplit, surviving_splits
-from .store.reader import describe_damage, open_store
+from .row_splits import RowSplit, check_rows_stay
+from .store.checks import check_columns, check_files, check_one_graph, check_rows, describe_damage
+from .store.reader import open_store
 from .store.writer import TableWriter
 from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
 
@@ -65,8 +62,8 @@ class Dataset(Frozen):
 
     `len(data)` is the number of graphs, and `data[i]` is one of them. A dataset is a pytree, and
     its arrays are NumPy's until `to_device` is called. The graphs are validated once, when it is
-    made. It shares NumPy features with `graph` and does not copy them, so do not write to them
-    afterwards.
+    made. It never changes, so it copies the features of `graph`, unless they are read-only or
+    memory-mapped.
 
     Args:
         graph: One `Graph` that holds all the graphs. Any padding is dropped.
@@ -98,9 +95,9 @@ class Dataset(Frozen):
                 "for a list of graphs use Dataset.from_graphs"
             )
         check_graph(graph, "Dataset")
-        table = rebase(validated_table(to_host(graph, "Dataset")), local=True)
-        metadata = checked_metadata(table.num_graphs, splits, info, attrs, table)
-        self._set(_columns=compact_columns(table), _metadata=metadata)
+        columns = columns_of_graph(graph, "Dataset")
+        metadata = checked_metadata(len(columns), splits, info, attrs, columns.table)
+        self._set(_columns=columns, _metadata=metadata)
 
     @classmethod
     def _of(cls, columns: GraphColumns, metadata: Metadata) -> Self:
@@ -124,7 +121,7 @@ class Dataset(Frozen):
         (3, [2, 3, 4])
         """
         joiner = Joiner("from_graphs")
-        tables = list(joiner.chunks(graphs))
+        tables = list(joiner.chunks(each_checked_for_copying(graphs)))
         if joiner.blank is None:
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
         columns = compact_columns(joiner.rejoin(tables))
@@ -134,7 +131,8 @@ class Dataset(Frozen):
     def open(cls, path: StorePath) -> Self:
         """Open the store in the folder `path` as a memory-mapped dataset.
 
-        Only the sizes, the splits and `attrs` are read now. The rest is read when it is used.
+        Only the sizes, the splits and `attrs` are read and checked now. The rest is read when it is
+        used, and whatever copies it, as `save` and `map` do, checks it against its checksums.
 
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -216,6 +214,7 @@ class Dataset(Frozen):
         Raises:
             FileExistsError: If `path` is not such a folder.
             BlockingIOError: If another writer is saving to the same folder.
+            ValueError: If a file that would be copied is damaged. The message names it.
 
         >>> import tempfile
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 0, 1]), splits={"test": [2]})
@@ -226,9 +225,7 @@ class Dataset(Frozen):
         """
         with contextlib.closing(TableWriter(path)) as writer:
             writer.begin(len(self), progress)
-            writer.keep_files_of(self._columns)
-            for _, table in self._columns.chunks():
-                writer.append(table)
+            writer.copy(self._columns)
             writer.commit(self._metadata)
 
     def __len__(self) -> int:
@@ -241,9 +238,12 @@ class Dataset(Frozen):
         position = operator.index(index)
         if not -len(self) <= position < len(self):
             raise IndexError(f"there is no graph {position} in a dataset of {len(self)} graphs")
-        return map_leaves(read_only, self._columns.graph(position % len(self)))
+        position %= len(self)
+        check_one_graph(self._columns, position)
+        return map_leaves(read_only, self._columns.graph(position))
 
     def __iter__(self) -> Iterator[Graph]:
+        check_files(self._columns.table.columns)
         return (self[index] for index in range(len(self)))
 
     @property
@@ -280,20 +280,30 @@ class Dataset(Frozen):
         """Return each graph's number in the original dataset, before any subset, filter or edit.
 
         The original is the dataset that was built, read, opened or zipped.
+
+        Raises:
+            ValueError: If JAX has rebuilt the dataset from its arrays, as `jax.device_put` does.
         """
-        return self._metadata.source_ids_of(len(self))
+        source_ids = self._metadata.source_ids_of(len(self))
+        if (source_ids < 0).any():
+            raise ValueError(
+                "JAX has rebuilt this dataset from its arrays, so its source_ids are not known. "
+                "Read them from the dataset that JAX was given, or move that with data.to_device()."
+            )
+        return source_ids
 
     @property
     def graph(self) -> Graph:
         """Return all the graphs as one unpadded `Graph`."""
         rows = total_rows_by_axis(self._columns.table)
         check_length(rows)
+        check_columns(self._columns)
         return map_leaves(read_only, to_graph(self._columns.gather(), rows))
 
     def subset(self, ids: ArrayLike | slice | range | str) -> Self:
         """Return a dataset of the graphs `ids`, in that order. No features are copied.
 
-        The result has no splits. `filter` picks graphs and keeps their splits.
+        The result has no splits of graphs. `filter` picks graphs and keeps their splits.
 
         Args:
             ids: Graph numbers, a slice, a mask, or the name of a split.
@@ -359,6 +369,7 @@ class Dataset(Frozen):
         path: StorePath | None = None,
         chunk_size: int = CHUNK_SIZE,
         progress: bool | None = None,
+        splits: Splits | None = None,
     ) -> Self:
         """Apply `fn` to the graphs, a chunk at a time, and return a dataset of the results.
 
@@ -371,6 +382,8 @@ class Dataset(Frozen):
                 opened. After an error, a store that was there is unchanged.
             chunk_size: The most graphs in a chunk. A chunk also ends at about 16 MB.
             progress: Whether to show a progress bar, as in `Dataset.save`.
+            splits: The splits of the result, in place of the dataset's own. They are needed if the
+                dataset has splits of nodes, and `fn` may have dropped or reordered those nodes.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [2, 1], nodes=[1, 2, 3]))
         >>> data.map(lambda graph: graph.replace(nodes=10 * graph.nodes))[1].nodes
@@ -378,8 +391,17 @@ class Dataset(Frozen):
         """
         if not callable(fn):
             raise TypeError(f"map needs a function of a Graph, got {type(fn).__name__}")
-        tables = mapped_tables(self._columns, lambda graph, _: fn(graph), chunk_size)
-        return _edited(self, tables, path, progress)
+
+        def in_chunk(chunk: Graph, _: int) -> Graph:
+            result = fn(chunk)
+            check_order_of_graphs(chunk, result)
+            return result
+
+        tables: Iterable[Table] = mapped_tables(self._columns, in_chunk, chunk_size)
+        if splits is None and (of_rows := self._metadata.row_splits):
+            tables = (after,) = list(tables)
+            check_rows_stay(of_rows, self._columns.on_host().gather(), after)
+        return _edited(self, tables, splits, path, progress)
 
     def replace(
         self,
@@ -446,6 +468,7 @@ class Dataset(Frozen):
         >>> len(data), all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(data))
         (2, True)
         """
+        check_columns(self._columns)
         columns, splits = self._columns.to_device(device), device_put(self._metadata.splits, device)
         return self._of(columns, self._metadata._replace(splits=splits))
 
@@ -486,20 +509,41 @@ def map_chunks(
     path: StorePath | None,
     *,
     chunk_bytes: int | None = None,
+    splits: Splits | None = None,
 ) -> Dataset:
-    """`data.map`, for a function that also needs to know where each chunk starts."""
+    """`data.map`, for a function that also needs to know where each chunk starts.
+
+    Unless new `splits` are given, the function must leave each node at its number.
+    """
     tables = mapped_tables(data._columns, function, CHUNK_SIZE, chunk_bytes)
-    return _edited(data, tables, path, None)
+    return _edited(data, tables, splits, path, None)
 
 
-def _edited(data: D, tables: Iterable[Table], path: StorePath | None, progress: bool | None) -> D:
+def _edited(
+    data: D,
+    tables: Iterable[Table],
+    splits: Splits | None,
+    path: StorePath | None,
+    progress: bool | None,
+) -> D:
     """The dataset that has `tables` in place of the graphs of `data`."""
-    metadata = data._metadata
-    if metadata.row_splits:  # There is one graph, and so one table.
-        tables = list(tables)
-        splits = surviving_splits(metadata.row_splits, data.sizes, tables[0].sizes)
-        metadata = metadata._replace(row_splits=splits)
+    like = data._columns.table
+    if splits is not None and len(data) == 1:  # Splits of rows must fit the edited graph.
+        tables = (like,) = list(tables)
+    metadata = data._metadata.with_checked(len(data), splits, None, None, like)
     return data._of(*keep_tables(tables, len(data), metadata, path, progress))
+
+
+def dataset_of_graph(
+    graph: Graph,
+    *,
+    splits: Splits | None = None,
+    info: Mapping[str, Any] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """`Dataset(graph)` with no copy of the features, for arrays that nothing else will write to."""
+    columns = columns_of_graph(graph, "Dataset", copy=False)
+    return Dataset._of(columns, checked_metadata(len(columns), splits, info, attrs, columns.table))
 
 
 def dataset_of_tables(
@@ -547,8 +591,7 @@ def _(data: Dataset) -> None:
     damage = describe_damage([*arrays, *(x for vector in info.values() for x in arrays_of(vector))])
     try:
         for first, table in data._columns.chunks():
-            check_indices(table, lambda graph, first=first: f"graph {first + graph}")  # type: ignore[misc]
-            check_compound_columns(table, first)
+            check_rows(table, first)
     except ValueError as error:
         if not damage:
             raise
@@ -560,6 +603,7 @@ def _(data: Dataset) -> None:
 def _flatten(data: Dataset) -> tuple[tuple[Any, ...], Schema]:
     """Few datasets have `own_starts`, and the others keep the structure of the first release."""
     columns, table = data._columns, data._columns.table
+    check_files(table.columns)  # JAX may copy them.
     children = table.sizes, columns.starts, table.columns, table.widths, data._metadata.splits
     return (*children, columns.own_starts) if columns.own_starts else children, table.schema
 
@@ -570,4 +614,11 @@ def unflatten_dataset(schema: Schema, children: Iterable[Any]) -> Dataset:
     return Dataset._of(GraphColumns(table, starts, *own_starts), Metadata(splits))
 
 
-jax.tree_util.register_pytree_node(Dataset, _flatten, unflatten_dataset)
+def _rebuild(schema: Schema, children: Iterable[Any]) -> Dataset:
+    """JAX knows nothing of the original, so the result must not pass for one."""
+    data = unflatten_dataset(schema, children)
+    unknown = np.broadcast_to(np.int32(-1), np.shape(data._columns.table.sizes[GLOBALS]))
+    return Dataset._of(data._columns, data._metadata._replace(source_ids=unknown))
+
+
+jax.tree_util.register_pytree_node(Dataset, _flatten, _rebuild)

@@ -3,15 +3,14 @@
 import numpy as np
 
 from .._core.arrays import PyTree
-from .._core.columns import GraphColumns, compact_columns
+from .._core.columns import GraphColumns
 from .._core.features import as_features, merge_features, named_leaves
 from .._core.graph import Graph, check_name
 from .._core.index import Index
 from .._core.regroup import features_in, regroup_columns, skeletons_of, with_features_in
 from .._core.schema import GLOBALS
 from .._core.sets import named_node_set
-from .._core.table import rebase
-from .._core.validate import to_host, validated_table
+from .intake import columns_of_graph
 
 
 def with_features(
@@ -43,5 +42,4 @@ def _columns_of(features: PyTree, name: str, like: GraphColumns) -> GraphColumns
         )
         for own in like.table.schema.sets
     }
-    graph = to_host(Graph(sets, features if name == GLOBALS else None), "a Dataset")
-    return compact_columns(rebase(validated_table(graph), local=True))
+    return columns_of_graph(Graph(sets, features if name == GLOBALS else None), "a Dataset")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core.arrays import check_unmasked, in_native_order, is_array, read_only
+from .store.checks import check_files
 from .text import Text
 
 Vector: TypeAlias = np.ndarray | Text
@@ -23,11 +24,12 @@ class Info(Mapping[str, np.ndarray]):
             raise KeyError(f"there is no info {name!r}; the names are {list(self._vectors)}")
         vector = self._vectors[name]
         try:
-            return vector.strings if isinstance(vector, Text) else vector
+            if isinstance(vector, Text):
+                return vector.strings
+            check_files([vector])
+            return vector
         except ValueError as error:
-            raise ValueError(
-                f"info[{name!r}] is damaged: {error}. gp.validate names the file"
-            ) from None
+            raise ValueError(f"info[{name!r}] is damaged: {error}") from None
 
     def __contains__(self, name: object) -> bool:
         return name in self._vectors
@@ -60,6 +62,13 @@ def arrays_of(vector: Vector) -> list[np.ndarray]:
 def vector_of(arrays: Sequence[Any]) -> Vector:
     """The way back from `arrays_of`."""
     return arrays[0] if len(arrays) == 1 else Text(*arrays)
+
+
+def subset_of_vector(vector: Vector, ids: np.ndarray) -> Vector:
+    if isinstance(vector, Text):
+        return vector.subset(ids)
+    check_files([vector])
+    return read_only(vector[ids])
 
 
 def checked_vector(values: Any, name: str, num_graphs: int) -> Vector:
@@ -135,6 +144,7 @@ def concatenate_vectors(parts: Sequence[Vector], name: str) -> Vector:
     if texts or len({array.dtype.kind in "Mm" for array in arrays}) > 1:
         kinds = list(map(_kind, parts))
         raise TypeError(f"info[{name!r}] is of different kinds in the datasets: {kinds}")
+    check_files(arrays)
     joined = np.concatenate(arrays)
     if len({array.dtype for array in arrays}) == 1:
         return read_only(joined)

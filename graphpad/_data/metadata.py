@@ -10,9 +10,8 @@ import numpy as np
 from .._core.arrays import Array, ArrayLike, describe, is_array, read_only
 from .._core.index import Index
 from .._core.table import Table
-from .info import Vector, checked_vector
-from .row_splits import RowSplit, checked_row_split
-from .text import Text
+from .info import Vector, checked_vector, subset_of_vector
+from .row_splits import RowSplit, checked_row_split, refuse_row_splits
 
 _FOR_NODES = '; give a split of nodes as gp.Index(row_numbers, "nodes")'
 
@@ -26,7 +25,8 @@ class Metadata(NamedTuple):
         splits: Named vectors of graph numbers.
         info: Named vectors with one entry for each graph.
         attrs: A JSON object, as text, so that no reader can change it for the others.
-        source_ids: Each graph's number in the original dataset; `None` in an original.
+        source_ids: Each graph's number in the original dataset; `None` in an original, and -1
+            where it is not known.
         row_splits: The splits that list rows of the only graph. No name is in both kinds.
     """
 
@@ -63,6 +63,7 @@ class Metadata(NamedTuple):
         for name, ids in _named(splits or {}, "splits", "a split's name"):
             own = [split for split in self.row_splits.values() if split.rows is ids]
             if own:  # It came out of `data.splits`, and stays what it was.
+                checked_row_split(name, Index(own[0].rows, own[0].into), table)
                 of_rows[name] = own[0]
             elif isinstance(ids, Index):
                 of_rows[name] = checked_row_split(name, ids, table)
@@ -74,13 +75,13 @@ class Metadata(NamedTuple):
         return of_graphs, of_rows
 
     def subset(self, ids: np.ndarray) -> "Metadata":
-        """For the graphs `ids`. It has no splits."""
-        info = {
-            name: vector.subset(ids) if isinstance(vector, Text) else read_only(vector[ids])
-            for name, vector in self.info.items()
-        }
+        """For the graphs `ids`. It has no splits of graphs."""
+        if len(ids) > 1:
+            refuse_row_splits(self.row_splits, "a subset that repeats the graph")
+        info = {name: subset_of_vector(vector, ids) for name, vector in self.info.items()}
         source_ids = ids if self.source_ids is None else self.source_ids[ids]
-        return Metadata({}, info, self.attrs, read_only(source_ids))
+        row_splits = self.row_splits if len(ids) else {}
+        return Metadata({}, info, self.attrs, read_only(source_ids), row_splits)
 
     def filter(self, keep: np.ndarray) -> "Metadata":
         """For the graphs where `keep` is true, with the splits renumbered."""
@@ -89,7 +90,7 @@ class Metadata(NamedTuple):
             ids = np.asarray(ids)
             splits[name] = read_only(numbers[ids[keep[ids]]])
         kept = self.subset(np.flatnonzero(keep).astype(np.int32))
-        return kept._replace(splits=splits, row_splits=self.row_splits if keep.all() else {})
+        return kept._replace(splits=splits)
 
     def source_ids_of(self, num_graphs: int) -> np.ndarray:
         if self.source_ids is None:

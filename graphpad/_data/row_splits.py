@@ -1,14 +1,16 @@
 """Splits of the nodes of one large graph, such as its training nodes."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array, describe, read_only
+from .._core.arrays import describe, read_only
+from .._core.graph import Graph
 from .._core.index import Index
+from .._core.sets import NodeSet
 from .._core.table import Table
+from .row_order import why_rows_may_have_moved
 
 
 class RowSplit(NamedTuple):
@@ -42,24 +44,37 @@ def checked_row_split(name: str, index: Index, table: Table | None) -> RowSplit:
     return RowSplit(index.into, read_only(rows))
 
 
-def surviving_splits(
-    splits: Mapping[str, RowSplit], before: Mapping[str, Array], after: Mapping[str, Array]
-) -> dict[str, RowSplit]:
-    """Those whose set lost no rows in an edit that changed the sizes from `before` to `after`."""
-    kept = {
-        name: split
-        for name, split in splits.items()
-        if split.into in after and after[split.into][0] >= before[split.into][0]
-    }
-    warn_of_dropped([name for name in splits if name not in kept], "their set has lost rows")
-    return kept
-
-
-def warn_of_dropped(names: list[str], reason: str) -> None:
-    if names:
-        warnings.warn(
-            f"the splits {names} list rows, and are left out of the result because {reason}. To "
-            "take them along, make them bool features first, and remove them with "
-            "data.replace(splits={}).",
-            stacklevel=5,
+def refuse_row_splits(splits: Mapping[str, RowSplit], result: str) -> None:
+    """Raise if there are any, for a `result` that has several graphs."""
+    if splits:
+        raise ValueError(
+            f"the splits {list(splits)} list nodes, and {result} cannot have them, because it has "
+            "several graphs. Remove them with data.replace(splits={}). To take them along, make "
+            "them bool features first."
         )
+
+
+def check_rows_stay(splits: Mapping[str, RowSplit], before: Table, after: Table) -> None:
+    """Raise unless the splits' rows are still where they were before a user's function ran."""
+    for into in dict.fromkeys(split.into for split in splits.values()):
+        if reason := why_rows_may_have_moved(into, before, after):
+            names = [name for name, split in splits.items() if split.into == into]
+            raise ValueError(
+                f'the splits {names} list rows of "{into}", and after the function {reason}. If '
+                "each row has kept its number, pass splits=data.splits to map. Otherwise pass the "
+                "new splits, or use gp.select, which renumbers them."
+            )
+
+
+def edit_with_splits(
+    edit: Callable[[Graph], Graph], graph: Graph, splits: Mapping[str, RowSplit]
+) -> tuple[Graph, dict[str, Index]]:
+    """The edited graph and its splits, which go through the edit as sets that point at rows."""
+    prefix = "/".join(["split", *graph.sets])  # No set has a name as long as this.
+    carriers = {
+        prefix + name: NodeSet(len(split.rows), Index(split.rows, split.into))
+        for name, split in splits.items()
+    }
+    edited = edit(graph.replace(sets={**graph.sets, **carriers}))
+    renumbered = {name: edited.sets[prefix + name].features for name in splits}
+    return edited.replace(sets={name: edited.sets[name] for name in graph.sets}), renumbered

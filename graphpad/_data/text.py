@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from .store.checks import check_files
+
 
 class Text:
     """A vector of strings. Nothing is read until `strings` or `encoded` is asked for.
@@ -36,6 +38,7 @@ class Text:
         return self if self.ids is None else Text.from_encoded(self.encoded())
 
     def encoded(self) -> Iterable[memoryview]:
+        check_files([self.offsets, self.utf8])
         chosen = slice(None) if self.ids is None else self.ids
         starts, ends = self.offsets[:-1][chosen], self.offsets[1:][chosen]
         if ((starts < 0) | (ends < starts) | (ends > len(self.utf8))).any():

@@ -26,7 +26,9 @@ from .._ops.select import checked_keep, select_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .chunked import StorePath
-from .dataset import Dataset, dataset_columns, map_chunks, unzip_dataset
+from .dataset import Dataset, dataset_columns, map_chunks, node_splits_of, unzip_dataset
+from .intake import refuse_overflow
+from .row_splits import edit_with_splits
 from .zipping import part_takers
 
 Graphs = TypeVar("Graphs", bound=Graph | Dataset)
@@ -63,12 +65,15 @@ def add_reverse_edges(
 ) -> Graphs:
     """Add the reverse of each edge, with the same features, after each graph's own edges.
 
+    A `"shift"` with two or three numbers for each edge says which periodic image the edge leads to,
+    so it changes sign. The `"reverse"` of a new edge is a new edge too.
+
     Args:
         graphs: A `Dataset`, or a `Graph`, which may be padded or traced.
         name: The name of the edge set.
         as_set: If given, the reverse edges go into a new set of this name. It is needed if the two
             ends point into different sets.
-        negate: The features that change sign in a reverse edge, such as `"shift"`.
+        negate: Any further features that change sign in a reverse edge, such as a vector.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     >>> gp.add_reverse_edges(gp.Graph.from_edges([0], [1], 2)).receivers
@@ -110,13 +115,14 @@ def coalesce(
     """Merge the edges that have the same sender and receiver. This cannot run under `jit`.
 
     The merged edge takes the place of the first of them, and an `Index` that pointed at any of them
-    points at it. A padded graph keeps its shapes.
+    points at it. Edges that lead to different periodic images, as their `"shift"` says, are
+    different edges. A padded graph keeps its shapes.
 
     Args:
         graphs: A `Dataset` or a `Graph`.
         name: The name of the edge set.
         reduce: How the features are merged. `"first"` keeps those of the first edge, and any
-            reduction of `gp.pool` combines them.
+            reduction of `gp.pool` combines all but the shift.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Raises:
@@ -149,7 +155,7 @@ def select(
 
     A row that points at a dropped row is dropped too, through any number of steps. So edges are
     dropped with their nodes, and triplets with their edges. Every graph stays, even if it becomes
-    empty.
+    empty. A dataset's splits of nodes lose the dropped rows, and are renumbered too.
 
     Args:
         graph: Any unstacked graph, or a `Dataset`.
@@ -192,7 +198,11 @@ def _select_in_dataset(
         own = {name: masks[name][bounds[name][first] : bounds[name][stop]] for name in masks}
         return select_rows(chunk, to_table(chunk), own, first=first)
 
-    return map_chunks(data, in_chunk, path)
+    if not node_splits_of(data):
+        return map_chunks(data, in_chunk, path)
+    whole = jax.device_get(data).graph
+    rest, renumbered = edit_with_splits(lambda g: in_chunk(g, 0), whole, node_splits_of(data))
+    return map_chunks(data, lambda *_: rest, path, splits={**data.splits, **renumbered})
 
 
 def unzip(graphs: Graphs) -> dict[str, Graphs]:
@@ -227,4 +237,5 @@ def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> G
     check_graph(graph, function)
     if path is not None:
         raise ValueError(f"{function} takes a path only for a Dataset; gp.Dataset(graph) makes one")
+    refuse_overflow(graph)
     return graph

@@ -10,6 +10,7 @@ from .._core.join import snapshot
 from .._core.joiner import Joiner
 from .._core.spec import Spec, spec
 from .._data.dataset import Dataset
+from .._data.intake import checked_for_copying
 from .._data.metadata import checked_metadata
 from .._data.store.writer import TableWriter
 from ._files import PathLike
@@ -76,7 +77,7 @@ class StoreWriter:
         """
         self._check_open()
         check_graph(graph, "StoreWriter.append")
-        self._buffer.append(snapshot(graph))
+        self._buffer.append(snapshot(checked_for_copying(graph)))
         self._bytes += sum(leaf.nbytes for _, leaf in labelled_leaves(graph))
         if len(self._buffer) >= _BUFFER_GRAPHS or self._bytes >= _BUFFER_BYTES:
             with self._abandoning_on_error():

@@ -107,6 +107,24 @@ def test_select_on_a_dataset_keeps_its_place_across_chunks():
         gp.select(rooted, {"nodes": np.arange(10_000) != 9000})
 
 
+def test_a_map_that_reorders_the_graphs_is_refused():
+    with pytest.raises(ValueError, match="another order.*use subset"):
+        numbered([1, 2, 3]).map(lambda graph: gp.batch(gp.unbatch(graph)[::-1]))
+
+
+def test_a_dataset_shares_only_arrays_that_cannot_change_or_are_mapped(tmp_path):
+    buffer, frozen = np.zeros((3, 2)), np.zeros(3)
+    frozen.flags.writeable = False
+    mapped = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (3,))
+    nodes = {"view": buffer[:2].reshape(-1)[:3], "frozen": frozen, "mapped": mapped}
+    data = gp.Dataset(gp.Graph.from_edges([], [], 3, nodes=nodes))
+    found = data.add_features("nodes", {"added": buffer})[0].nodes
+    buffer += 1
+    assert (found["view"].sum(), found["added"].sum()) == (0, 0)
+    assert np.shares_memory(found["frozen"], frozen)
+    assert np.shares_memory(found["mapped"], mapped)
+
+
 def test_columns_that_are_left_alone_are_shared():
     some, original = NAMED.subset([5, 3, 5]), NAMED[5].nodes["x"]
     extra = {"y": np.zeros(some.sizes["nodes"].sum())}

@@ -96,6 +96,13 @@ def test_info_and_attrs_stay_on_the_host_and_cause_no_retrace():
     assert compiled == []
 
 
+def test_a_dataset_that_jax_has_rebuilt_does_not_pass_for_an_original():
+    rebuilt = jax.device_put(DATA.subset([2, 1]))
+    for data in (rebuilt, rebuilt.subset([1]), gp.Dataset.concat([DATA, rebuilt])):
+        with pytest.raises(ValueError, match=r"source_ids are not known.*to_device"):
+            data.source_ids  # noqa: B018
+
+
 def test_strings_are_stored_without_padding_and_read_only_when_asked_for(tmp_path, monkeypatch):
     names = ["x" * 100_000, *map(str, range(999))]
     with gp.io.StoreWriter(tmp_path) as writer:

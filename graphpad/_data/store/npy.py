@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import sys
+import weakref
 import zlib
 from io import BufferedReader, BufferedWriter, BytesIO
 from pathlib import Path
@@ -96,11 +97,10 @@ def _write_and_start_flushing(file: BufferedWriter, data: memoryview) -> int:
 
 
 class Origin(NamedTuple):
-    """The file that an array came from, and the text of the manifest that listed it, if known."""
+    """The file that an array came from."""
 
     folder: Path
     entry: FileEntry
-    manifest: bytes | None
 
     @property
     def path(self) -> Path:
@@ -108,15 +108,33 @@ class Origin(NamedTuple):
 
 
 class MappedFile(mmap.mmap):
-    """A whole file, memory-mapped. Each view of its array leads back here, through `base`."""
+    """A whole file, memory-mapped. Each view of its array leads back here, through `base`.
+
+    Attributes:
+        passed_at: The file's modification time when it was last found to match its checksum.
+    """
 
     origin: Origin
+    passed_at: int | None = None
+
+    @functools.cached_property
+    def path(self) -> str:
+        return str(self.origin.path)
+
+
+_mapped_files = weakref.WeakSet[MappedFile]()
+
+
+def is_any_file_mapped() -> bool:
+    """If none is, there is no need to look for one behind each of many small arrays."""
+    return bool(_mapped_files)
 
 
 class LoadedFile(bytearray):
     """As `MappedFile`, for a file that was read into memory."""
 
     origin: Origin
+    passed_at: int | None = None
 
 
 def open_array(origin: Origin, *, mapped: bool) -> np.ndarray:
@@ -128,6 +146,7 @@ def open_array(origin: Origin, *, mapped: bool) -> np.ndarray:
         offset = file.tell()
         if mapped:
             contents = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ, **_MAP_OPTIONS)
+            _mapped_files.add(contents)
         else:
             contents = LoadedFile(size)
             file.seek(0)

@@ -1,4 +1,4 @@
-"""Opening a store, checking its files, and naming them in pickles."""
+"""Opening a store, and naming its files in pickles."""
 
 import errno
 import itertools
@@ -18,12 +18,13 @@ from ..._core.validate import check_sizes
 from ..info import vector_of
 from ..metadata import Metadata
 from ..row_splits import RowSplit, checked_row_split
+from .checks import check_files, describe_damage
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
-from .npy import REMEDY, Origin, checksum_of, file_behind, open_array, origin_of
+from .npy import REMEDY, Origin, open_array, origin_of
 
 
 def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
-    """Map a store's columns and `info`, and read its sizes and splits."""
+    """Map a store's columns and `info`, and read and check its manifest, sizes and splits."""
     folder = Path(path)
     text = read_manifest(folder)
     while True:
@@ -38,9 +39,13 @@ def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
 
 def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
+    if not matches_its_checksum(text):
+        raise ValueError(
+            f"{folder / MANIFEST} is damaged: it does not match its checksum; {REMEDY}"
+        )
 
     def load(entry: FileEntry) -> np.ndarray:
-        return open_array(Origin(absolute, entry, text), mapped=False)
+        return open_array(Origin(absolute, entry), mapped=False)
 
     sizes: dict[str, Array] = dict(
         zip(manifest.schema.axes[1:], map(load, manifest.sizes), strict=True)
@@ -49,19 +54,20 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     splits: dict[str, Array] = {name: load(entry) for name, entry in manifest.splits.items()}
     indexes = {name: (into, load(entry)) for name, (into, entry) in manifest.row_splits.items()}
     entries = itertools.chain(manifest.columns, *manifest.info.values())
-    mapped = iter(_map_columns([Origin(absolute, entry, text) for entry in entries]))
+    mapped = iter(_map_columns([Origin(absolute, entry) for entry in entries]))
     columns = [next(mapped) for _ in manifest.columns]
     info = {name: vector_of([next(mapped) for _ in files]) for name, files in manifest.info.items()}
     table = Table(manifest.schema, sizes, columns, manifest.widths, True)
+    loaded = [*sizes.values(), *splits.values(), *(rows for _, rows in indexes.values())]
     try:
         check_sizes(table)
         _check_splits(splits, manifest.num_graphs)
         for name, (into, rows) in indexes.items():
             checked_row_split(name, Index(rows, into), table)
     except (IndexError, TypeError, ValueError) as error:
-        loaded = [*sizes.values(), *splits.values(), *(rows for _, rows in indexes.values())]
         damage = describe_damage(loaded)
         raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
+    check_files(loaded)
     row_splits = {name: RowSplit(*index) for name, index in indexes.items()}
     return table, Metadata(splits, info, manifest.attrs, row_splits=row_splits)
 
@@ -92,27 +98,6 @@ def _missing(path: str | Path) -> FileNotFoundError:
     return FileNotFoundError(f"{path} is missing; {REMEDY}")
 
 
-def describe_damage(arrays: Iterable[Array]) -> str:
-    """Name the files behind `arrays` that differ from their checksums. It is empty if none do."""
-    behind = (file_behind(array) for array in arrays)
-    files = {file.origin.path: file for file in behind if file is not None}
-    damaged = [
-        path
-        for path, file in files.items()
-        if file.origin.entry.crc32 is not None and file.origin.entry.crc32 != checksum_of(file)
-    ]
-    manifests = {file.origin.manifest: file.origin.folder for file in files.values()}
-    for text, folder in manifests.items():
-        if text is not None and not matches_its_checksum(text):
-            damaged.append(folder / MANIFEST)
-    if not damaged:
-        return ""
-    names = ", ".join(map(str, damaged))
-    if len(damaged) == 1:
-        return f"{names} is damaged: it does not match its checksum; {REMEDY}."
-    return f"{names} are damaged: they do not match their checksums; {REMEDY}."
-
-
 def has_checksums(path: str | os.PathLike[str]) -> bool:
     """Whether the manifest and every file that it lists have one."""
     folder = Path(path)
@@ -124,14 +109,17 @@ def has_checksums(path: str | os.PathLike[str]) -> bool:
 def to_reference(column: Array) -> Array | dict[str, Any]:
     """Plain values that name the file, if `column` is a whole mapped one; otherwise `column`."""
     origin = origin_of(column)
-    return column if origin is None else {"folder": str(origin.folder), **origin.entry.to_json()}
+    if origin is None:
+        check_files([column])  # It may be a part of a file, which the pickle then copies.
+        return column
+    return {"folder": str(origin.folder), **origin.entry.to_json()}
 
 
 def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
     """The way back from `to_reference`, for all columns of a dataset."""
     items = list(items)
     origins = [
-        Origin(Path(item["folder"]), FileEntry.from_json(item), None)
+        Origin(Path(item["folder"]), FileEntry.from_json(item))
         for item in items
         if isinstance(item, dict)
     ]

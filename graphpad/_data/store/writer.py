@@ -1,6 +1,7 @@
 """Writing a store, so that the folder holds the old one or the new one at every moment."""
 
 import contextlib
+import errno
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +18,10 @@ from ..._progress import progress_bar
 from ..info import Vector, arrays_of
 from ..metadata import Metadata
 from ..text import Text
+from .checks import check_columns, check_files, files_behind
 from .lock import FolderLock
 from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest
-from .npy import GrowingFile, origin_of
+from .npy import GrowingFile, Origin, origin_of
 
 
 class TableWriter:
@@ -35,6 +37,7 @@ class TableWriter:
         self._bar: Any = progress_bar(None, "graphs", False)
         self._files: dict[str, GrowingFile] = {}
         self._kept: dict[str, FileEntry] = {}
+        self._copied: dict[str, tuple[Array, int]] = {}
         self._last: Table | None = None
         self.num_graphs = 0
 
@@ -48,21 +51,30 @@ class TableWriter:
         self._lock.acquire()
         self._bar = progress_bar(total, "graphs", progress)
 
-    def keep_files_of(self, columns: GraphColumns) -> None:
-        """Do not write again the columns that are files in this folder already.
+    def copy(self, columns: GraphColumns) -> None:
+        """Append all the graphs of the store, and make sure that no damage comes with them.
 
-        Each gets a second name, so that it outlives the store that is being replaced. Exactly the
-        graphs of `columns` must then be appended.
+        A column that is a file in this folder already is neither read nor written. It gets a second
+        name, so that it outlives the store that is being replaced, and it keeps its checksum.
         """
+        if any(file.origin.entry.crc32 is None for file in files_behind(columns.table.columns)):
+            check_columns(columns)
         for i, column in enumerate(columns.table.columns):
-            origin = origin_of(column)
+            key, origin = f"column-{i}", origin_of(column)
             if origin is None or origin.entry.crc32 is None or not columns.is_whole(i):
-                continue
-            name = self._file_name(f"column-{i}")
-            with contextlib.suppress(OSError):  # Then the file is gone, or there are no links here.
-                if origin.folder.samefile(self._folder):
-                    os.link(origin.path, self._folder / name)
-                    self._kept[f"column-{i}"] = origin.entry._replace(file=name)
+                check_files([column])
+            elif not self._link(key, origin):
+                self._copied[key] = column, origin.entry.crc32
+        for _, table in columns.chunks():
+            self.append(table)
+
+    def _link(self, key: str, origin: Origin) -> bool:
+        name = self._file_name(key)
+        with contextlib.suppress(OSError):  # Then the file is gone, or there are no links here.
+            if origin.folder.samefile(self._folder):
+                os.link(origin.path, self._folder / name)
+                self._kept[key] = origin.entry._replace(file=name)
+        return key in self._kept
 
     def append(self, table: Table) -> None:
         if self._last is None:
@@ -80,6 +92,7 @@ class TableWriter:
         """Make what was appended the store, in one atomic rename, and close."""
         assert self._last is not None, "callers append at least one table"
         schema, draft = self._last.schema, self._folder / f"{self._token}-manifest.tmp"
+        self._check_lock()
         with self._naming_the_store():
             rows = [split.rows for split in metadata.row_splits.values()]
             splits = iter(self._write_whole("split", [*metadata.splits.values(), *rows]))
@@ -115,6 +128,14 @@ class TableWriter:
             with contextlib.suppress(OSError):  # It goes only if it is empty.
                 self._folder.rmdir()
 
+    def _check_lock(self) -> None:
+        if not self._lock.is_held:
+            raise BlockingIOError(
+                errno.EAGAIN,
+                f"this writer no longer has the lock on {self._folder}, so another may be saving "
+                "to it; nothing was stored, so save again",
+            )
+
     def _remove_unused_files(self) -> None:
         # Ask the disk whose store this is. An interrupt could fall between the rename and any
         # flag that was meant to record it.
@@ -138,9 +159,18 @@ class TableWriter:
 
     def _finish(self, kind: str, count: int) -> list[FileEntry]:
         keys = [f"{kind}-{i}" for i in range(count)]
-        return [self._kept.get(key) or self._files[key].finish() for key in keys]
+        return [self._kept.get(key) or self._finish_file(key) for key in keys]
+
+    def _finish_file(self, key: str) -> FileEntry:
+        entry = self._files[key].finish()
+        if key in self._copied:  # A copy with the same checksum spares a second pass over the file.
+            source, checksum = self._copied[key]
+            if entry.crc32 != checksum:
+                check_files([source])
+        return entry
 
     def _write_whole(self, kind: str, arrays: Sequence[Array]) -> list[FileEntry]:
+        check_files(arrays)
         for i, array in enumerate(arrays):
             self._write(f"{kind}-{i}", array)
         return self._finish(kind, len(arrays))
