@@ -9,7 +9,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -166,14 +168,67 @@ def test_a_lock_on_a_file_that_its_last_holder_removed_does_not_count(tmp_path, 
     others[0].close()
 
 
-def test_a_file_system_without_locks_gives_a_warning(tmp_path, monkeypatch):
-    def unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+def no_locks(*_):
+    raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr("fcntl.flock", unsupported)
-    with pytest.warns(UserWarning, match="has no locks"):
-        NEW.save(tmp_path)
+
+@pytest.mark.parametrize("have_locks", [(False, False), (True, False), (False, True)])
+def test_a_second_writer_is_refused_without_the_systems_locks(tmp_path, monkeypatch, have_locks):
+    import fcntl
+
+    first, second = (fcntl.flock if has_locks else no_locks for has_locks in have_locks)
+    monkeypatch.setattr(fcntl, "flock", first)
+    with gp.io.StoreWriter(tmp_path) as writer:
+        writer.extend(NEW)
+        monkeypatch.setattr(fcntl, "flock", second)
+        with pytest.raises(BlockingIOError, match=f"another writer.*process {os.getpid()}"):
+            OLD.save(tmp_path)
     assert stored_value(tmp_path) == 2
+    OLD.save(tmp_path)
+    assert (stored_value(tmp_path), len(list(tmp_path.iterdir()))) == (1, 4)
+
+
+def test_writers_that_start_together_without_locks_leave_a_whole_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", no_locks)
+    start, finish = threading.Barrier(2), threading.Barrier(2)
+
+    def write(data):
+        start.wait()
+        try:
+            with gp.io.StoreWriter(tmp_path) as writer:
+                writer.extend(data)
+                finish.wait()
+        except BlockingIOError:
+            finish.wait()
+            return False
+        return True
+
+    with ThreadPoolExecutor(2) as pool:
+        saved = list(pool.map(write, [OLD, NEW]))
+    assert sorted(saved) == [False, True]
+    assert stored_value(tmp_path) == 1 + saved.index(True)
+
+
+def test_the_claim_of_a_writer_that_has_ended(tmp_path, monkeypatch):
+    monkeypatch.delattr("fcntl.flock")
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    with monkeypatch.context() as killed:
+        killed.setattr(os, "getpid", lambda: ended.pid)
+        overtaken = gp.io.StoreWriter(tmp_path, like=OLD)
+    NEW.save(tmp_path)
+    with pytest.raises(BlockingIOError, match="no longer has the lock"):
+        overtaken.close()
+    assert stored_value(tmp_path) == 2
+
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("socket.gethostname", lambda: "another-node")
+        gp.io.StoreWriter(tmp_path)
+    with pytest.raises(BlockingIOError, match="on another-node.*delete") as error:
+        OLD.save(tmp_path)
+    os.remove(str(error.value).partition("delete ")[2])
+    OLD.save(tmp_path)
+    assert (stored_value(tmp_path), len(list(tmp_path.iterdir()))) == (1, 4)
 
 
 def flip(path, byte, bit=0):
