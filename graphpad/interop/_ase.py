@@ -34,6 +34,10 @@ def from_ase(
     for these very atoms come along, and nothing is calculated. Only a dataset has `info`, so to
     keep the strings of one `Atoms`, pass it in a list.
 
+    Raises:
+        ValueError: If a constraint is neither `FixAtoms` nor `FixCartesian`, or if the atoms have
+            changed since their results were stored in a `SinglePointCalculator`.
+
     >>> import ase
     >>> hydrogen = ase.Atoms("H2", [[0, 0, 0], [0, 0, 0.74]], info={"name": "hydrogen"})
     >>> gp.interop.from_ase(hydrogen).nodes["numbers"].tolist()
@@ -66,6 +70,13 @@ def _frames(images: Iterable[Any], progress: bool | None) -> Iterator[Frame]:
 
 def _frame(atoms: Any, label: str) -> Frame:
     if getattr(atoms.calc, "results", None) and (changes := atoms.calc.check_state(atoms)):
+        stored = require("ase.calculators.singlepoint", "atoms").SinglePointCalculator
+        if isinstance(atoms.calc, stored):  # These are labels, and cannot be calculated again.
+            raise ValueError(
+                f"{label}: the stored results are for other {', '.join(changes)}. If they still "
+                "hold, set atoms.calc = SinglePointCalculator(atoms, **atoms.calc.results). To go "
+                "without them, set atoms.calc = None."
+            )
         warnings.warn(
             f"{label}: the calculator's results are for other {', '.join(changes)}, so they are "
             "left out; calculate them again",

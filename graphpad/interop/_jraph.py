@@ -19,6 +19,7 @@ from .._core.graph import (
 )
 from .._core.stacking import map_shards
 from .._core.transfer import check_transfer
+from .._data.intake import refuse_overflow
 from .._extras import require
 from .._ops.masks import mask
 from .._padding.batching import unpad
@@ -40,6 +41,7 @@ def to_jraph(graph: Graph) -> Any:
     """
     jraph = require("jraph", "jraph")
     check_graph(graph, "to_jraph", stacked=True)
+    refuse_overflow(graph)
     check_convertible(graph, "jraph", homogeneous=True)
     if leading_axes(graph):
         return map_shards(to_jraph, graph)

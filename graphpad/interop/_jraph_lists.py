@@ -9,7 +9,7 @@ import numpy as np
 from .._core.arrays import PyTree, as_int32, check_unmasked, describe, starts_of
 from .._core.features import is_compound, label_of, named_leaves
 from .._core.graph import Graph
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, dataset_of_graph
 from ._joining import join_rows
 
 
@@ -41,7 +41,7 @@ def dataset_of_tuples(items: Iterable[Any]) -> Dataset:
         edges=_features([item.edges for item in tuples], "edges", num_edges),
         globals=globals_,
     )
-    return Dataset(graph, info=info)
+    return dataset_of_graph(graph, info=info)
 
 
 def _totals(sizes: Any, num_graphs: np.ndarray) -> np.ndarray:

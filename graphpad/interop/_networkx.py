@@ -1,5 +1,6 @@
 """NetworkX graphs."""
 
+import difflib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 
 from .._core.arrays import starts_of
 from .._core.graph import Graph, num_rows_of
-from .._data.dataset import Dataset
+from .._data.dataset import dataset_of_graph
 from .._extras import require
+from .._ops.edits import SHIFT
 from .._padding.batching import unpad
 from ._joining import first_rounded, part_and_row
 from ._shared import by_name, check_convertible, each_of
@@ -55,7 +57,7 @@ def from_networkx(graph: Any, *, ignore: Iterable[str] = ()) -> Any:
         listings.append(_listing(item))
     info = _strings([listing.graph_attributes for listing in listings], skipped)
     info_by_name = {str(key): strings for key, strings in info.items()}
-    return Dataset(_joined(listings, skipped, set(info)), info=info_by_name)
+    return dataset_of_graph(_joined(listings, skipped, set(info)), info=info_by_name)
 
 
 def _listing(graph: Any) -> _Listing:
@@ -103,9 +105,10 @@ def _joined(listings: Sequence[_Listing], skipped: set[str], in_info: set[str]) 
         ends = listing.nodes[listing.senders[edge]], listing.nodes[listing.receivers[edge]]
         return f"edge {ends!r}{in_graph(graph)}"
 
-    nodes = _features(chained("node_attributes"), skipped, node_name)
-    edges = _features(chained("edge_attributes"), skipped, edge_name)
+    of_nodes, of_edges = chained("node_attributes"), chained("edge_attributes")
     graphs = [listing.graph_attributes for listing in listings]
+    _check_spelling(skipped, itertools.chain(of_nodes, of_edges, graphs))
+    nodes, edges = _features(of_nodes, skipped, node_name), _features(of_edges, skipped, edge_name)
     globals_ = _features(graphs, skipped | in_info, "graph {}".format)
 
     # Each undirected edge that is no self-loop is followed by its reverse.
@@ -115,6 +118,12 @@ def _joined(listings: Sequence[_Listing], skipped: set[str], in_info: set[str]) 
     is_directed = np.array([listing.is_directed for listing in listings])[graph_of]
     rows = np.arange(len(graph_of)).repeat(np.where(is_directed | (ends[0] == ends[1]), 1, 2))
     is_reverse = np.diff(rows, prepend=-1) == 0
+    shifts = edges.get(SHIFT, np.zeros(0))
+    if shifts.shape[1:] in ((2,), (3,)) and shifts[~is_directed].any():
+        raise ValueError(
+            f"an undirected edge does not say which way its {SHIFT!r} points; use a "
+            f"MultiDiGraph, or pass ignore=[{SHIFT!r}]"
+        )
     senders, receivers = np.where(is_reverse, ends[::-1, rows], ends[:, rows])
     return Graph.from_edges(
         senders,
@@ -125,6 +134,19 @@ def _joined(listings: Sequence[_Listing], skipped: set[str], in_info: set[str]) 
         edges={key: column[rows] for key, column in edges.items()} or None,
         globals=globals_ or None,
     )
+
+
+def _check_spelling(skipped: set[str], items: Iterable[Mapping[Any, Any]]) -> None:
+    """One `ignore` may serve many graphs, so a name that is absent and like no other is allowed."""
+    if not skipped:
+        return
+    present = {key for item in items for key in item if isinstance(key, str)}
+    for name in skipped - present:
+        if alike := difflib.get_close_matches(str(name), present - skipped, 1, 0.8):
+            raise ValueError(
+                f"ignore names {name!r}, which is no attribute, and {alike[0]!r} is one; correct "
+                "the name, or remove it"
+            )
 
 
 def _features(

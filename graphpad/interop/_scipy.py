@@ -38,8 +38,11 @@ def to_scipy(coo: Coo) -> Any:
     return require("scipy.sparse", "scipy").coo_array(entries, shape=shape)
 
 
-def from_adjacency(matrix: Any) -> Graph:
-    """A graph with an edge from `i` to `j` for each stored `matrix[i, j]`, which is its feature.
+def from_adjacency(matrix: Any, *, keep_zeros: bool = False) -> Graph:
+    """A graph with an edge from `i` to `j` for each nonzero `matrix[i, j]`, which is its feature.
+
+    Entries that are stored more than once are added up, as SciPy does. With `keep_zeros`, a zero
+    that is stored is an edge too.
 
     >>> import scipy.sparse
     >>> graph = gp.interop.from_adjacency(scipy.sparse.csr_array([[0, 0.5], [0, 0]]))
@@ -52,8 +55,13 @@ def from_adjacency(matrix: Any) -> Graph:
             f"an adjacency matrix is square, got {matrix.shape}; for two node sets, build an "
             "EdgeSet from the indices that from_scipy gives"
         )
-    senders, receivers = coo.indices.T
-    return Graph.from_edges(senders, receivers, matrix.shape[0], edges=coo.values)
+    summed = matrix.tocsr(copy=True)
+    summed.sum_duplicates()
+    if summed.nnz < len(coo.values):  # Otherwise the edges keep the order of the entries.
+        coo = from_scipy(summed)
+    is_edge = slice(None) if keep_zeros else coo.values != 0
+    senders, receivers = coo.indices[is_edge].T
+    return Graph.from_edges(senders, receivers, matrix.shape[0], edges=coo.values[is_edge])
 
 
 def to_adjacency(graph: Graph, name: str = "edges", weights: ArrayLike | None = None) -> Any:

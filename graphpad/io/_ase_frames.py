@@ -1,7 +1,6 @@
 """What ASE's `Atoms` hold, as plain values."""
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -39,11 +38,11 @@ def frame_of(atoms: Any, label: str) -> Frame:
         else:
             put(values, name, value)
     if atoms.constraints:
-        put(arrays, MOVE_MASK, _move_mask(atoms))
+        put(arrays, MOVE_MASK, _move_mask(atoms, label))
     return Frame.of(arrays, values)
 
 
-def _move_mask(atoms: Any) -> np.ndarray:
+def _move_mask(atoms: Any, label: str) -> np.ndarray:
     constraints, mask = require("ase.constraints", "atoms"), np.ones((len(atoms), 3), bool)
     for constraint in atoms.constraints:
         if isinstance(constraint, constraints.FixAtoms):
@@ -51,6 +50,8 @@ def _move_mask(atoms: Any) -> np.ndarray:
         elif isinstance(constraint, constraints.FixCartesian):
             mask[constraint.index] &= ~constraint.mask
         else:
-            message = f"a graph has no place for a {type(constraint).__name__}, so it is left out"
-            warnings.warn(message, stacklevel=2)
+            raise ValueError(
+                f"{label} has a {type(constraint).__name__}, and a graph has a place only for "
+                "FixAtoms and FixCartesian; to go without it, remove it from atoms.constraints"
+            )
     return mask

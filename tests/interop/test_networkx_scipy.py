@@ -111,6 +111,38 @@ def test_sparse_arrays_both_ways(form):
         interop.from_adjacency(form(dense[:2]))
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr"])
+def test_stored_zeros_are_no_edges(form):
+    matrix = scipy.sparse.csr_array(np.ones((3, 3)))
+    matrix.setdiag(0)
+    graph = interop.from_adjacency(matrix.asformat(form))
+    pairs = zip(graph.senders.tolist(), graph.receivers.tolist(), strict=True)
+    assert sorted(pairs) == [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)]
+    assert interop.from_adjacency(matrix.asformat(form), keep_zeros=True).n_edge.tolist() == [9]
+
+
+def test_repeated_entries_are_one_edge():
+    matrix = scipy.sparse.coo_array(([1, 5, 2, -5], ([0, 1, 0, 1], [1, 0, 1, 0])), shape=(2, 2))
+    graph = interop.from_adjacency(matrix)
+    assert [x.tolist() for x in (graph.senders, graph.receivers, graph.edges)] == [[0], [1], [3]]
+    assert interop.from_adjacency(matrix, keep_zeros=True).edges.tolist() == [3, 0]
+    assert matrix.nnz == 4
+
+
+def test_a_misspelt_name_does_not_leave_its_attribute_in():
+    graph = nx.Graph([(0, 1, {"label": 1})])
+    with pytest.raises(ValueError, match="'lable', which is no attribute, and 'label' is one"):
+        interop.from_networkx(graph, ignore=["lable"])
+    assert interop.from_networkx(graph, ignore=["label", "name"]).edges is None
+
+
+def test_a_shift_needs_a_directed_edge():
+    edges = [(0, 1, {"shift": [1, 0, 0]})]
+    with pytest.raises(ValueError, match="which way its 'shift' points"):
+        interop.from_networkx(nx.Graph(edges))
+    assert interop.from_networkx(nx.DiGraph(edges)).edges["shift"].tolist() == [[1, 0, 0]]
+
+
 def test_adjacency_leaves_padding_out():
     graph = sized(3, 5)
     padded = gp.pad(graph, gp.Budget(2, nodes=6, edges=9))

@@ -165,14 +165,30 @@ def test_an_owner_is_one_decision_for_all_graphs(convert):
     assert "charge" in convert(rings, owners={"charge": "edges"}).edges
 
 
-def test_targets_as_many_as_the_nodes_of_every_graph_are_in_doubt():
-    items = [with_attributes(molecule(3, 1), y=torch.arange(3.0))] * 2
+@every_way
+@pytest.mark.parametrize(
+    ("key", "value"), [("y", torch.arange(3.0)), ("y", torch.arange(3)), ("dipole", torch.ones(3))]
+)
+def test_values_as_many_as_the_nodes_of_every_graph_are_in_doubt(convert, key, value):
+    items = [with_attributes(molecule(3, 1), **{key: value})] * 2
     with pytest.raises(ValueError, match="3 values in every graph.*owners="):
-        from_pyg(items)
-    with pytest.warns(UserWarning, match="owners=") as caught:
-        assert from_pyg(batch_of(*items)).nodes["y"].shape == (6,)
-    assert caught[0].filename == __file__
-    assert from_pyg(items, owners={"y": "globals"}).graph.globals["y"].shape == (2, 3)
+        convert(items)
+    assert convert(items, owners={key: "globals"}).globals[key].shape == (2, 3)
+    assert convert(items, owners={key: "nodes"}).nodes[key].shape == (6,)
+
+
+def test_the_targets_of_a_lone_graph_are_in_doubt_only_if_they_are_a_few_floats():
+    with pytest.raises(ValueError, match="3 values in every graph.*owners="):
+        from_pyg(with_attributes(molecule(3, 1), y=torch.arange(3.0)))
+    for y in (torch.arange(3), torch.arange(50.0)):
+        assert from_pyg(with_attributes(molecule(len(y), 1), y=y)).nodes["y"].shape == y.shape
+
+
+def test_a_random_transform_is_not_frozen_silently():
+    clouds = Stored([pyg.Data(pos=torch.ones(n, 3)) for n in (2, 4)], transforms.RandomFlip(0))
+    with pytest.raises(ValueError, match=r"transform is random.*list\(dataset\)"):
+        from_pyg(clouds)
+    assert from_pyg(list(clouds)).sizes["nodes"].tolist() == [2, 4]
 
 
 @every_way

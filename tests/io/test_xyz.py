@@ -143,6 +143,31 @@ def test_a_header_array_of_any_length_is_ragged(read):
     assert [len(atoms.info.get("q", ())) for atoms in gp.interop.to_ase(data)] == [3, 0, 1]
 
 
+@pytest.mark.parametrize("kind", ["FixedPlane", "FixedLine", "FixBondLength", "FixCom"])
+def test_a_constraint_that_a_graph_cannot_hold_is_refused(kind):
+    from ase import constraints
+    from ase.build import molecule
+
+    arguments = {"FixBondLength": (0, 1), "FixCom": ()}.get(kind, (0, [1, 1, 0]))
+    water = molecule("H2O")
+    water.set_constraint([constraints.FixAtoms([2]), getattr(constraints, kind)(*arguments)])
+    with pytest.raises(ValueError, match=f"frame 1 has a {kind}.*atoms.constraints"):
+        gp.interop.from_ase([molecule("H2"), water])
+
+
+def test_stored_labels_are_not_lost_when_the_atoms_move():
+    from ase.build import molecule
+    from ase.calculators.singlepoint import SinglePointCalculator
+
+    atoms = molecule("H2")
+    atoms.calc = SinglePointCalculator(atoms, energy=-1.5)
+    atoms.translate([1, 0, 0])
+    with pytest.raises(ValueError, match="stored results are for other positions"):
+        gp.interop.from_ase(atoms)
+    atoms.calc = SinglePointCalculator(atoms, **atoms.calc.results)
+    assert gp.interop.from_ase(atoms).globals["energy"].tolist() == [-1.5]
+
+
 def test_atoms_there_and_back():
     from ase.build import bulk
     from ase.calculators.emt import EMT

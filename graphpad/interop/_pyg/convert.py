@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..._data.dataset import Dataset
+from ..._data.dataset import dataset_of_graph
 from .datasets import is_graph_object, read_graph_object, read_many
 from .placing import Placer
 
@@ -40,4 +40,4 @@ def from_pyg(data: Any, *, owners: Mapping[str, str | None] | None = None) -> An
         graph, _ = Placer(read_graph_object(data, owners), owners, is_dataset=False).build()
         return graph
     graph, info = Placer(read_many(data, owners), owners, is_dataset=True).build()
-    return Dataset(graph, info=info)
+    return dataset_of_graph(graph, info=info)

@@ -1,5 +1,7 @@
 """Reading many PyG objects: the storage of an `InMemoryDataset`, or else one object at a time."""
 
+import pickle
+import random
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ def read_many(items: Any, owners: Owners) -> Collated:
     """All graphs of a dataset or an iterable."""
     if _is_as_stored(items) and (collated := _read_storage(items, owners)) is not None:
         return collated
+    _refuse_random_transform(items)
     parts, count = [], 0
     for number, item in enumerate(each_of(items, "from_pyg", "a Data, a HeteroData or a Batch")):
         if not is_graph_object(item):
@@ -44,6 +47,26 @@ def read_many(items: Any, owners: Owners) -> Collated:
             raise ValueError(f"{name} {number}: {error}") from None
         count += parts[-1].num_graphs
     return concatenate(parts)
+
+
+def _refuse_random_transform(dataset: Any) -> None:
+    """PyG would draw it again in each epoch, so converting would silently end the augmentation."""
+    base = require("torch_geometric.data", "pyg").Dataset
+    if not isinstance(dataset, base) or dataset.transform is None or not len(dataset):
+        return
+    before = _random_states()
+    dataset[0]
+    if _random_states() != before:
+        raise ValueError(
+            "this dataset's transform is random, and a gp.Dataset would hold one draw for all "
+            "epochs. To accept that, pass list(dataset). Otherwise set dataset.transform = None, "
+            "and augment each batch in the training step."
+        )
+
+
+def _random_states() -> bytes:
+    of_torch = require("torch", "pyg").get_rng_state().numpy()
+    return pickle.dumps([of_torch, np.random.get_state(), random.getstate()])  # noqa: NPY002
 
 
 def _is_as_stored(dataset: Any) -> bool:

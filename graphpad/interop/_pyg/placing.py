@@ -11,10 +11,11 @@ from ..._core.index import Index
 from ..._core.ragged import Ragged
 from ..._core.schema import GLOBALS
 from ..._core.sets import EdgeSet, NodeSet
-from ...io._warn import warn
 from .._joining import part_and_row
 from .columns import EDGE_INDEX, UNSHIFTED, Collated, Column, Key, how_to_drop
 from .owners import Owners, asked_owner, described_indices, has_index_name, is_named, owner_by_name
+
+_MOST_TARGETS = 32  # A longer vector is not likely to be as long as a set by chance.
 
 
 class Placer:
@@ -226,29 +227,13 @@ class Placer:
                 f"and the {fitting[1]}; say whose it is with "
                 f'owners={{{key.label!r}: "{fitting[0]}"}}'
             )
-        if key.name == "y":
-            self._doubt_targets(key, column, fitting[0])
+        _refuse_if_in_doubt(key, column, fitting[0])
         return fitting[0]
 
     def _fitting(self, column: Column) -> list[str]:
         """The sets that have as many rows as the column in every graph."""
         names = self._collated.sizes
         return [name for name in names if np.array_equal(self._sizes[name], column.counts)]
-
-    def _doubt_targets(self, key: Key, column: Column, owner: str) -> None:
-        """Among graphs of one size, a vector of floats may as well be a graph's targets."""
-        counts = np.asarray(column.counts)
-        is_vector = column.values.ndim == 1 and column.values.dtype.kind == "f"
-        if len(counts) == 1 or not is_vector or not counts[0] or (counts != counts[0]).any():
-            return
-        message = (
-            f"{key.label!r} has {counts[0]} values in every graph, and every graph has as many "
-            f'{owner}; say whose it is with owners={{{key.label!r}: "{owner}"}} or '
-            f'owners={{{key.label!r}: "globals"}}'
-        )
-        if self._is_dataset:
-            raise ValueError(message)
-        warn(f"{message}. It now goes to the {owner}.")
 
     def _check_rows(self, key: Key, column: Column, owner: str) -> None:
         sizes = self._sizes[owner]
@@ -280,6 +265,26 @@ class Placer:
         return ValueError(
             f'{found}. To keep it as a Ragged, pass owners={{{key.label!r}: "globals"}}. '
             f"{how_to_drop(key)}"
+        )
+
+
+def _refuse_if_in_doubt(key: Key, column: Column, owner: str) -> None:
+    """Where all graphs have one size, a vector of that length may as well be each graph's own."""
+    counts = np.asarray(column.counts)
+    if column.values.ndim != 1 or not counts[0] or (counts != counts[0]).any():
+        return
+    are_several, are_floats = len(counts) > 1, column.values.dtype.kind == "f"
+    if key.name != "y":
+        is_in_doubt = are_several and counts[0] == 3  # It may be a vector in space, as a dipole is.
+    elif counts[0] <= _MOST_TARGETS:
+        is_in_doubt = are_several or are_floats
+    else:
+        is_in_doubt = are_several and are_floats
+    if is_in_doubt:
+        raise ValueError(
+            f"{key.label!r} has {counts[0]} values in every graph, and every graph has as many "
+            f'{owner}; say whose it is with owners={{{key.label!r}: "{owner}"}} or '
+            f'owners={{{key.label!r}: "globals"}}'
         )
 
 
