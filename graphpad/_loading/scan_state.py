@@ -67,7 +67,7 @@ def _with_strong_dtype(leaf: Any, wanted: Any) -> Any:
 def put_beside(anchor: jax.Array, leaf: Any) -> jax.Array:
     """`leaf` on the devices that `anchor` is bound to. If it is there, it keeps its sharding."""
     if is_traced(leaf, anchor) or not anchor.committed:
-        return leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf)
+        return leaf if isinstance(leaf, jax.Array) else device_put(leaf)
     is_bound = isinstance(leaf, jax.Array) and leaf.committed
     if is_bound and leaf.sharding.device_set == anchor.sharding.device_set:
         return leaf
