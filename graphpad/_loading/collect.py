@@ -16,11 +16,10 @@ from .._core.schema import GLOBALS
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.fill import cast
-from .._planning.plan import Plan, check_plan
+from .._planning.plan import Plan, check_plan, checked_against_outputs
 from .._sampling.batches import KEY_WIDTH
 from .._sampling.recipe import SEEDS
 from .._sampling.samplers import Sampler, sampling_of
-from .passes import warn_unless_run
 from .placement import replicated
 from .sampler_source import SamplerSource
 
@@ -46,7 +45,9 @@ def collect(
             a list) with a leading axis of steps, as `gp.scan_epoch` returns. The outputs may have
             the extra graph and node that `to_jraph` adds. An `Index` among them is renumbered to
             the dataset's rows.
-        plan: The plan that the batches came from. It must not repeat a graph.
+        plan: The plan that the batches came from, such as `batches.plan` for
+            `batches = loader.epoch(number)`. It must not repeat a graph. It is an error if other
+            plans of its data have run, and this one has not.
         data: The dataset or the sampler of that plan. For a sampler, the outputs have one row for
             each row of `"seeds"`, and come back in the order of its `ids`. Each link is followed by
             its negatives.
@@ -57,22 +58,24 @@ def collect(
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 1, 2, 4]))
     >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=0)
-    >>> gp.collect([batch.n_node for batch in loader.epoch(0)], loader.plan(0), data)
+    >>> batches = loader.epoch(0)
+    >>> gp.collect([batch.n_node for batch in batches], batches.plan, data)
     array([3, 1, 2, 4], dtype=int32)
     """
-    items = (
-        _seeds_of(data, plan, name) if isinstance(data, Sampler) else _graphs_of(data, plan, name)
-    )
-    collector = _Collector(plan, items, _absent(items, len(data), missing))
+    with checked_against_outputs(plan) as plan:
+        if isinstance(data, Sampler):
+            items = _seeds_of(data, plan, name)
+        else:
+            items = _graphs_of(data, plan, name)
+        collector = _Collector(plan, items, _absent(items, len(data), missing))
 
-    steps = len(plan)
-    if isinstance(outputs, (list, Iterator)):
-        steps = collector.add_steps(outputs)
-    elif len(plan.budgets) > 1:
-        raise ValueError("this plan has several budgets, so its outputs must come as a list")
-    else:
-        collector.add_stacked(np.arange(len(plan)), _to_numpy(outputs))
-    warn_unless_run(plan)
+        steps = len(plan)
+        if isinstance(outputs, (list, Iterator)):
+            steps = collector.add_steps(outputs)
+        elif len(plan.budgets) > 1:
+            raise ValueError("this plan has several budgets, so its outputs must come as a list")
+        else:
+            collector.add_stacked(np.arange(len(plan)), _to_numpy(outputs))
     if steps != len(plan) or collector.treedef is None:
         raise ValueError(f"got outputs for {steps} steps, and the plan has {len(plan)}")
     return collector.result(missing)

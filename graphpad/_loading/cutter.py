@@ -18,6 +18,7 @@ from .._padding.host_rows import is_wide, run_movers
 from .._padding.layout import Layout, held_rows, lay_out
 from .._padding.limits import Limits
 from .._padding.rows import column_jobs, padded_table
+from .damage import StoreCheck
 from .narrow import narrowed
 
 # Batches are cut this many bytes at a time: enough to hide NumPy's cost per call, and few enough
@@ -41,6 +42,7 @@ class Cutter:
         self._given, self._fills, self._reused = columns, fills, reused
         pairs = zip(columns.table.schema.columns, columns.table.columns, strict=True)
         self._dtypes = [np.dtype(np.int32) if c.into is not None else x.dtype for c, x in pairs]
+        self._store_check = StoreCheck(columns)
         keep_freed_memory()
 
     def by_step(self, ids: np.ndarray, limits: Limits) -> Generator[Graph, None, None]:
@@ -109,6 +111,7 @@ class Cutter:
             for copy in copies:
                 copy()
         copies.clear()  # They and the movers refer to each other, which would keep the chunk alive.
+        self._store_check.check_cut(ids, layout, arrays)
         padding = Padding(layout.num_real, np.zeros(layout.num_real.shape, bool))
         return padded_table(table, layout, arrays), padding
 

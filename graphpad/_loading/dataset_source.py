@@ -26,6 +26,7 @@ from .._planning.capacity import BinCapacity
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan, check_plan, plan_epoch
 from .cutter import Cutter
+from .damage import check_graphs
 
 
 @jax.tree_util.register_dataclass
@@ -83,6 +84,7 @@ class DatasetSource:
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DatasetOnDevice:
         columns = self._columns
+        check_graphs(columns)
         if isinstance(target, jax.NamedSharding):
             if getattr(columns.starts[GLOBALS], "sharding", None) != target:
                 columns = columns.on_host().to_device(target)

@@ -1,5 +1,6 @@
 """Bringing a source's batches to where the step runs."""
 
+import contextlib
 from collections.abc import Generator
 
 import jax
@@ -10,6 +11,7 @@ from .._padding.budget import Budget
 from .._planning.plan import Plan
 from .chunks import GROUP, Chunks
 from .placement import Target, is_tracing, local_device, whole_on
+from .precision import NUMPY_ONLY, DataCheck, check_ranges
 from .prefetch import ahead, in_thread
 from .source import BatchSource, DeviceSource
 
@@ -24,20 +26,31 @@ _ASSUMED_MEMORY = 8 << 30
 class Delivery:
     """A source, with the `device` or `sharding` of its loader as `target`, and its `prefetch`."""
 
-    def __init__(self, source: BatchSource, target: Target, prefetch: int = 0) -> None:
-        self.target, self.source, self._prefetch = target, source, prefetch
+    def __init__(
+        self, source: BatchSource, target: Target, prefetch: int = 0, check: DataCheck | None = None
+    ) -> None:
+        self.target, self.source, self._prefetch, self._check = target, source, prefetch, check
         self._chunks: dict[Budget, Chunks] = {}
         self._device_copy: tuple[bool, DeviceSource] | None = None
 
     def batch(self, plan: Plan, step: int) -> Graph:
         """One step of a plan."""
         budget, rows = plan.budgets[plan.bucket[step]], plan.ids[step][None]
-        if self.target is None:
-            return next(self.source.host_batches(rows, budget))
-        return next(self.chunks(plan, budget).one_by_one(rows))
+        must_check = self._check_data()
+        if self.target is not None:
+            return next(self.chunks(plan, budget).one_by_one(rows))
+        batch = next(self.source.host_batches(rows, budget))
+        return check_ranges(batch, NUMPY_ONLY) if must_check else batch
 
     def batches(self, plan: Plan, start: int = 0) -> Batches:
         """A plan's steps from `start` on, made ahead of use where that hides a wait."""
+        must_check, batches = self._check_data(), self._batches(plan, start)
+        return _checked(batches) if must_check else batches
+
+    def _check_data(self) -> bool:
+        return self._check is not None and self._check.run(is_moved=self.target is not None)
+
+    def _batches(self, plan: Plan, start: int) -> Batches:
         rows, bucket = plan.ids[start:], plan.bucket[start:]
         if len(plan.budgets) == 1:
             batches = self._in_budget(plan, plan.budget, rows)
@@ -94,3 +107,9 @@ class Delivery:
             with jax.ensure_compile_time_eval():  # This outlives any trace that first asks for it.
                 self._device_copy = x64, self.source.on_device(whole_on(self.target))
         return self._device_copy[1]
+
+
+def _checked(batches: Batches) -> Batches:
+    with contextlib.closing(batches):
+        for batch in batches:
+            yield check_ranges(batch, NUMPY_ONLY)

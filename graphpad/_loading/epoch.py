@@ -6,7 +6,8 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any, SupportsIndex
 
 from .._core.graph import Graph
-from .._planning.plan import Plan
+from .._planning.history import History, How
+from .._planning.plan import Plan, watched
 from .delivery import Delivery
 from .position import Cursor
 
@@ -25,10 +26,18 @@ class Epoch:
         plan: Plan,
         delivery: Delivery,
         cursor: Cursor,
+        history: History,
+        how: How,
         remake: Callable[[int, int], "Epoch"],
     ) -> None:
         self._number, self._start, self._plan = number, start, plan
         self._delivery, self._cursor, self._remake = delivery, cursor, remake
+        self._history, self._how = history, how
+
+    @property
+    def plan(self) -> Plan:
+        """Return the plan of the whole epoch, for `gp.collect`."""
+        return watched(self._plan, self._history)
 
     def __len__(self) -> int:
         return len(self._plan) - self._start
@@ -37,17 +46,30 @@ class Epoch:
         step = operator.index(step)
         if not -len(self) <= step < len(self):
             raise IndexError(f"there is no step {step}: {len(self)} steps remain in this epoch")
+        self._cursor.read_by_number(1)
+        if step % len(self) == len(self) - 1:
+            self._record()
         return self._delivery.batch(self._plan, self._start + step % len(self))
 
     def __iter__(self) -> Generator[Graph, None, None]:
-        steps_in_epoch = len(self._plan)
-        with contextlib.closing(self._delivery.batches(self._plan, self._start)) as batches:
+        steps = len(self._plan)
+        with (
+            contextlib.closing(self._delivery.batches(self._plan, self._start)) as batches,
+            self._cursor.run(self._number, self._start, steps, self._how) as run,
+        ):
             for next_step, batch in enumerate(batches, self._start + 1):
-                self._cursor.move_to(self._number, next_step, steps_in_epoch)
+                self._cursor.move(run, next_step)
+                if next_step == steps:
+                    self._record()
                 yield batch
 
+    def _record(self) -> None:
+        self._history.add(self._how, self._plan.ids, self._plan.budgets, self._number)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """It is pickled as the call `loader.epoch(number, start)`."""
+        """It is pickled as the call `loader.epoch(number, start)`, for workers to read."""
+        self._cursor.read_by_number(len(self))
+        self._record()
         return self._remake, (self._number, self._start)
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Epochs of batches, with a position that can be saved."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,19 +11,31 @@ from .._data.dataset import Dataset
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
 from .._padding.fill import Fill
+from .._planning.history import History, How
 from .._planning.options import PlanOptions
 from .._planning.order import Packing
-from .._planning.plan import Plan
+from .._planning.plan import Plan, check_no_bucket_dropped, check_not_emptied, watched
 from .._sampling.samplers import Sampler
 from .delivery import Delivery
 from .epoch import Epoch
 from .feeds import feeds_for
-from .passes import Passes
 from .placement import check_shards, count_parts, on_leading_axis
 from .position import Cursor
+from .precision import DataCheck, check_spreads
 from .predict import predict
 from .scan import Step, run_loops
 from .source import source_for
+
+_PICKLED = (
+    "_data",
+    "_budget",
+    "_fill",
+    "_device",
+    "_sharding",
+    "_prefetch",
+    "_numpy_only",
+    "_planned",
+)
 
 
 class Loader:
@@ -43,7 +54,8 @@ class Loader:
         shards: The number of batches that are stacked in a step, one for each device.
         packing: How batches are filled: `"tight"`, `"arrival"` or `"thorough"`.
         skip_oversize: Whether to leave out graphs that do not fit alone.
-        drop_remainder: Whether to leave out a last step that has fewer batches than shards.
+        drop_remainder: Whether to leave out a last step that has fewer batches than shards. It is
+            an error to run an epoch if that leaves nothing of it, or nothing of one budget.
         fill: The values of padding rows, as in `gp.pad`.
         device: The batches are put on this device before they are needed. Small batches are moved
             many at a time.
@@ -56,6 +68,9 @@ class Loader:
             before the batch is handed out.
         weights: A number for each graph. Each epoch then draws graphs in proportion to these.
         epoch_size: How many graphs an epoch has.
+        numpy_only: Unless its x64 mode is on, JAX keeps 32 bits of each number. So it is an error
+            if a 64-bit feature would wrap, become infinite or lose its spread there. If JAX never
+            computes with such a feature, pass `True` to get it in NumPy batches all the same.
 
     >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
     >>> [batch.n_node.tolist() for batch in gp.Loader(data, gp.Budget(3, nodes=5, edges=0))]
@@ -78,6 +93,7 @@ class Loader:
         prefetch: int = 0,
         weights: ArrayLike | None = None,
         epoch_size: int | None = None,
+        numpy_only: bool = False,
     ) -> None:
         if device is not None and not isinstance(device, jax.Device):
             raise TypeError(
@@ -94,7 +110,7 @@ class Loader:
         budgets = as_budgets(budget)
         self._budget = budgets[0] if len(budgets) == 1 else budgets
         self._data, self._fill, self._device, self._sharding = data, fill, device, sharding
-        self._prefetch = as_count(prefetch, "prefetch")
+        self._prefetch, self._numpy_only = as_count(prefetch, "prefetch"), bool(numpy_only)
         self._options = PlanOptions.checked(
             seed=seed,
             shards=shards,
@@ -108,14 +124,15 @@ class Loader:
         self._planned = 0, self._source.plan(0, self._options)  # the latest epoch, and its plan
         if self._planned[1].shards != self._options.shards:
             raise ValueError(f"a {type(data).__name__} cannot be loaded with shards={shards}")
-        self._next = 0, 0  # where the next `for` loop starts
+        self._first_plan: Plan | None = self._planned[1]  # until it is checked, on first use
 
     def _connect(self) -> None:
         """Make the helpers. They follow from the arguments, so they are not pickled."""
         self._source = source_for(self._data, as_budgets(self._budget), self._fill, "Loader")
         target = self._device if self._sharding is None else self._sharding
-        self._delivery = Delivery(self._source, target, self._prefetch)
-        self._cursor, self._passes = Cursor(self._source, self._options), Passes()
+        check = DataCheck(self._data, self._fill, self._numpy_only)
+        self._delivery = Delivery(self._source, target, self._prefetch, check)
+        self._cursor, self._history = Cursor(self._source, self._options), History(self._data)
 
     def plan(self, epoch: int) -> Plan:
         """Return the `Plan` of an epoch, which lists the graphs of each step.
@@ -124,53 +141,63 @@ class Loader:
         >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).plan(0).ids.tolist()
         [[0, 1, -1], [2, -1, -1]]
         """
-        epoch = as_count(epoch, "epoch")
-        planned = self._planned
-        if self._options.seed is None:
-            return planned[1]
-        if planned[0] != epoch:
-            self._planned = planned = epoch, self._source.plan(epoch, self._options)
-        return self._passes.planned(planned[1], epoch)
+        return watched(self._plan(as_count(epoch, "epoch")), self._history)
 
-    def epoch(self, epoch: int, start: int = 0) -> Epoch:
+    def _plan(self, epoch: int) -> Plan:
+        planned = self._planned
+        if planned[0] != epoch and self._options.seed is not None:
+            self._planned = planned = epoch, self._source.plan(epoch, self._options)
+        return planned[1]
+
+    def epoch(self, epoch: int, start: int | None = None) -> Epoch:
         """Return the batches of an epoch, from step `start` on. Earlier batches are never built.
 
-        The result has a length, can be indexed, and can be iterated any number of times.
+        By default they start at step 0, or where `restore` left this epoch if it is unfinished.
+        The result has a length, can be indexed, and can be iterated any number of times. Its
+        `plan` is the one to give `gp.collect`.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
         >>> batches = gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).epoch(0)
         >>> len(batches), [int(batch.num_real) for batch in batches]
         (2, [2, 1])
         """
-        batches = self._epoch(epoch, start)
-        self._passes.asked_for(operator.index(epoch))
-        return batches
+        return self._epoch(as_count(epoch, "epoch"), start, "named")
 
-    def _epoch(self, epoch: int, start: int) -> Epoch:
+    def _epoch(self, epoch: int, start: int | None, how: How) -> Epoch:
         return Epoch(
-            as_count(epoch, "epoch"),
+            epoch,
             self._checked_start(epoch, start),
-            plan=self.plan(epoch),
+            plan=self._plan_to_run(epoch),
             delivery=self._delivery,
             cursor=self._cursor,
+            history=self._history,
+            how=how,
             remake=self.epoch,
         )
 
-    def _checked_start(self, epoch: int, start: int) -> int:
-        steps, start = len(self.plan(epoch)), as_count(start, "start")
-        if start > steps:
+    def _plan_to_run(self, epoch: int) -> Plan:
+        """`predict` drops no graph, and a saved run must resume, so neither meets this check."""
+        if self._first_plan is not None:
+            check_not_emptied(self._first_plan)
+            if len(self._first_plan.budgets) > 1 and len(self._first_plan.dropped):
+                whole = self._source.plan(0, self._options._replace(drop_remainder=False))
+                check_no_bucket_dropped(self._first_plan, whole)
+            self._first_plan = None
+        return self._plan(epoch)
+
+    def _checked_start(self, epoch: int, start: int | None) -> int:
+        start = self._cursor.first_step(epoch) if start is None else as_count(start, "start")
+        if start > (steps := len(self._plan(epoch))):
             raise ValueError(f"cannot start at step {start}: epoch {epoch} has {steps} steps")
         return start
 
     def __iter__(self) -> Iterator[Graph]:
-        epoch, start = self._next
-        self._next = epoch + 1, 0
-        batches = iter(self._epoch(epoch, start))
-        return self._passes.start_loop(batches, epoch, start, len(self.plan(epoch)))
+        return iter(self._epoch(*self._cursor.start_loop(), "loop"))
 
     def __len__(self) -> int:
         """Return the number of steps that the next `for` loop will take."""
-        return len(self.plan(self._next[0])) - self._next[1]
+        epoch, start = self._cursor.next_loop
+        return len(self._plan(epoch)) - start
 
     def example(self) -> Graph:
         """Return the first batch of epoch 0, for example to initialise a model.
@@ -181,7 +208,7 @@ class Loader:
         >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0)).example().n_node.tolist()
         [3, 2, 0]
         """
-        plan = self.plan(0)
+        plan = self._plan(0)
         if not len(plan):
             raise ValueError(
                 f"there is no batch to show, because epoch 0 is empty: {plan}; "
@@ -215,7 +242,7 @@ class Loader:
         step: Step,
         state: PyTree,
         epoch: int,
-        start: int = 0,
+        start: int | None = None,
         *,
         stop: int | None = None,
         donate: bool = False,
@@ -223,8 +250,9 @@ class Loader:
     ) -> tuple[PyTree, PyTree]:
         """Run `step` over the steps `start` to `stop` of an epoch, in a compiled loop.
 
-        As in a slice, `stop` is not included, and may lie past the end. Afterwards, `position()`
-        gives the next step. `gp.scan_epoch` describes `step`, `state`, `donate` and `resident`.
+        `start` has the same default as in `epoch`. As in a slice, `stop` is not included, and may
+        lie past the end. Afterwards, `position()` gives the next step. `gp.scan_epoch` describes
+        `step`, `state`, `donate` and `resident`.
 
         Returns:
             The last state, and the outputs of `step` with a leading axis of steps.
@@ -235,20 +263,26 @@ class Loader:
         >>> int(count), loader.position()["step"]
         (2, 1)
         """
-        plan, start = self.plan(epoch), self._checked_start(epoch, start)
+        epoch = as_count(epoch, "epoch")
+        plan, start = self._plan_to_run(epoch), self._checked_start(epoch, start)
+        check_spreads(self._data)
         stop = len(plan) if stop is None else min(as_count(stop, "stop", start), len(plan))
         feeds = feeds_for(self._delivery, plan, slice(start, stop), resident, self._options)
-        result = run_loops(step, state, feeds, self._sharding, donate=donate)
-        self._passes.asked_for(operator.index(epoch))
-        self._cursor.move_to(operator.index(epoch), stop, len(plan))
+        with self._cursor.run(epoch, start, len(plan), "named") as run:
+            result = run_loops(step, state, feeds, self._sharding, donate=donate)
+            self._cursor.move(run, stop)
+        if stop == len(plan):
+            self._history.add("named", plan.ids, plan.budgets, epoch)
         return result
 
     def position(self) -> dict[str, Any]:
         """Return a small JSON value that says which batch comes next, for `restore`.
 
         The position is just after the last batch that a `for` loop, `epoch` or `scan` handed out.
-        Calls of `epoch` and `scan` do not change where the next `for batch in loader` starts, but
-        `restore` does.
+
+        Raises:
+            ValueError: If a second pass has run inside a loop that is still going, or if the
+                batches were only read by their numbers, as Grain reads them.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
         >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0))
@@ -260,10 +294,13 @@ class Loader:
         return self._cursor.saved()
 
     def restore(self, position: Mapping[str, Any]) -> tuple[int, int]:
-        """Make the next `for` loop continue from a saved `position`.
+        """Continue from a saved `position`.
+
+        The next `for` loop starts there, and so do `epoch` and `scan` for that epoch. A peek at
+        one batch, as with `next(iter(loader))`, does not use it up.
 
         Returns:
-            The epoch and the step, for `loader.epoch(epoch, start=step)`.
+            The epoch and the step.
 
         Raises:
             ValueError: If the sizes, the budget, the seed or an option differ from the saved ones.
@@ -278,23 +315,30 @@ class Loader:
         [[4, 1, 0]]
         """
         epoch, step = self._cursor.read(position)
-        self._cursor.position = self._next = epoch, self._checked_start(epoch, step)
-        self._passes.restored()
+        self._cursor.restore(epoch, self._checked_start(epoch, step))
+        self._first_plan = None
         return epoch, step
 
     def __getstate__(self) -> dict[str, Any]:
         """These keys are in users' pickles. Worker processes need nothing that is on a device."""
-        helpers = ("_source", "_delivery", "_cursor", "_passes")
-        state = {key: value for key, value in vars(self).items() if key not in helpers}
-        return state | {"_options": self._options.in_use(), "_position": self._cursor.position}
+        cursor = self._cursor
+        return {
+            **{key: vars(self)[key] for key in _PICKLED},
+            "_options": self._options.in_use(),
+            "_position": cursor.position,
+            "_next": cursor.next_loop,
+            "_is_resuming": cursor.is_resuming,
+        }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        # The first release also pickled what it had derived from the arguments.
-        unwanted = ("_position", "_fills", "_digest", "_host_data")
-        vars(self).update({key: value for key, value in state.items() if key not in unwanted})
-        self._options = PlanOptions(**state["_options"])
+        # Earlier releases pickled neither of these, and their loaders must go on as they were.
+        state = {"_numpy_only": True, "_is_resuming": state["_next"][1] > 0, **state}
+        vars(self).update({key: state[key] for key in _PICKLED})
+        self._options, self._first_plan = PlanOptions(**state["_options"]), None
         self._connect()
-        self._cursor.position = state["_position"]
+        cursor = self._cursor
+        cursor.position, cursor.next_loop = state["_position"], state["_next"]
+        cursor.is_resuming = state["_is_resuming"]
 
     def __repr__(self) -> str:
         options = ", ".join(

@@ -30,7 +30,7 @@ def narrowed(columns: GraphColumns, fills: Sequence[Array | None]) -> GraphColum
 
 
 def _narrow(array: Array, fill: Array | None) -> Array:
-    if array.dtype.kind not in "iu" or array.dtype.itemsize < 4 or _is_mapped(array):
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 4 or is_mapped(array):
         return array
     if array.nbytes < _FEWEST_BYTES or array.size > _MOST_VALUES:
         return array
@@ -42,7 +42,7 @@ def _narrow(array: Array, fill: Array | None) -> Array:
     return array
 
 
-def _is_mapped(array: object) -> bool:
+def is_mapped(array: object) -> bool:
     """Whether the array is a view of a file, which must not be read into memory."""
     while isinstance(array, (np.ndarray, memoryview)):
         array = array.base if isinstance(array, np.ndarray) else array.obj

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, is_traced
-from .._core.graph import Graph, check_leaf_transfers, map_leaves
-from .._core.transfer import device_put, explicit_transfers
+from .._core.graph import Graph, map_leaves
+from .._core.transfer import explicit_transfers, hand_over
+from .precision import check_ranges
 
 # Where batches go. `None` stands for JAX's default device.
 Target: TypeAlias = "jax.Device | jax.NamedSharding | None"
@@ -77,13 +78,13 @@ def local_shards(shards: int, sharding: jax.NamedSharding) -> np.ndarray:
 
 
 def place(graph: Graph, target: Any, shards: int | None = None, *, shard_axis: int = 0) -> Graph:
-    """Move a host batch to a device or a sharding.
+    """Move a host batch that nobody else holds to a device or a sharding.
 
     If the sharding spans processes, `graph` holds only the local ones of `shards` shards.
     """
-    check_leaf_transfers(graph)
+    check_ranges(graph)
     if shards is None or getattr(target, "is_fully_addressable", True):
-        return device_put(graph, target)
+        return hand_over(graph, target)
 
     def from_local_shards(leaf: Array) -> jax.Array:
         shape = (*leaf.shape[:shard_axis], shards, *leaf.shape[shard_axis + 1 :])

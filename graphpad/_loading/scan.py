@@ -16,13 +16,14 @@ from .._core.graph import Graph
 from .._data.dataset import Dataset
 from .._ops.comparison import assert_same_structure
 from .._padding.fill import Fill
+from .._planning.history import History
 from .._planning.options import PlanOptions
-from .._planning.plan import Plan
+from .._planning.plan import Plan, check_not_emptied
 from .._sampling.samplers import Sampler
 from .delivery import Delivery
 from .feeds import Feed, feeds_for
-from .passes import note_run
 from .placement import check_shards, on_leading_axis
+from .precision import check_spreads
 from .scan_state import as_loop_state, put_beside
 from .source import source_for
 
@@ -86,7 +87,9 @@ def scan_epoch(
     if sharding is not None:
         sharding = on_leading_axis(sharding)
         check_shards(plan.shards, sharding)
-    note_run(plan)
+    check_not_emptied(plan)
+    check_spreads(data)
+    History(data).add("named", plan.ids, plan.budgets, None)
     delivery = Delivery(source, sharding)
     feeds = feeds_for(delivery, plan, slice(None), resident, PlanOptions())
     return run_loops(step, state, feeds, sharding, donate=donate)

@@ -15,6 +15,7 @@ from .._core.join import snapshots
 from .._core.joiner import Joiner
 from .._core.spec import Spec, spec, table_spec
 from .._core.table import Table
+from .._core.transfer import SAMPLE_GRAPHS
 from .._data.dataset import Dataset
 from .._padding.budget import Budget
 from .._padding.fill import Fill, resolve_fill
@@ -22,6 +23,7 @@ from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
 from .cutter import Cutter
+from .precision import NUMPY_ONLY, all_in_range, check_ranges, check_samples, sample_columns
 from .units import Units
 
 
@@ -37,6 +39,7 @@ def pack(
     fill: Fill = None,
     on_oversize: Callable[[int, Graph], object] | None = None,
     keep_together: bool = False,
+    numpy_only: bool = False,
 ) -> Iterator[Graph]:
     """Pack an iterable of graphs, which may be endless, into padded NumPy batches.
 
@@ -59,6 +62,8 @@ def pack(
         keep_together: If true, the graphs of each item stay side by side in one batch (or shard),
             in their order. `on_oversize` then gets the number and the graphs of an item that does
             not fit.
+        numpy_only: Whether the batches may hold 64-bit values that JAX would ruin, as in
+            `gp.Loader`. Whether floats would merge is judged from the stream's first graphs.
 
     >>> graphs = (gp.Graph.from_edges([], [], n) for n in (3, 2, 3))
     >>> [int(batch.num_real) for batch in gp.pack(graphs, gp.Budget(3, nodes=5, edges=0))]
@@ -71,7 +76,7 @@ def pack(
         lookahead = 8 * max(budget.graphs, 1) * (shards or 1)
     lookahead = as_count(lookahead, "lookahead", 1)
     ordering = Ordering.of(seed, 0, packing)
-    packer = _StreamPacker(budget, shards, ordering, fill, on_oversize, keep_together)
+    packer = _StreamPacker(budget, shards, ordering, fill, on_oversize, keep_together, numpy_only)
     joiner = Joiner("pack", None if like is None else spec(like))
     return packer.batches(snapshots(graphs), joiner, lookahead)
 
@@ -87,6 +92,7 @@ class _StreamPacker:
         waiting_counts: How many of those graphs each of its units has.
         seen: How many units have been read.
         delivered: The spec of the batches so far.
+        samples: Rows of the first `sampled` graphs, by which the spread of their floats is judged.
     """
 
     budget: Budget
@@ -95,10 +101,13 @@ class _StreamPacker:
     fill: Fill
     on_oversize: Callable[[int, Graph], object] | None
     keep_together: bool
+    numpy_only: bool
     waiting: list[Table] = dataclasses.field(default_factory=list)
     waiting_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
     seen: int = 0
     delivered: Spec | None = None
+    samples: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=dict)
+    sampled: int = 0
 
     def batches(self, stream: Iterator[Graph], joiner: Joiner, lookahead: int) -> Iterator[Graph]:
         is_last = False
@@ -131,12 +140,13 @@ class _StreamPacker:
         weights, admitted = units.weigh(capacity)
         oversize = (~admitted).nonzero()[0]
         order = (admitted & (units.counts > 0)).nonzero()[0].astype(np.int32)
-        error = None
+        error: ValueError | None = None
+        kind = "item" if self.keep_together else "graph"
         if self.on_oversize is not None:
             for unit in oversize.tolist():
                 self.on_oversize(offset + unit, units.graph(unit))
         elif oversize.size:
-            unit, kind = int(oversize[0]), "item" if self.keep_together else "graph"
+            unit = int(oversize[0])
             error = units.oversize_error(
                 unit,
                 limits,
@@ -145,6 +155,13 @@ class _StreamPacker:
             )
             order, is_last = order[order < unit], True
 
+        if not self.numpy_only:
+            self._check_spread(units, order[order >= num_waiting], is_last=is_last)
+            if lost := _first_out_of_range(units, order):
+                unit, fault = lost
+                error = ValueError(f"{kind} {offset + unit}: {fault}")
+                order, is_last = order[order < unit], True
+
         ids = pack_order(order, weights, capacity, self.ordering, waiting=num_waiting)
         if not is_last:
             ids = self._keep_last_step_waiting(units, ids)
@@ -152,6 +169,15 @@ class _StreamPacker:
             yield from self._cut(units, ids, limits)
         if error is not None:
             raise error
+
+    def _check_spread(self, units: Units, new: np.ndarray, *, is_last: bool) -> None:
+        if self.sampled < SAMPLE_GRAPHS:
+            graphs = units.columns.subset(units.graphs_of(new))
+            self.sampled += len(graphs)
+            for label, rows in sample_columns(graphs).items():
+                self.samples.setdefault(label, []).extend(rows)
+            if self.sampled >= SAMPLE_GRAPHS or is_last:
+                check_samples(self.samples, NUMPY_ONLY)
 
     def _keep_last_step_waiting(self, units: Units, ids: np.ndarray) -> np.ndarray:
         """The batches that go out now: whole steps, without the last batch, which may yet grow."""
@@ -171,6 +197,17 @@ class _StreamPacker:
         steps = units.as_graph_ids(ids if self.shards is None else as_steps(ids, self.shards))
         cutter = Cutter(units.columns, resolve_fill(table, self.fill), reused=False)
         return cutter.by_step(steps, limits)
+
+
+def _first_out_of_range(units: Units, order: np.ndarray) -> tuple[int, ValueError] | None:
+    """The first of the units `order` that has a value which JAX cannot hold, with its error."""
+    if not all_in_range(units.columns.table.columns):
+        for unit in order.tolist():
+            try:
+                check_ranges(units.graph(unit), NUMPY_ONLY)
+            except ValueError as error:
+                return unit, error
+    return None
 
 
 def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception | None]:

@@ -18,10 +18,14 @@ from .._padding.conditions import enforce
 from .._padding.counts import count_chosen_graphs
 from .._padding.fill import Fill
 from .._padding.limits import Limits, limits_of
+from .damage import check_graphs
 from .placement import place
+from .precision import NUMPY_ONLY, check_ranges, check_spreads
 
 
-def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) -> Graph:
+def take(
+    data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None, numpy_only: bool = False
+) -> Graph:
     """Cut one padded batch of the graphs `ids` out of a dataset, on the host or under `jit`.
 
     The result equals `gp.batch([data[i] for i in ids], budget)`, and its cost depends only on the
@@ -34,6 +38,8 @@ def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) ->
         ids: Graph numbers, followed by any number of -1. Leading axes give a stacked graph.
         budget: The shapes of the result. It is static under `jit`.
         fill: The values of padding rows, as in `gp.pad`.
+        numpy_only: Whether a NumPy batch may hold 64-bit values that JAX would ruin, as in
+            `gp.Loader`.
 
     Returns:
         The padded batch. It is an error if the graphs do not fit, or if an id is out of range or
@@ -52,9 +58,20 @@ def take(data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None) ->
         raise TypeError("ids must be a vector of graph numbers, got a scalar")
     if not is_traced(chosen):
         check_batch_ids(np.asarray(chosen), len(columns))
-        if namespace([chosen]) is jnp and columns.is_on_host:
-            return place(_take(columns, np.asarray(chosen), limits, fill), None)
-    return _take(columns, chosen, limits, fill)
+    if not columns.is_on_host:
+        return _take(columns, chosen, limits, fill)
+
+    check_graphs(columns, None if is_traced(chosen) else np.asarray(chosen))
+    if namespace([chosen]) is jnp:
+        check_spreads(data)
+        if is_traced(chosen):
+            return _take(columns, chosen, limits, fill)
+        return place(_take(columns, np.asarray(chosen), limits, fill), None)
+    batch = _take(columns, chosen, limits, fill)
+    if not numpy_only:
+        check_spreads(data, NUMPY_ONLY)
+        check_ranges(batch, NUMPY_ONLY)
+    return batch
 
 
 def _take(columns: GraphColumns, ids: Array, limits: Limits, fill: Fill) -> Graph:

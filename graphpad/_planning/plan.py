@@ -1,9 +1,12 @@
 """An epoch as a small integer array."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from .._padding.conditions import BudgetError, enforce, holds
 from .._padding.counts import count_chosen_graphs
 from .._padding.limits import Limits, limits_of
 from .capacity import BinCapacity
+from .history import History
 from .options import PlanOptions, draw_graphs
 from .order import Ordering, Packing, as_steps, pack_order, pack_some
 from .oversize import oversize_error
@@ -70,13 +74,21 @@ class Plan:
         vars(self).update(state)
         self.__post_init__()
 
+    def __getattribute__(self, name: str) -> Any:
+        """Whoever reads `ids` may make the batches, so `collect` must then accept the plan."""
+        value = object.__getattribute__(self, name)
+        if name == "ids" and self in _histories:
+            _histories.pop(self).add("read", value, self.budgets, None)
+        return value
+
     @property
     def shards(self) -> int | None:
         """Return the length of each batch's leading axis of shards, or `None` if it has none."""
-        return self.ids.shape[1] if self.ids.ndim == 3 else None
+        ids = vars(self)["ids"]
+        return ids.shape[1] if ids.ndim == 3 else None
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.bucket)
 
     def __repr__(self) -> str:
         occupancy = ", ".join(f"{name!r}: {share:.3f}" for name, share in self.occupancy.items())
@@ -84,6 +96,27 @@ class Plan:
         shown = "".join(f", {name}={value}" for name, value in extras.items() if value)
         budget = self.budget if len(self.budgets) == 1 else f"budgets={len(self.budgets)}"
         return f"Plan(steps={len(self)}, {budget}, occupancy={{{occupancy}}}{shown})"
+
+
+# The plans that users were given, and whose `ids` they have not read.
+_histories = weakref.WeakKeyDictionary[Plan, History]()
+
+
+def watched(plan: Plan, history: History) -> Plan:
+    """A copy for the user, which `checked_against_outputs` compares with the `history`."""
+    plan = copy.copy(plan)
+    _histories[plan] = history
+    return plan
+
+
+@contextlib.contextmanager
+def checked_against_outputs(plan: Plan) -> Iterator[Plan]:
+    """A copy to read outputs with. Afterwards this raises if they must be from another plan."""
+    history, own = _histories.get(plan), copy.copy(plan)
+    before = 0 if history is None else len(history)
+    yield own
+    if history is not None:
+        history.check_outputs(own.ids, own.budgets, before)
 
 
 def plan(
@@ -122,7 +155,7 @@ def plan(
         skip_oversize: If true, graphs that do not fit alone are listed in `plan.skipped`. Otherwise
             they raise a `BudgetError`.
         drop_remainder: If true, a last step that has fewer batches than shards is left out. Each
-            budget has a last step of its own.
+            budget has a last step of its own. `plan.dropped` lists the graphs.
         weights: A number, 0 or more, for each graph. The epoch then draws its graphs with
             replacement, in proportion to these numbers. This needs a seed.
         epoch_size: How many graphs the epoch has. By default it is `len(data)`. Without weights, no
@@ -144,7 +177,7 @@ def plan(
         weights=weights,
         epoch_size=epoch_size,
     )
-    return plan_epoch(columns, buckets, as_count(epoch, "epoch"), options)
+    return watched(plan_epoch(columns, buckets, as_count(epoch, "epoch"), options), History(data))
 
 
 def plan_epoch(
@@ -238,6 +271,32 @@ def _occupancy(
         room = sum(budget[name] * count for budget, count in zip(budgets, batches, strict=True))
         occupancy[name] = real / room if room else 1.0
     return occupancy
+
+
+def check_not_emptied(plan: Plan) -> None:
+    """Raise if the plan's options have left out everything that there was."""
+    if not len(plan) and len(plan.dropped):
+        raise ValueError(
+            f"this epoch has no step, because its {len(plan.dropped)} graphs or seeds fill fewer "
+            f"than {plan.shards} shards, and drop_remainder drops them; pass drop_remainder=False"
+        )
+    if not len(plan) and len(plan.skipped):
+        raise ValueError(
+            f"this epoch has no step, because none of its {len(plan.skipped)} graphs fits "
+            f"{plan.budget}, and skip_oversize skips them; use a larger budget"
+        )
+
+
+def check_no_bucket_dropped(plan: Plan, whole: Plan) -> None:
+    """Raise if `plan` lacks a budget that `whole`, the same plan with no dropping, has steps of."""
+    lost = np.setdiff1d(whole.bucket, plan.bucket)
+    if lost.size:
+        graphs = np.count_nonzero(whole.ids[whole.bucket == lost[0]] >= 0)
+        raise ValueError(
+            f"the {graphs} graphs of {plan.budgets[lost[0]]} fill fewer than {plan.shards} shards, "
+            "so drop_remainder drops them all, and no graph of that size would be seen; pass "
+            "drop_remainder=False, or use fewer buckets"
+        )
 
 
 def check_plan(plan: Plan, columns: GraphColumns) -> None:

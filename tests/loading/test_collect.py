@@ -1,4 +1,4 @@
-import contextlib
+import pickle
 
 import jax
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 
 import graphpad as gp
 
-from helpers import assert_same, is_numpy, molecules, numbered, real_ids
+from helpers import assert_same, is_numpy, mesh_of, molecules, numbered, real_ids
 
 
 @pytest.mark.parametrize("shards", [None, 3])
@@ -101,32 +101,85 @@ def test_outputs_that_do_not_match_their_names(fn, names, message):
         gp.Loader(DATA, BUDGET).predict(fn, names)
 
 
-def test_outputs_of_another_epoch_are_warned_of():
-    loader = gp.Loader(DATA, BUDGET, seed=0)
+EVEN_BUDGET = gp.Budget(5, nodes=8, edges=0)  # Every epoch of `even` has the same shape in it.
+
+
+@pytest.fixture
+def even():
+    return numbered([1] * 20)
+
+
+def label_step(state, batch):
+    return state, batch.globals
+
+
+def after_a_peek(loader, data):
     next(iter(loader))
-    outputs = labels(loader)
-    with (
-        pytest.warns(UserWarning, match=r"ran epoch 1.*loader.plan\(1\).*predict") as seen,
-        contextlib.suppress(ValueError),  # The two epochs may differ in length.
-    ):
-        gp.collect(outputs, loader.plan(0), DATA)
-    assert seen[0].filename == __file__
-    assert gp.collect(outputs, loader.plan(1), DATA).tolist() == list(range(200))
+    return labels(loader)
 
 
-@pytest.mark.parametrize(
-    "second_pass",
-    [
-        lambda loader: labels(loader) and (batch.globals for batch in loader),
-        lambda loader: labels(loader.epoch(1)),
-        lambda loader: loader.scan(lambda state, batch: (state, batch.globals), None, 1)[1],
-    ],
-)
-def test_every_way_of_running_another_epoch_is_warned_of(second_pass):
-    data = numbered([1] * 20)
-    loader = gp.Loader(data, gp.Budget(5, nodes=8, edges=0), seed=0)
-    with pytest.warns(UserWarning, match="ran epoch 1"):
-        gp.collect(second_pass(loader), loader.plan(0), data)
+def after_a_look_at_epoch_0(loader, data):
+    assert len(loader.epoch(0)) == len(loader.plan(0)) > loader.plan(0).occupancy["nodes"]
+    loader.example(), loader.epoch(0)[0], next(iter(loader.epoch(0))), repr(loader.plan(0))
+    return labels(loader.epoch(1))
+
+
+EPOCH_1 = [
+    after_a_peek,
+    after_a_look_at_epoch_0,
+    lambda loader, data: labels(loader) and labels(loader),
+    lambda loader, data: labels(loader.epoch(0)) and (b.globals for b in loader.epoch(1)),
+    lambda loader, data: labels(loader.epoch(1)[step] for step in range(len(loader))),
+    lambda loader, data: loader.scan(label_step, None, 1)[1],
+    lambda loader, data: gp.scan_epoch(label_step, None, data, loader.plan(1))[1],
+]
+
+
+@pytest.mark.parametrize("outputs_of", EPOCH_1)
+@pytest.mark.parametrize("planner", ["loader.plan", "gp.plan", "another loader"])
+def test_outputs_of_another_epoch_are_refused(even, outputs_of, planner):
+    loader = gp.Loader(even, EVEN_BUDGET, seed=0)
+    plan_of = {
+        "loader.plan": loader.plan,
+        "gp.plan": lambda epoch: gp.plan(even, EVEN_BUDGET, seed=0, epoch=epoch),
+        "another loader": gp.Loader(even, EVEN_BUDGET, seed=0).plan,
+    }[planner]
+    outputs = outputs_of(loader, even)
+    for _ in range(2 if isinstance(outputs, list) else 1):
+        with pytest.raises(ValueError, match=r"wrong order.*predict.*batches\.plan"):
+            gp.collect(outputs, plan_of(0), even)
+    if isinstance(outputs, list):
+        assert gp.collect(outputs, plan_of(1), even).tolist() == list(range(20))
+
+
+def test_a_plan_of_another_seed_or_an_earlier_loader_is_refused(even):
+    labels(gp.Loader(even, EVEN_BUDGET, seed=0).epoch(0))
+    loader = gp.Loader(even, EVEN_BUDGET, seed=0)
+    outputs = labels(loader.epoch(1))
+    for plan in (loader.plan(0), gp.plan(even, EVEN_BUDGET), loader.epoch(2).plan):
+        with pytest.raises(ValueError, match="epoch 1 of a loader"):
+            gp.collect(outputs, plan, even)
+
+
+@pytest.mark.parametrize("kind", [gp.Dataset, gp.NodeSampler])
+def test_predict_takes_an_embedding_table_on_the_manuals_mesh(kind):
+    table = jax.numpy.arange(30.0) * 2
+    sharding = jax.NamedSharding(mesh_of("Auto"), jax.P("data"))
+    ring = np.arange(30, dtype=np.int32)
+    if kind is gp.Dataset:
+        data = gp.Dataset(gp.Graph.from_edges([], [], [1] * 30, nodes=ring))
+        budget = gp.find_budget(data, 4)
+    else:
+        data = kind(gp.Graph.from_edges(ring, np.roll(ring, 1), 30, nodes=ring), ring, [1], 4)
+        budget = data.budget()
+
+    def embed(batch):
+        if kind is gp.Dataset:
+            return gp.pool(batch, "nodes", table[batch.nodes])
+        return gp.gather(batch, "seeds", table[batch.nodes], at="node")
+
+    found = gp.Loader(data, budget, seed=0, sharding=sharding).predict(jax.jit(jax.vmap(embed)))
+    assert found.tolist() == list(range(0, 60, 2))
 
 
 @pytest.mark.parametrize("shards", [None, 2])
@@ -140,20 +193,33 @@ def test_an_index_comes_back_as_rows_of_the_dataset(shards):
         loader.predict(lambda batch: gp.Ragged.from_list([[1]]))
 
 
-def test_right_uses_give_no_warning():
-    def step(state, batch):
-        return state, batch.globals
+def test_right_uses_are_never_refused(even):
+    def plan_of(epoch):
+        return gp.plan(even, EVEN_BUDGET, seed=0, epoch=epoch)
 
-    loader, unseeded = gp.Loader(DATA, BUDGET, seed=0), gp.Loader(DATA, BUDGET)
+    loader, unseeded = gp.Loader(even, EVEN_BUDGET, seed=0), gp.Loader(even, EVEN_BUDGET)
+    pairs = [(labels(loader.epoch(20)), loader.plan(20))]
     for epoch in range(2):
-        gp.collect(labels(loader), loader.plan(epoch), DATA)
+        gp.collect(labels(loader), loader.plan(epoch), even)
     next(iter(unseeded))
-    pairs = [
+    batches = loader.epoch(4)
+    pairs += [
         (labels(loader), loader.plan(2)),
-        (labels(loader.epoch(5)), loader.plan(5)),
-        (loader.scan(step, None, 6)[1], loader.plan(6)),
-        (gp.scan_epoch(step, None, DATA, loader.plan(7))[1], loader.plan(7)),
+        (labels(batches), batches.plan),
+        (labels(loader.epoch(5)), plan_of(5)),
+        (loader.scan(label_step, None, 6)[1], loader.plan(6)),
+        (gp.scan_epoch(label_step, None, even, loader.plan(7))[1], loader.plan(7)),
+        (gp.scan_epoch(label_step, None, even.to_device(), plan_of(8))[1], plan_of(8)),
+        (labels(gp.take(even, ids, EVEN_BUDGET) for ids in loader.plan(9).ids), loader.plan(9)),
+        (
+            labels(gp.batch(list(even.subset(i[:4])), EVEN_BUDGET) for i in plan_of(10).ids),
+            plan_of(10),
+        ),
+        (labels(pickle.loads(pickle.dumps(loader.epoch(11)))), loader.plan(11)),
+        (labels(gp.Loader(even, EVEN_BUDGET, seed=0).epoch(12)), loader.plan(12)),
         (labels(unseeded), unseeded.plan(0)),
+        (labels(unseeded), gp.plan(even, EVEN_BUDGET)),
     ]
+    loader.predict(lambda batch: batch.globals)
     for outputs, plan in pairs:
-        assert gp.collect(outputs, plan, DATA).tolist() == list(range(200))
+        assert gp.collect(outputs, plan, even).tolist() == list(range(20))

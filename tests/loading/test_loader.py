@@ -316,19 +316,29 @@ def test_an_example_moves_no_position():
         gp.Loader(DATA, BUDGET, shards=100, drop_remainder=True).example()
 
 
-def test_a_look_at_a_restored_epoch_is_warned_of():
-    loader = gp.Loader(DATA, BUDGET, seed=0)
-    position = {**loader.position(), "step": 2}
-    loader.restore(position)
-    next(iter(loader))
-    with pytest.warns(UserWarning, match=r"skips the rest of epoch 0.*loader.example\(\)") as seen:
-        list(loader)
-    assert seen[0].filename == __file__
+def test_an_epoch_or_a_bucket_that_its_options_empty_is_refused():
+    def step(state, batch):
+        return state, None
 
-    loader.restore(position)
-    next(iter(loader))
-    loader.restore(position)  # Nothing is lost then, and neither if a loop is left on purpose.
-    for step, _ in enumerate(loader):
-        if step == 3:
-            break
-    assert len(list(loader)) == len(loader.plan(1))
+    dropping = gp.Loader(DATA, BUDGET, shards=100, drop_remainder=True)
+    for run in (
+        lambda: list(dropping),
+        lambda: dropping.epoch(1),
+        lambda: dropping.scan(step, None, 0),
+        lambda: gp.scan_epoch(step, None, DATA, dropping.plan(0)),
+    ):
+        with pytest.raises(ValueError, match="60 graphs.*100 shards.*drop_remainder=False"):
+            run()
+    assert dropping.predict(lambda batch: batch.globals).tolist() == list(range(60))
+    with pytest.raises(ValueError, match="none of its 2 graphs fits"):
+        list(gp.Loader(numbered([3, 4]), gp.Budget(2, nodes=2, edges=0), skip_oversize=True))
+    assert list(gp.Loader(DATA.subset([]), BUDGET)) == []
+
+    buckets = [gp.Budget(2, nodes=1, edges=0), gp.Budget(2, nodes=9, edges=0)]
+    rare = gp.Loader(numbered([1] * 5 + [9]), buckets, shards=2, drop_remainder=True)
+    with pytest.raises(ValueError, match=r"the 1 graphs of .*nodes=9.*fewer buckets"):
+        list(rare)
+    rare.restore({**rare.position(), "step": 1})  # A run that was saved like this still resumes.
+    assert real_ids(rare) == [2, 3]
+    enough = gp.Loader(numbered([1] * 5 + [9] * 3), buckets, shards=2, drop_remainder=True)
+    assert sorted(real_ids(enough)) == [0, 1, 2, 3, 5, 6]
