@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import orbax.checkpoint as ocp
@@ -51,6 +52,7 @@ def main() -> None:
     data = synthetic()
     sharding = jax.NamedSharding(mesh, jax.P("data"))
     loader = gp.Loader(data, gp.find_budget(data, 16), seed=0, sharding=sharding)
+    graphs_a_step = len(data) / len(loader.plan(0))
 
     model = Model(nnx.Rngs(0))
     graphdef, state = nnx.split((model, nnx.Optimizer(model, optax.adam(1e-2), wrt=nnx.Param)))
@@ -60,7 +62,8 @@ def main() -> None:
     def step(state: Any, batch: gp.Graph) -> tuple[Any, jax.Array]:
         def loss_of(model: Model) -> jax.Array:
             errors = (jax.vmap(model)(batch) - batch.globals) ** 2  # [shards, graphs]
-            return gp.masked_mean(errors, gp.mask(batch))  # over the real graphs of all shards
+            # Dividing by a fixed number gives every graph the same weight, in any step.
+            return jnp.where(gp.mask(batch), errors, 0).sum() / graphs_a_step
 
         model, optimiser = nnx.merge(graphdef, state)
         loss, grads = nnx.value_and_grad(loss_of)(model)

@@ -97,6 +97,7 @@ def main() -> None:
     budget = gp.find_budget([train, test], args.batch_size)
     loader = gp.Loader(train, budget, seed=0)
     optimiser = optax.adam(optax.cosine_decay_schedule(3e-3, args.epochs * len(loader)))
+    labels_a_step = float(train.graph.globals["known"].sum() / len(loader))
     compilations = 0
 
     def loss_of(params: list[Any], graph: gp.Graph) -> jax.Array:
@@ -105,7 +106,8 @@ def main() -> None:
             losses = optax.softmax_cross_entropy_with_integer_labels(out, target)
         else:
             losses = (out[:, 0] - target) ** 2
-        return gp.masked_mean(losses, gp.mask(graph) & graph.globals["known"])
+        # A mean would favour large graphs, which share their batch with fewer others.
+        return jnp.where(gp.mask(graph) & graph.globals["known"], losses, 0).sum() / labels_a_step
 
     @jax.jit
     def step(state: Any, graph: gp.Graph) -> tuple[Any, jax.Array]:

@@ -81,11 +81,14 @@ def classify(params: Any, batch: gp.Graph, buckets: Sequence[gp.Budget]) -> jax.
     return gp.pool(batch, "nodes", gp.from_dense(batch, "nodes", h), "mean") @ params["out"]
 
 
-def make_step(buckets: Sequence[gp.Budget]) -> Callable[[Any, gp.Graph], tuple[Any, jax.Array]]:
+def make_step(
+    buckets: Sequence[gp.Budget], batch_size: int = 32
+) -> Callable[[Any, gp.Graph], tuple[Any, jax.Array]]:
     def loss_of(params: Any, batch: gp.Graph) -> jax.Array:
         logits = classify(params, batch, buckets)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.globals)
-        return gp.masked_mean(losses, gp.mask(batch))
+        # A mean would favour the graphs of batches that hold few.
+        return jnp.where(gp.mask(batch), losses, 0).sum() / batch_size
 
     @jax.jit
     def step(state: Any, batch: gp.Graph) -> tuple[Any, jax.Array]:
@@ -112,7 +115,7 @@ def main() -> None:
     held_out, rest = np.split(np.random.default_rng(0).permutation(len(data)), [len(data) // 5])
     train, test = data.subset(rest), data.subset(held_out)
     buckets = gp.find_buckets([train, test], args.buckets, batch_size=args.batch_size)
-    loader, step = gp.Loader(train, buckets, seed=0), make_step(buckets)
+    loader, step = gp.Loader(train, buckets, seed=0), make_step(buckets, args.batch_size)
 
     state = initial_state(loader.example().nodes.shape[1], data.graph.globals.max() + 1)
     seconds = []
