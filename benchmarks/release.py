@@ -3,6 +3,7 @@
 import functools
 import importlib
 import io
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ import graphpad
 from .data import load
 from .timing import Record, drain, figure, race, ratios, read_fields, record
 
-RELEASE = "ceeed03"
+RELEASE = "338df82"
 
 Work = Callable[[int], object]  # It is called with the round's number.
 Works = dict[str, Work]
@@ -95,10 +96,64 @@ def compiled(gp: ModuleType) -> Works:
     }
 
 
+def training(gp: ModuleType) -> Works:
+    title, data = load("hiv", gp)
+    loader = gp.Loader(data, gp.find_budget(data, 32), seed=0)
+    batches = jax.device_put(list(itertools.islice(loader, 20)))
+    rng, width = np.random.default_rng(0), 64
+    shapes = [(batches[0].nodes.shape[1], width), *[(width, width)] * 3, (width,)]
+    params = jax.device_put([rng.normal(0, 0.1, shape).astype(np.float32) for shape in shapes])
+
+    def loss_of(params: list[jax.Array], batch: graphpad.Graph) -> jax.Array:
+        first, *layers, last = params
+        h = batch.nodes.astype(np.float32) @ first
+        for w in layers:
+            h = jax.nn.relu((h + gp.aggregate(batch, "edges", gp.gather(batch, "edges", h))) @ w)
+        logits = gp.pool(batch, "nodes", h, "mean") @ last
+        return gp.masked_mean(jax.nn.softplus(logits) - logits * batch.globals, gp.mask(batch))
+
+    @jax.jit
+    def step(params: list[jax.Array], batch: graphpad.Graph) -> list[jax.Array]:
+        return jax.tree.map(lambda p, g: p - 1e-3 * g, params, jax.grad(loss_of)(params, batch))
+
+    def steps(_: int) -> object:
+        return jax.block_until_ready(functools.reduce(step, batches, params))
+
+    return {f"A jitted training step, {title}, 32 a batch": steps}
+
+
+def pooling(gp: ModuleType) -> Works:
+    data = load("hiv", gp)[1]
+    batch = gp.Loader(data, gp.find_budget(data, 32), seed=0).example()
+    values = np.random.default_rng(0).random((len(batch.nodes), 64), np.float32)
+    works: Works = {}
+    for reduce in ("sum", "mean"):
+
+        def pool(batch: graphpad.Graph, values: np.ndarray, reduce: str = reduce) -> object:
+            return gp.pool(batch, "nodes", values, reduce)
+
+        moved = jax.device_put((batch, values))
+        for where, call in (
+            ("on the host", functools.partial(pool, batch, values)),
+            ("under `jit`", functools.partial(jax.jit(pool), *moved)),
+        ):
+            works[f"`pool`'s {reduce} of 32 molecules, {where}"] = lambda _, call=call: drain(
+                jax.block_until_ready(call()) for _ in range(200)
+            )
+    return works
+
+
 def store(gp: ModuleType, parent: Path) -> Works:
     data, folder = load("hiv", gp)[1], parent / f"stores-{gp.__name__}"
     data.save(folder / "opened")
+    opened = gp.Dataset.open(folder / "opened")
+    budget = gp.find_budget(opened, 32)
+    loader = gp.Loader(opened, budget, seed=0)
     return {
+        "A host epoch from a store": lambda i: read_fields(loader.epoch(i + 1)),
+        "The first host epoch from a store, with opening it": lambda i: read_fields(
+            gp.Loader(gp.Dataset.open(folder / "opened"), budget, seed=i)
+        ),
         "Saving a store": lambda i: data.save(folder / "saved"),
         "Opening it 20 times": lambda _: drain(
             gp.Dataset.open(folder / "opened") for _ in range(20)
@@ -117,7 +172,8 @@ def run(rounds: int) -> Iterator[Record]:
         release = import_release(folder)
         first, second = (next(iter(epochs(release).values())) for _ in range(2))
         yield compare("The next row, with the release on both sides", first, second, 8 * rounds)
-        for make in (epochs, host_calls, compiled, functools.partial(store, parent=folder)):
+        stores = functools.partial(store, parent=folder)
+        for make in (epochs, host_calls, compiled, training, pooling, stores):
             ours, theirs = make(graphpad), make(release)
             for work in ours:
                 yield compare(work, ours[work], theirs[work], 8 * rounds)
