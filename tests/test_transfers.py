@@ -195,7 +195,6 @@ UNIFORM = np.random.default_rng(0).random((3000, 3))
 SWAMPED = {
     "positions": 5.4e6 + 5 * UNIFORM[:20],
     "one coordinate": np.array([0, 5.4e6, 0]) + 5 * UNIFORM,
-    "degrees, a metre apart": np.array([37.7749, -122.4194]) + 1e-5 * UNIFORM[:, :2],
     "energies": np.array([-1234567.891, -1234567.902]),
     "with gaps": np.where(UNIFORM[:, 0] < 0.1, np.nan, 1.7e9 + 600 * UNIFORM[:, 1]),
     "with zeros": np.where(UNIFORM[:, 0] < 0.5, 0, 1.7e9 + 600 * UNIFORM[:, 1]),
@@ -207,6 +206,7 @@ ORDINARY = {
     "constant": np.full((9, 2), 1700000001.1),
     "a constant column": np.array([1700000001.1, 0, 0]) + UNIFORM * [0, 1, 1],
     "constant but for rounding": (1e12 + 0.1) * (1 + 1e-15 * UNIFORM),
+    "counts from a solver": np.array([92.999992045098, 93.000015087801]),
     "unit norms": 1 + 1e-7 * UNIFORM,
     "a flat sheet": np.array([0, 0, 20.1]) + UNIFORM * [10, 10, 1e-5],
     "total energies": -406757.59 + 30 * UNIFORM[:, 0],

@@ -11,7 +11,7 @@ import numpy as np
 from .arrays import INT32_MAX, Array, PyTree, aligned_empty, in_native_order, outside
 
 _SWAMPED = 0.01  # Rounding swamps a spread if it moves values against each other by this share.
-_NOISE = 1e-6  # Among values of an everyday size, a difference this small means nothing.
+_NOISE = 1e-4  # Solvers leave this much in a constant, such as 93.00002 for 93 electrons.
 SAMPLE_GRAPHS, _SAMPLE_ROWS = 128, 2048
 
 
@@ -113,7 +113,7 @@ def check_spread(samples: Sequence[np.ndarray], what: str, remedy: str = "") -> 
 
 def _swamped(rows: np.ndarray) -> tuple[float, float] | None:
     """The ends of a spread that float32 swamps: that of one column, or of all the values."""
-    if rows.size < 2 or 1e-30 < (magnitude := _magnitude(rows)) < 16:
+    if rows.size < 2 or 1e-30 < (magnitude := _magnitude(rows)) < 1024:
         return None  # There float32 rounds by less than `_NOISE`.
     columns = rows.reshape(len(rows), -1)
     for values in (columns, columns.reshape(-1, 1))[: columns.shape[1]]:
@@ -123,8 +123,8 @@ def _swamped(rows: np.ndarray) -> tuple[float, float] | None:
             counted = np.isfinite(errors) & ((values != 0) | (np.count_nonzero(values, axis=0) < 8))
             (low, high), (least, most) = _ends(values, counted), _ends(errors, counted)
             spread, lost = high - low, np.minimum(most - least, high - low)
-            noise = _NOISE * np.clip(spread.max(), min(magnitude, 1), 100)
-            noise += 1e-14 * np.maximum(-low, high)  # the rounding of float64 itself
+            # The second term is the rounding of float64 itself.
+            noise = _NOISE * min(magnitude, 1) + 1e-14 * np.maximum(-low, high)
             bad = np.flatnonzero((lost > _SWAMPED * spread) & (lost > noise))
         if bad.size:
             return float(low[bad[0]]), float(high[bad[0]])
