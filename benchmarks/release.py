@@ -96,10 +96,10 @@ def compiled(gp: ModuleType) -> Works:
     }
 
 
-def training(gp: ModuleType) -> Works:
+def training(gp: ModuleType, batch_size: int) -> Works:
     title, data = load("hiv", gp)
-    loader = gp.Loader(data, gp.find_budget(data, 32), seed=0)
-    batches = jax.device_put(list(itertools.islice(loader, 20)))
+    loader = gp.Loader(data, gp.find_budget(data, batch_size), seed=0)
+    batches = jax.device_put(list(itertools.islice(loader, 1280 // batch_size)))
     rng, width = np.random.default_rng(0), 64
     shapes = [(batches[0].nodes.shape[1], width), *[(width, width)] * 3, (width,)]
     params = jax.device_put([rng.normal(0, 0.1, shape).astype(np.float32) for shape in shapes])
@@ -119,7 +119,7 @@ def training(gp: ModuleType) -> Works:
     def steps(_: int) -> object:
         return jax.block_until_ready(functools.reduce(step, batches, params))
 
-    return {f"A jitted training step, {title}, 32 a batch": steps}
+    return {f"A jitted training step, {title}, {batch_size} a batch": steps}
 
 
 def pooling(gp: ModuleType) -> Works:
@@ -173,7 +173,8 @@ def run(rounds: int) -> Iterator[Record]:
         first, second = (next(iter(epochs(release).values())) for _ in range(2))
         yield compare("The next row, with the release on both sides", first, second, 8 * rounds)
         stores = functools.partial(store, parent=folder)
-        for make in (epochs, host_calls, compiled, training, pooling, stores):
+        steps = [functools.partial(training, batch_size=size) for size in (32, 256)]
+        for make in (epochs, host_calls, compiled, *steps, pooling, stores):
             ours, theirs = make(graphpad), make(release)
             for work in ours:
                 yield compare(work, ours[work], theirs[work], 8 * rounds)

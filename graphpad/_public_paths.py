@@ -4,6 +4,8 @@ import inspect
 import sys
 
 from ._ops.dense import DenseView, to_dense
+from ._sampling.held_out import HeldOut
+from ._sampling.split import split_edges
 
 
 def use_public_paths(package: str, *subpackages: str) -> None:
@@ -13,9 +15,10 @@ def use_public_paths(package: str, *subpackages: str) -> None:
         for name in module.__all__:
             _set_module(getattr(module, name), path)
 
-    # This class is not exported, so pickles reach it through the function that returns it.
-    DenseView.__module__, DenseView.__qualname__ = package, "to_dense.DenseView"
-    vars(to_dense)["DenseView"] = DenseView
+    # These classes are not exported, so pickles reach each through the function that returns it.
+    for result, function in ((DenseView, to_dense), (HeldOut, split_edges)):
+        result.__module__, result.__qualname__ = package, f"{function.__name__}.{result.__name__}"
+        vars(function)[result.__name__] = result
 
 
 def _set_module(value: object, path: str) -> None:

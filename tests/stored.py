@@ -48,7 +48,8 @@ def budget():
 
 def loader():
     """A loader that has handed out the first batch of its first epoch."""
-    result = gp.Loader(version_1_dataset(), budget(), seed=5, fill={"globals": {"y": -1.0}})
+    fill = {"globals": {"y": -1.0}}
+    result = gp.Loader(version_1_dataset(), budget(), seed=5, fill=fill, numpy_only=True)
     next(iter(result))
     return result
 

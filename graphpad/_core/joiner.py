@@ -3,12 +3,11 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from .graph import Graph
 from .join import blank_table, join, join_graphs, retype_empty_columns, snapshots
 from .spec import Spec, binding_spec, empty_table, merge, merge_specs
 from .table import Table, on_host
+from .validate import check_not_overflowed
 
 _CHUNK_ITEMS = 1024
 
@@ -31,8 +30,7 @@ class Joiner:
     def __call__(self, graphs: Sequence[Graph]) -> Table:
         table, parts = join_graphs(graphs, self._function, self._count, self.blank)
         for position, graph in enumerate(graphs if parts else (), self._count):
-            if graph.is_padded and np.any(graph.overflow):
-                raise ValueError(f"graph {position} has overflowed, so its data is lost")
+            check_not_overflowed(graph, f"graph {position}")
         table = on_host(table)
         binding = binding_spec(table)
         if self._binding is not None and binding != self._binding:

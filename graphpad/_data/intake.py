@@ -6,26 +6,19 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 
-from .._core.arrays import Array, is_traced
+from .._core.arrays import Array
 from .._core.columns import GraphColumns, compact_columns
 from .._core.graph import Graph, labelled_leaves
 from .._core.table import rebase
-from .._core.validate import to_host, validated_table
-from .._padding.batching import unpad
+from .._core.validate import check_not_overflowed, to_host, validated_table
 from .store.checks import check_files, files_behind
 from .store.npy import file_behind, is_any_file_mapped
-
-
-def refuse_overflow(graph: Graph) -> None:
-    """Raise if a concrete graph has overflowed. A traced one passes its flag on."""
-    if graph.is_padded and not is_traced(*jax.tree.leaves(graph)) and np.any(graph.overflow):
-        unpad(graph)  # This raises, and gives the cause.
 
 
 def checked_for_copying(graph: Graph) -> Graph:
     """`graph`, unless it has overflowed, or some of its arrays are views of a damaged store."""
     if isinstance(graph, Graph):  # Anything else is for the caller to refuse.
-        refuse_overflow(graph)
+        check_not_overflowed(graph)
         if is_any_file_mapped():
             check_files([leaf for _, leaf in labelled_leaves(graph)])
     return graph
@@ -47,7 +40,6 @@ def each_checked_for_copying(graphs: Iterable[Graph]) -> Iterable[Graph]:
 
 def columns_of_graph(graph: Graph, function: str, *, copy: bool = True) -> GraphColumns:
     """The real graphs, validated. With `copy`, no later write to their arrays shows in them."""
-    refuse_overflow(graph)
     table = rebase(validated_table(to_host(graph, function)), local=True)
     arrays = [
         np.array(array, order="C") if copy and column.into is None and _may_change(array) else array

@@ -19,7 +19,7 @@ from .._core.graph import (
     schema_of,
 )
 from .._core.table import Table, total_rows_by_axis
-from .._core.validate import checked_table, to_host
+from .._core.validate import check_not_overflowed, checked_table, to_host
 from .._ops import edits
 from .._ops.coalesce import Merge, without_parallel_edges
 from .._ops.select import checked_keep, select_rows
@@ -27,7 +27,6 @@ from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .chunked import StorePath
 from .dataset import Dataset, dataset_columns, map_chunks, node_splits_of, unzip_dataset
-from .intake import refuse_overflow
 from .row_splits import edit_with_splits
 from .zipping import part_takers
 
@@ -163,7 +162,8 @@ def select(
             The bools of padding rows are ignored.
         budget: The static shapes that a graph is then padded to. Without one, a padded graph keeps
             its shapes. An unpadded graph then shrinks, which it cannot do under `jit`.
-        fill: The values of padding rows, as in `gp.pad`.
+        fill: The values of padding rows, as in `gp.pad`. By default a padded graph keeps those
+            that it has.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
     Returns:
@@ -237,5 +237,5 @@ def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> G
     check_graph(graph, function)
     if path is not None:
         raise ValueError(f"{function} takes a path only for a Dataset; gp.Dataset(graph) makes one")
-    refuse_overflow(graph)
+    check_not_overflowed(graph)
     return graph

@@ -13,6 +13,7 @@ from .._core.sets import EdgeSet
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset
 from .._data.transforms import Graphs, graph_without_path
+from .._ops.edits import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .attach import (
@@ -26,7 +27,7 @@ from .attach import (
 )
 from .device_search import Outcome, search_nearest, search_within
 from .host_search import check_images, search_on_host
-from .systems import SHIFT, Names, Pairs, checked_duals, systems_of
+from .systems import Names, Pairs, checked_duals, systems_of
 from .tree_search import nearest_pairs
 
 

@@ -15,13 +15,13 @@ from .._core.validate import checked_table, to_host
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset, map_chunks
 from .._data.transforms import Graphs, graph_without_path
-from .._ops.edits import joined_set
+from .._ops.edits import REVERSE, SHIFT, joined_set
 from .._ops.masks import graph_ids, real_rows
 from .._padding.assemble import pad_first_graphs
 from .._padding.limits import limits_of
 from .attach import own_budget
 from .ordering import order_by
-from .systems import SHIFT, feature
+from .systems import feature
 
 
 def add_reverse_index(
@@ -63,9 +63,9 @@ def _with_reverses(graph: Graph, name: str, first: int) -> Graph:
             raise _no_reverse(
                 to_host(graph, "add_reverse_index"), name, int(is_lonely.argmax()), first
             )
-        return graph.add_features(name, {"reverse": index})
+        return graph.add_features(name, {REVERSE: index})
 
-    result = graph.add_features(name, {"reverse": index})
+    result = graph.add_features(name, {REVERSE: index})
     table = checked_table(result)
     limits = limits_of(table.schema, own_budget(result))
     cause = main_cause([unless(~is_lonely.any(), Cause.REVERSE), fault_in(graph, given)])

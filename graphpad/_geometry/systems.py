@@ -12,7 +12,6 @@ from .._core.features import is_compound, label_of, named_leaves
 from .._core.graph import Graph, check_name, schema_of, sizes_of
 from .cells import dual_of, times
 
-SHIFT = "shift"
 MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
 _FLAT_CELL = (
     "its periodic vectors are zero or dependent; mend them, or make pbc false. If the cell is "

@@ -13,14 +13,14 @@ from .._core.graph import (
 from .._core.overflow import nan_if
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
-from .._ops.edits import joined_set
+from .._ops.edits import SHIFT, joined_set
 from .._ops.groups import copy_to_rows
 from .._ops.masks import real_rows
 from .._ops.reductions import zero_unless
 from .._ops.segments import groups_at, groups_of, index_field
 from .._ops.trust import has_failed
 from .cells import times
-from .systems import SHIFT, check_shape, feature, float_dtype, optional_global, positions_of
+from .systems import check_shape, feature, float_dtype, optional_global, positions_of
 
 
 def edge_vectors(

@@ -15,6 +15,7 @@ from .._core.frozen import Node, unchecked
 from .._core.graph import Graph, check_graph, check_leaf_transfers, nan_if_overflowed, num_rows_of
 from .._core.transfer import to_jax
 from .._core.validate import to_host
+from .._ops.edits import SHIFT
 from .._ops.masks import graph_ids, mask
 from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
@@ -23,7 +24,6 @@ from .cells import dual_of, periodic_part, times
 from .host_search import check_images
 from .neighbours import as_length, compiled_search, edge_set
 from .systems import (
-    SHIFT,
     Names,
     Systems,
     checked_duals,

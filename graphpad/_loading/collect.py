@@ -10,9 +10,10 @@ import numpy as np
 
 from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs, starts_of
 from .._core.features import is_compound
-from .._core.graph import check_name
+from .._core.graph import Graph, check_name
 from .._core.index import Index
 from .._core.schema import GLOBALS
+from .._core.validate import check_not_overflowed
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.fill import cast
@@ -272,6 +273,10 @@ def _stack(*leaves: np.ndarray) -> np.ndarray:
 
 
 def _to_numpy(tree: PyTree) -> PyTree:
+    for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Graph)):
+        if isinstance(node, Graph):
+            check_not_overflowed(node, "a graph among the outputs")
+
     def addressable(leaf: Any) -> Any:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
             # Every process needs every shard, so every process must call `collect`.

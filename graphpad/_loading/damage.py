@@ -11,9 +11,8 @@ import numpy as np
 from .._core.arrays import Array, starts_of
 from .._core.columns import GraphColumns
 from .._core.table import Table
-from .._core.validate import check_compound_columns, check_indices
+from .._data.store.checks import check_graphs, coordinate_columns, stored_indices
 from .._padding.layout import AxisLayout, Layout
-from .narrow import is_mapped
 
 _MOST_BYTES_AT_ONCE = 64 << 20
 
@@ -26,7 +25,7 @@ class StoreCheck:
     """
 
     def __init__(self, columns: GraphColumns) -> None:
-        self._columns, stored = columns, _stored_indices(columns)
+        self._columns, stored = columns, stored_indices(columns)
         is_small = sum(columns.table.columns[i].nbytes for i in stored) <= _MOST_BYTES_AT_ONCE
         self._is_checked: np.ndarray | None = None
         if not (is_small and all(map(columns.is_whole, stored))):
@@ -42,36 +41,6 @@ class StoreCheck:
             self._is_checked[graphs] = True
 
 
-def _stored_indices(columns: GraphColumns) -> list[int]:
-    pairs = enumerate(zip(columns.table.schema.columns, columns.table.columns, strict=True))
-    return [i for i, (column, array) in pairs if column.into is not None and is_mapped(array)]
-
-
-def check_graphs(columns: GraphColumns, ids: np.ndarray | None = None) -> None:
-    """Raise if a stored index of the graphs `ids`, or of any graph, is out of place."""
-    if not _stored_indices(columns):
-        return
-    table, ids = columns.table, np.arange(len(columns)) if ids is None else ids[ids >= 0]
-    arrays, coordinates = list(table.columns), _coordinate_columns(table)
-    for i, column in enumerate(table.schema.columns):
-        if column.into is None and i not in coordinates:
-            arrays[i] = np.empty((len(arrays[i]), 0), bool)  # No feature is read.
-    indices = columns.with_table(table._replace(columns=arrays))
-    try:
-        chosen = indices.gather(ids)
-        check_indices(chosen, lambda place: f"graph {ids[place]}")
-        try:
-            check_compound_columns(chosen, 0)
-        except ValueError:  # It numbers the graphs as if they were consecutive.
-            for graph in ids.tolist():
-                check_compound_columns(indices.gather(slice(graph, graph + 1)), graph)
-    except ValueError as error:
-        raise ValueError(
-            f"{error}. The store of this dataset is damaged, and gp.validate names the file; "
-            "restore it from a good copy, or build it again from the original data"
-        ) from None
-
-
 def _look_sound(source: Table, layout: Layout, cut: Sequence[Array]) -> bool:
     """Whether the columns `cut` for some batches show that their graphs pass `check_graphs`.
 
@@ -82,7 +51,7 @@ def _look_sound(source: Table, layout: Layout, cut: Sequence[Array]) -> bool:
         arrays = [x for c, x in zip(schema.columns, cut, strict=True) if c[1:] == (axis, into)]
         if not _stay_inside(arrays, layout.axes[axis], layout.axes[into]):
             return False
-    for i, width in zip(_coordinate_columns(source), source.widths, strict=True):
+    for i, width in zip(coordinate_columns(source), source.widths, strict=True):
         if ((cut[i] < 0) | (cut[i] >= width)).any():
             return False
     owners = [i for field in schema.fields if field.kind == "ragged" for i in field.columns[:-1]]
@@ -111,7 +80,3 @@ def _then(per_graph: Array, last: Array | int) -> np.ndarray:
     joined = np.empty((*per_graph.shape[:-1], per_graph.shape[-1] + 1), np.int32)
     joined[..., :-1], joined[..., -1:] = per_graph, last
     return joined.ravel()
-
-
-def _coordinate_columns(table: Table) -> list[int]:
-    return [field.columns[1] for field in table.schema.fields if field.kind == "sparse"]

@@ -18,6 +18,7 @@ from .._core.schema import GLOBALS
 from .._core.table import total_rows_by_axis
 from .._core.transfer import device_put
 from .._data.dataset import Dataset, dataset_columns
+from .._data.store.checks import check_graphs
 from .._padding.assemble import assemble_on_device
 from .._padding.budget import Budget
 from .._padding.fill import Fill, resolve_fill
@@ -26,7 +27,6 @@ from .._planning.capacity import BinCapacity
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan, check_plan, plan_epoch
 from .cutter import Cutter
-from .damage import check_graphs
 
 
 @jax.tree_util.register_dataclass

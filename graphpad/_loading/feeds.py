@@ -41,7 +41,7 @@ class _Streamed:
     chunk: Graph
 
     def __len__(self) -> int:
-        return np.shape(self.chunk.num_real)[0]
+        return np.shape(self.chunk.overflow)[0]
 
     def batch(self, step: jax.Array) -> Graph:
         return batch_at(self.chunk, step)

@@ -222,7 +222,8 @@ class Loader:
         """Run `fn` over every graph once, and return its outputs in dataset order.
 
         The outputs are NumPy arrays, without the padding. This ignores `seed`, `weights`,
-        `epoch_size` and `drop_remainder`, and the loader's position does not change.
+        `epoch_size` and `drop_remainder`, and the loader's position does not change. A sampler's
+        batches are halved where they would not fit, so that no sample is thinned.
 
         Args:
             fn: A function of one batch. It is not compiled here, so wrap it in `jax.jit` first.

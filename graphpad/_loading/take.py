@@ -12,13 +12,13 @@ from .._core.overflow import Cause, main_cause, unless
 from .._core.stacking import map_shards
 from .._core.table import check_length
 from .._data.dataset import Dataset, dataset_columns
+from .._data.store.checks import check_graphs
 from .._padding.assemble import pad_chosen_graphs
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_chosen_graphs
 from .._padding.fill import Fill
 from .._padding.limits import Limits, limits_of
-from .damage import check_graphs
 from .placement import place
 from .precision import NUMPY_ONLY, check_ranges, check_spreads
 

@@ -10,7 +10,7 @@ from .._core.table import Table
 from .edits import shift_column
 from .groups import Groups
 from .masks import mask
-from .reductions import Reduce, reduce_groups, sum_dtype
+from .reductions import Reduce, reduce_groups, sum_dtype, wrapping_sum
 from .select import select_rows
 
 Merge = Literal["first", Reduce]
@@ -34,24 +34,21 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
                     "replace this feature beforehand"
                 )
             groups = Groups(earliest, real, len(earliest))
-            merged = reduce_groups(columns[at], groups, reduce)
-            if reduce == "sum" and merged.dtype.kind in "iu":
-                rough = reduce_groups(columns[at].astype(np.float64), groups, "sum")
-                _check_not_wrapped(merged.astype(sum_dtype(columns[at].dtype)), rough, field.label)
-            columns[at] = merged
+            if reduce == "sum" and columns[at].dtype.kind in "iu":
+                _check_no_wrap(columns[at], groups, field.label)
+            columns[at] = reduce_groups(columns[at], groups, reduce)
         elif field.kind == "index" and schema.columns[at].into == name:
             columns[at] = earliest[columns[at]]
     keep = {name: earliest == np.arange(len(earliest))}
     return select_rows(graph, table._replace(columns=columns), keep)
 
 
-def _check_not_wrapped(sums: Array, rough: Array, label: str) -> None:
-    """A wrap moves a sum by the whole range of its dtype, far beyond a float's rounding."""
-    wrapped = np.abs(rough - sums) > np.iinfo(sums.dtype).max / 2
-    if wrapped.any():
+def _check_no_wrap(integers: Array, groups: Groups, label: str) -> None:
+    """A feature must have one dtype in every chunk, so its sums cannot be widened as needed."""
+    if (lost := wrapping_sum(integers, groups)) is not None:
         raise ValueError(
-            f'parallel edges add up to {rough[wrapped][0]:.0f} in "{label}", which would wrap in '
-            f"{sums.dtype}; give this feature a wider dtype beforehand"
+            f'parallel edges add up to {lost:.0f} in "{label}", which would wrap in '
+            f"{sum_dtype(integers.dtype)}; give this feature a wider dtype beforehand"
         )
 
 

@@ -21,6 +21,7 @@ from .._core.table import Table, check_length, on_device
 from .._padding.fill import Fill, resolve_fill
 from .._padding.host_rows import is_wide
 
+# The edge features that say which periodic image an edge leads to, and which edge is its reverse.
 SHIFT, REVERSE = "shift", "reverse"
 
 

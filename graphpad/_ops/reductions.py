@@ -58,14 +58,22 @@ def _exact_sum(values: Array, groups: Groups) -> np.ndarray:
     total = _add_on_host(values, groups, np.uint64 if dtype.kind == "u" else np.int64)
     if dtype.itemsize < 8:
         return total.astype(dtype) if outside(total, dtype) is None else total
-    if _largest(values) * len(values) > np.iinfo(dtype).max:
-        rough = _add_on_host(values, groups, np.float64)
-        if (wrapped := np.abs(rough - total) > 2.0**62).any():
-            raise ValueError(
-                f"these values add up to {rough[wrapped][0]:.0f}, which would wrap in {dtype}; "
-                "cast them to float64"
-            )
+    if (lost := wrapping_sum(values, groups)) is not None:
+        raise ValueError(
+            f"these values add up to {lost:.0f}, which would wrap in {dtype}; cast them to float64"
+        )
     return total
+
+
+def wrapping_sum(integers: Array, groups: Groups) -> float | None:
+    """The first sum of a group that would wrap in `sum_dtype`, if there is one."""
+    dtype, values = sum_dtype(integers.dtype), zero_unless(groups.real, integers)
+    if _largest(values) * len(values) <= (most := np.iinfo(dtype).max):
+        return None
+    # A wrap moves a sum by the whole range of its dtype, far beyond a float's rounding.
+    rough = _add_on_host(values, groups, np.float64)
+    wrapped = rough[np.abs(rough - _add_on_host(values, groups, dtype)) > most / 2]
+    return float(wrapped[0]) if wrapped.size else None
 
 
 def _largest(integers: Array) -> int:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from .._core.convert import axis_lengths
 from .._core.graph import Graph, check_graph
+from .._core.overflow import BudgetError
 from .._core.schema import GLOBALS
 from .budget import Budget
-from .conditions import BudgetError, assert_fits, budget_error, fits
+from .conditions import assert_fits, budget_error, fits
 from .limits import check_budget
 
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from .._core.arrays import ArrayLike, as_count
 from .._core.columns import GraphColumns, check_batch_ids
+from .._core.overflow import BudgetError
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
-from .._padding.conditions import BudgetError, enforce, holds
+from .._padding.conditions import enforce, holds
 from .._padding.counts import count_chosen_graphs
 from .._padding.limits import Limits, limits_of
 from .capacity import BinCapacity

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._core.arrays import INT32_MAX, resize
-from .._padding.conditions import BudgetError, budget_error
+from .._core.overflow import BudgetError
+from .._padding.conditions import budget_error
 from .._padding.limits import Limits
 from .batches import KEY_WIDTH, draw_keys, walk_row
 from .budgets import largest_sample, worst_case_budget

@@ -108,8 +108,3 @@ def _like(graph: Graph | Dataset, name: str, keep: np.ndarray) -> np.ndarray:
     if isinstance(graph, Dataset):
         return keep
     return np.pad(keep, (0, graph.sets[name].num_rows - len(keep)))
-
-
-# The class is not exported, so pickles reach it through the function that returns it.
-HeldOut.__module__, HeldOut.__qualname__ = "graphpad", "split_edges.HeldOut"
-vars(split_edges)["HeldOut"] = HeldOut

@@ -19,7 +19,7 @@ from .._core.graph import (
 )
 from .._core.stacking import map_shards
 from .._core.transfer import check_transfer
-from .._data.intake import refuse_overflow
+from .._core.validate import check_not_overflowed
 from .._extras import require
 from .._ops.masks import mask
 from .._padding.batching import unpad
@@ -41,14 +41,16 @@ def to_jraph(graph: Graph) -> Any:
     """
     jraph = require("jraph", "jraph")
     check_graph(graph, "to_jraph", stacked=True)
-    refuse_overflow(graph)
+    check_not_overflowed(graph)
     check_convertible(graph, "jraph", homogeneous=True)
     if leading_axes(graph):
         return map_shards(to_jraph, graph)
     fields = {name: getattr(graph, name) for name in jraph.GraphsTuple._fields}
+    fields = jax.tree.map(lambda leaf: leaf, fields)  # The tuple's dicts are its own to change.
     if graph.is_padded:
         xp, real = graph_namespace(graph), mask(graph)
-        first_padding = xp.arange(graph.num_graphs + 1, dtype=np.int32) == graph.num_real
+        num_real = real.sum(dtype=np.int32)  # After an overflow, no mask may hide the NaN.
+        first_padding = xp.arange(graph.num_graphs + 1, dtype=np.int32) == num_real
 
         def sizes(held: Array, total: int) -> Array:
             held = resize(xp.where(real, held, 0), graph.num_graphs + 1)
@@ -58,7 +60,7 @@ def to_jraph(graph: Graph) -> Any:
         fields["n_edge"] = sizes(graph.n_edge, num_rows_of(graph, "edges"))
         real_nodes = xp.where(real, graph.n_node, 0).sum(dtype=np.int32)
         fields["nodes"] = _with_extra_row(graph.nodes, real_nodes, "nodes")
-        fields["globals"] = _with_extra_row(graph.globals, graph.num_real, "globals")
+        fields["globals"] = _with_extra_row(graph.globals, num_real, "globals")
     return jraph.GraphsTuple(**fields)
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, dataset_of_graph
 from .._data.store.manifest import MANIFEST
 from . import _ogb, _tu, _xyz
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike
@@ -54,7 +54,7 @@ def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
     if kind == "store":
         return Dataset.open(path)
     if kind == "records":
-        return Dataset(read_records(path, **options))
+        return dataset_of_graph(read_records(path, **options))
     if kind == "xyz":
         return _xyz.read_xyz(path, **options)
     if kind == "tables":

@@ -3,7 +3,7 @@
 import re
 
 from .._core.graph import Graph
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, dataset_of_graph
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._ogb_sets import read_one_type, read_several_types
 from ._ogb_splits import read_splits
@@ -52,7 +52,8 @@ def read_ogb(
     graph: Graph = (read_several_types if has_types else read_one_type)(files, raw, reverse_edges)
     root = re.sub(r"(?i)raw/$", "", raw)
     splits = read_splits(files, root, graph, has_types=has_types)
-    return Dataset(graph, splits=splits, info=read_info(files, root, raw, graph.num_graphs))
+    info = read_info(files, root, raw, graph.num_graphs)
+    return dataset_of_graph(graph, splits=splits, info=info)
 
 
 def _mark(files: Files) -> re.Match[str]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from .._core.ragged import Ragged
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, dataset_of_graph
 from ._assemble import assemble
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._text.matrix import Matrix
@@ -96,7 +96,7 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
         edges=features(matrices("edge"), adjacency),
         globals=features(per_graph, counted),
     )
-    return Dataset(graph)
+    return dataset_of_graph(graph)
 
 
 def _check_for_header(per_graph: list[Matrix]) -> None:

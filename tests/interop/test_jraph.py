@@ -122,7 +122,14 @@ def test_a_generator_may_reuse_its_arrays():
             item.globals[:] = value
             yield item
 
-    assert from_jraph(tuples(to_jraph(sized(2))), padded=False).graph.globals.tolist() == [1, 2]
+    item = jax.tree.map(np.array, to_jraph(sized(2)))
+    assert from_jraph(tuples(item), padded=False).graph.globals.tolist() == [1, 2]
+
+
+def test_a_model_may_change_the_dicts_of_its_tuple():
+    graph = gp.Graph.from_edges([0], [1], 2, edges={"length": [1.0]})
+    to_jraph(graph).edges["message"] = np.ones(1)
+    assert list(gp.add_self_loops(graph).edges) == ["length"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pickle
 
 import jax
 import jax.numpy as jnp
+import jraph
 import numpy as np
 import pytest
 from jax.experimental import checkify
@@ -67,8 +68,12 @@ def test_finite_values_give_nan_on_a_graph_with_no_floats(name):
         tangent = jax.jvp(lambda x: operation(graph, x), (values,), (values,))[1]
         return result, tangent, *backward(jnp.ones_like(result))
 
-    for result in (*with_derivatives(graph, values), operation(jax.device_get(graph), values)):
-        assert np.isnan(result).all()
+    assert all(np.isnan(result).all() for result in with_derivatives(graph, values))
+    if name in ("self-loops", "select"):
+        with pytest.raises(gp.BudgetError, match="too many rows"):
+            operation(jax.device_get(graph), values)
+    else:
+        assert np.isnan(operation(jax.device_get(graph), values)).all()
 
 
 def test_a_mean_of_integers_is_nan_and_only_the_shard_that_overflowed_is():
@@ -135,6 +140,59 @@ def test_the_host_and_checkify_give_the_cause(cause, make):
             with pytest.raises(gp.BudgetError, match=cause):
                 function(given)
     assert cause in checked(graph)[0].get()
+
+
+def written(graph, path):
+    with gp.io.StoreWriter(path) as writer:
+        writer.append(graph)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        written,
+        lambda g, _: list(gp.pack([g], LARGE)),
+        lambda g, _: gp.Dataset.from_graphs([g]),
+        lambda g, _: gp.Dataset(sized(1)).map(lambda _: g),
+        lambda g, _: gp.Loader(gp.Dataset(sized(1)), SMALL).predict(lambda _: g),
+        lambda g, _: gp.coalesce(g),
+        lambda g, _: gp.split_edges(g, {"test": 0.5}),
+        lambda g, _: gp.NodeSampler(g, None, [1], 1),
+        lambda g, _: gp.interop.to_jraph(g),
+        lambda g, _: gp.interop.to_networkx(g),
+        lambda g, _: gp.interop.to_adjacency(g),
+        lambda g, _: gp.interop.to_ase(g),
+    ],
+)
+def test_nothing_on_the_host_takes_an_overflowed_graph_for_an_empty_one(use, tmp_path):
+    with pytest.raises(gp.BudgetError, match="too many rows"):
+        use(overflowed(sized(6)), tmp_path / "store")
+
+
+def test_predict_gives_nan_for_the_batches_whose_search_overflowed():
+    data = gp.Dataset.from_graphs([one_atom(5.0), one_atom(1.0), one_atom(5.0)])
+
+    @jax.jit
+    def energy(batch):
+        found = gp.radius_graph(batch, 1.1, gp.Budget(2, nodes=2, edges=5))
+        return gp.pool(found, "edges", jnp.ones(5))
+
+    loader = gp.Loader(data, gp.Budget(2, nodes=2, max_graphs=1))
+    np.testing.assert_equal(loader.predict(energy), [0, np.nan, 0])
+
+
+def test_jraphs_masks_do_not_hide_an_overflow():
+    @jax.jit
+    def totals(graph):
+        other = gp.interop.to_jraph(gp.pad(graph, SMALL))
+        at_edges = other.nodes[other.senders, 0]
+        of_nodes = jnp.where(jraph.get_node_padding_mask(other), other.nodes[:, 0], 0)
+        of_edges = jnp.where(jraph.get_edge_padding_mask(other), at_edges, 0)
+        return [of_nodes.sum(), of_edges.sum()], other.n_node.sum()
+
+    for nodes in (2, 6):
+        sums, rows = totals(gp.pad(sized(nodes, 3), LARGE))
+        assert (np.isnan(sums).tolist(), rows) == ([nodes == 6] * 2, 6)
 
 
 def test_checkify_passes_a_graph_that_fitted():

@@ -1,5 +1,6 @@
 """Finding damage in a store's files before it is used, or copied and given new checksums."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
@@ -64,7 +65,9 @@ def checked_chunks(
     """`columns.chunks`, with the checksums and the indices of a store checked."""
     check_files(columns.table.columns)
     for first, table in columns.chunks(most_graphs, most_bytes):
-        _check_stored_rows(columns, table, first)
+        if stored_indices(columns):
+            with _naming_the_damage(columns):
+                check_rows(table, first)
         yield first, table
 
 
@@ -73,46 +76,69 @@ def check_columns(columns: GraphColumns) -> None:
     check_files(columns.table.columns)
     if len(columns) == 1:
         check_one_graph(columns, 0)
-    elif _stored_indices(columns):
-        for first, table in columns.chunks():
-            _check_stored_rows(columns, table, first)
+    else:
+        check_graphs(columns)
 
 
 def check_one_graph(columns: GraphColumns, graph: int) -> None:
-    """Check the stored indices of one graph. Unless they are faulty, nothing else is read."""
+    """`check_graphs` for one graph, with no copy unless its indices are faulty."""
     table = columns.table
-    for number, axis, into in _stored_indices(columns):
+    for number in stored_indices(columns):
+        _, axis, into = table.schema.columns[number]
         start = columns.starts_of_column(number).item(graph)
         indices = table.columns[number][start : start + table.sizes[axis].item(graph)]
         # As unsigned integers, negative indices are too large as well.
-        strays = indices.size and indices.view(np.uint32).max() >= table.sizes[into].item(graph)
+        strays = indices.size and indices.view(np.uint32).max() >= table.sizes[str(into)].item(
+            graph
+        )
         if strays or table.schema.compounds:
-            _check_stored_rows(columns, columns.gather(slice(graph, graph + 1)), graph)
+            check_graphs(columns, np.array([graph]))
             return
 
 
-def _stored_indices(columns: GraphColumns) -> list[tuple[int, str, str]]:
-    """For each mapped column of indices, its number, its axis and the axis that it points into."""
-    return [
-        (number, axis, into)
-        for number, (_, axis, into) in enumerate(columns.table.schema.columns)
-        if into is not None and file_behind(columns.table.columns[number]) is not None
-    ]
+def check_graphs(columns: GraphColumns, ids: np.ndarray | None = None) -> None:
+    """Check the stored indices of the graphs `ids`, or of all graphs. No feature is read.
 
-
-def _check_stored_rows(columns: GraphColumns, chunk: Table, first: int) -> None:
-    """Not every store has checksums, and a faulty index may have been saved with good ones."""
-    indices = [columns.table.columns[number] for number, _, _ in _stored_indices(columns)]
-    if not indices:
+    Not every store has checksums, and a faulty index may have been saved with good ones.
+    """
+    if not stored_indices(columns):
         return
+    table, coordinates = columns.table, coordinate_columns(columns.table)
+    arrays = [
+        x if column.into is not None or i in coordinates else np.empty((len(x), 0), bool)
+        for i, (column, x) in enumerate(zip(table.schema.columns, table.columns, strict=True))
+    ]
+    indices = columns.with_table(table._replace(columns=arrays))
+    with _naming_the_damage(columns):
+        if ids is None:
+            for first, chunk in indices.chunks():
+                check_rows(chunk, first)
+            return
+        try:
+            check_rows(indices.gather(ids[ids >= 0]), 0)
+        except ValueError:  # That numbers the graphs as if they were consecutive.
+            for graph in ids[ids >= 0].tolist():
+                check_rows(indices.gather(slice(graph, graph + 1)), graph)
+
+
+def stored_indices(columns: GraphColumns) -> list[int]:
+    """The numbers of the columns of indices that are files of a store."""
+    pairs = enumerate(zip(columns.table.schema.columns, columns.table.columns, strict=True))
+    return [i for i, (column, x) in pairs if column.into is not None and file_behind(x) is not None]
+
+
+def coordinate_columns(table: Table) -> list[int]:
+    return [field.columns[1] for field in table.schema.fields if field.kind == "sparse"]
+
+
+@contextlib.contextmanager
+def _naming_the_damage(columns: GraphColumns) -> Iterator[None]:
     try:
-        check_rows(chunk, first)
+        yield
     except ValueError as error:
-        folders = sorted({str(file.origin.folder) for file in files_behind(indices)})
-        damage = (
-            describe_damage(columns.table.columns)
-            or f"{' or '.join(folders)} is damaged; {REMEDY}."
-        )
+        arrays = columns.table.columns
+        folders = " or ".join(sorted({str(file.origin.folder) for file in files_behind(arrays)}))
+        damage = describe_damage(arrays) or f"{folders} is damaged; {REMEDY}."
         raise ValueError(f"{error}. {damage}") from None
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from ..._data.dataset import Dataset
+from ..._data.dataset import Dataset, dataset_of_graph
 from .._assemble import assemble
 from .._files import MAX_UNPACKED_BYTES
 from .._keys import length_of, take
@@ -145,7 +145,7 @@ def read_tables(  # type: ignore[misc]
         length_of(links.graph_ids), links.owners, links.senders, links.receivers, **features
     )
     texts = {} if of_graphs is None else of_graphs.info
-    data = Dataset(
+    data = dataset_of_graph(
         graph,
         info={name: take(column, slice(None)) for name, column in texts.items()},
         attrs={"classes": class_names} if class_names else None,
