@@ -119,7 +119,7 @@ def read_only(array: T) -> T:
     if not isinstance(array, np.ndarray):
         return array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return cast(T, view)
 
 

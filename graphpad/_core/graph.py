@@ -14,7 +14,7 @@ from .arrays import Array, ArrayLike, PyTree, is_array, namespace
 from .features import as_features, check_rows, describe_features, merge_features
 from .frozen import Frozen, unchecked
 from .index import Index
-from .lending import Loan, guarded, not_returned, open_loans, unguarded
+from .lending import Loan, guarded, is_open, not_returned, unguarded
 from .overflow import Cause, MaybeTracedCause, is_readable, main_cause, nan_if, settled, unless
 from .schema import (
     GLOBALS,
@@ -75,7 +75,7 @@ class Graph(Frozen):
     __slots__ = ("_leaves", "_schema")
     _schema: Schema
     _leaves: tuple[Any, ...]
-    _loans: Mapping[str, Sequence[Loan]] = MappingProxyType({})
+    _loans: Sequence[Loan] = ()
 
     def __init__(self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree = None) -> None:
         self._build(sets, globals, None)
@@ -299,25 +299,25 @@ class Graph(Frozen):
                 f'this graph has no {kind} "{needed}"; use graph.sets[...] with '
                 f"{list(self._schema.sets)}"
             )
-        return _leaves_of(self)[place] if isinstance(place, int) else self._lend(place)
+        if type(place) is int:
+            return (_leaves_of(self) if self._loans else self._leaves)[place]
+        if type(place) is slice:
+            return guarded(self._leaves[place.start]) if place.stop else None
+        return self._lend(place)
 
     def _lend(self, part: Part) -> Any:
         """New containers for some of the arrays. `lending.py` says why they are remembered."""
         owner, span, treedef = part
-        leaves = list(map(guarded, self._leaves[span]))
-        tree = treedef.unflatten(leaves)
-        if treedef.num_nodes > 1:
-            held = open_loans(self._loans.get(owner, ()), owner)
-            self._set(_loans={**self._loans, owner: [*held, Loan(tree, leaves, treedef)]})
+        leaves = [*map(guarded, self._leaves[span])]
+        tree, loans = treedef.unflatten(leaves), self._loans
+        held = [loan for loan in loans if loan[0] != owner or is_open(loan)] if loans else []
+        vars(self)["_loans"] = [*held, (owner, tree, leaves, treedef)]
         return tree
 
     def _settle_loans(self, returned: PyTree = None) -> None:
         """Raise if a loan has changed, unless it is `returned` to become part of a new graph."""
-        loans = {}
-        for owner, lent in self._loans.items():
-            if held := open_loans(not_returned(lent, returned), owner):
-                loans[owner] = held
-        self._set(_loans=loans)
+        if self._loans:
+            vars(self)["_loans"] = [*filter(is_open, not_returned(self._loans, returned))]
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_schema": self._schema, "_leaves": _leaves_of(self)}

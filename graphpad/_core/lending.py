@@ -6,8 +6,8 @@ each container that it has lent, and raises at its next use if one has changed.
 
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -54,7 +54,8 @@ def guarded(leaf: Any) -> Any:
     if type(leaf) is not np.ndarray:
         return leaf
     view = leaf.view(_Feature)
-    view.setflags(write=False)
+    # The argument is `write`, and naming it would double the cost.
+    view.setflags(False)  # type: ignore[call-arg]
     return view
 
 
@@ -63,36 +64,33 @@ def unguarded(leaf: Any) -> Any:
     return leaf.view(np.ndarray) if type(leaf) is _Feature else leaf
 
 
-class Loan(NamedTuple):
-    """A container that a graph has handed out, and what it held then."""
-
-    tree: PyTree
-    leaves: Sequence[Any]
-    treedef: Any
+# The name of a set or the globals, a container that was handed out for it, and the leaves and the
+# structure which that had then. A plain tuple is quickest to make, and every batch makes some.
+Loan: TypeAlias = tuple[str, PyTree, Sequence[Any], Any]
 
 
-def open_loans(loans: Iterable[Loan], owner: str) -> list[Loan]:
-    """The loans of a set or the globals that someone still holds. Raises if any has changed."""
-    held = []
-    for loan in loans:
-        leaves, treedef = jax.tree_util.tree_flatten(loan.tree)
-        if treedef != loan.treedef or not all(map(operator.is_, leaves, loan.leaves)):
-            raise TypeError(
-                f'the features of "{owner}" were taken from this graph and changed in place, '
-                f"which the graph would ignore. {_REMEDY} For a dict of your own to change, copy "
-                "theirs with dict(...)."
-            )
-        if sys.getrefcount(loan.tree) > 2:  # The loan and this call hold one reference each.
-            held.append(loan)
-    return held
+def is_open(loan: Loan) -> bool:
+    """Whether someone still holds the container. Raises if it has changed."""
+    owner, tree, leaves, treedef = loan
+    try:
+        is_same = all(map(operator.is_, treedef.flatten_up_to(tree), leaves))
+    except ValueError:
+        is_same = False
+    if not is_same:
+        raise TypeError(
+            f'the features of "{owner}" were taken from this graph and changed in place, which '
+            f"the graph would ignore. {_REMEDY} For a dict of your own to change, copy theirs "
+            "with dict(...)."
+        )
+    return sys.getrefcount(tree) > 3  # The loan, this function and that call hold one each.
 
 
-def not_returned(loans: Iterable[Loan], given: PyTree) -> list[Loan]:
+def not_returned(loans: Sequence[Loan], given: PyTree) -> Sequence[Loan]:
     """The loans that have no container among those `given` to make a new graph."""
     if given is None:
-        return list(loans)
+        return loans
     returned = _containers(given)
-    return [loan for loan in loans if not returned & _containers(loan.tree)]
+    return [loan for loan in loans if not returned & _containers(loan[1])]
 
 
 def _containers(tree: PyTree) -> set[int]:

@@ -180,12 +180,20 @@ def _part(owner: str, part: Any) -> Part:
     return Part(owner, _span_of(part), jax.tree.structure(part))
 
 
-def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, int | Part]:
-    """Where `graph.nodes` and its like lie: a leaf's number, or a part that holds features."""
-    parts: dict[str, Any] = {GLOBALS: _part(GLOBALS, globals_)}
+def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, Any]:
+    """Where `graph.nodes` and its like lie.
+
+    Sizes and ends have a leaf's number. Features have a `Part`, or only its slice of the leaves if
+    they are one array or `None`, and so have no container.
+    """
+
+    def features(owner: str, tree: Any) -> slice | Part:
+        return _span_of(tree) if tree is None or isinstance(tree, int) else _part(owner, tree)
+
+    parts: dict[str, Any] = {GLOBALS: features(GLOBALS, globals_)}
     for name, sizes in (("nodes", "n_node"), ("edges", "n_edge")):
         if name in sets:
-            parts |= {name: _part(name, sets[name].features), sizes: sets[name].sizes}
+            parts |= {name: features(name, sets[name].features), sizes: sets[name].sizes}
     if isinstance(edges := sets.get("edges"), EdgeSet):
         parts |= {"senders": edges.senders.values, "receivers": edges.receivers.values}
     return parts

@@ -49,7 +49,7 @@ def mapped_tables(
             check_graph(result, "map")
             table = validated_table(to_host(result, "map"), first)
         except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
+            raise type(error)(f"{name}: {error}") from None
         if table.num_graphs != count:
             raise ValueError(
                 f"{name} has {table.num_graphs} graphs, and map needs {count}, one for each that "

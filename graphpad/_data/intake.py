@@ -10,32 +10,25 @@ from .._core.arrays import Array
 from .._core.columns import GraphColumns, compact_columns
 from .._core.graph import Graph, labelled_leaves
 from .._core.table import rebase
-from .._core.validate import check_not_overflowed, to_host, validated_table
+from .._core.validate import to_host, validated_table
 from .store.checks import check_files, files_behind
 from .store.npy import file_behind, is_any_file_mapped
 
 
 def checked_for_copying(graph: Graph) -> Graph:
-    """`graph`, unless it has overflowed, or some of its arrays are views of a damaged store."""
-    if isinstance(graph, Graph):  # Anything else is for the caller to refuse.
-        check_not_overflowed(graph)
-        if is_any_file_mapped():
-            check_files([leaf for _, leaf in labelled_leaves(graph)])
+    """`graph`, unless some of its arrays are views of a damaged store."""
+    if is_any_file_mapped() and isinstance(graph, Graph):  # The caller refuses anything else.
+        check_files([leaf for _, leaf in labelled_leaves(graph)])
     return graph
 
 
 def each_checked_for_copying(graphs: Iterable[Graph]) -> Iterable[Graph]:
     """A sequence stays one, because the graphs of any other iterable are copied as they come."""
-
-    def check(number: int, graph: Graph) -> Graph:
-        try:
-            return checked_for_copying(graph)
-        except ValueError as error:
-            error.add_note(f"This happened at graph {number}.")
-            raise
-
-    checked = (check(number, graph) for number, graph in enumerate(graphs))
-    return list(checked) if isinstance(graphs, Sequence) else checked
+    if not isinstance(graphs, Sequence):
+        return map(checked_for_copying, graphs)
+    if is_any_file_mapped():
+        check_files(jax.tree.leaves(graphs))
+    return graphs
 
 
 def columns_of_graph(graph: Graph, function: str, *, copy: bool = True) -> GraphColumns:

@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, expand, gather, is_narrow_float, namespace, outside
+from .._core.arrays import (
+    Array,
+    expand,
+    gather,
+    is_first_of_run,
+    is_narrow_float,
+    namespace,
+    outside,
+)
 from .groups import Groups, copy_to_rows, sum_groups
 
 Reduce = Literal["sum", "mean", "max", "min", "var", "std"]
@@ -48,7 +56,12 @@ def reduce_groups(values: Array, groups: Groups, reduce: Reduce) -> Array:
 
 def _add_on_host(values: Array, groups: Groups, dtype: type | np.dtype) -> np.ndarray:
     total = np.zeros((groups.length, *values.shape[1:]), dtype)
-    np.add.at(total, groups.ids, values.astype(dtype, copy=False))
+    values = values.astype(dtype, copy=False)
+    if groups.run_sizes is None:
+        np.add.at(total, groups.ids, values)
+    else:  # This is several times as fast.
+        starts = np.flatnonzero(is_first_of_run(np.asarray(groups.ids)))
+        total[groups.ids[starts]] = np.add.reduceat(values, starts, dtype=dtype)
     return total
 
 

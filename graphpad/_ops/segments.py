@@ -243,11 +243,9 @@ def per_leaf(
 
 def groups_of(graph: Graph, name: str) -> Groups:
     """The rows of an axis, grouped by graph."""
-    ids, real = graph_ids(graph, name), real_rows(graph, name)
-    if isinstance(ids, np.ndarray):
-        return Groups(ids, real, graph.num_graphs)
-    sizes = jnp.where(real_rows(graph), axis_of(graph, name)[0], 0)
-    return Groups(ids, real, graph.num_graphs, sizes)
+    is_real, sizes = real_rows(graph), axis_of(graph, name)[0]
+    sizes = namespace([is_real, sizes]).where(is_real, sizes, 0)
+    return Groups(graph_ids(graph, name), real_rows(graph, name), graph.num_graphs, sizes)
 
 
 def groups_at(graph: Graph, field: Field) -> Groups:

@@ -9,6 +9,7 @@ from .._core.graph import Graph, check_graph, labelled_leaves
 from .._core.join import snapshot
 from .._core.joiner import Joiner
 from .._core.spec import Spec, spec
+from .._core.validate import check_not_overflowed
 from .._data.dataset import Dataset
 from .._data.intake import checked_for_copying
 from .._data.metadata import checked_metadata
@@ -77,6 +78,7 @@ class StoreWriter:
         """
         self._check_open()
         check_graph(graph, "StoreWriter.append")
+        check_not_overflowed(graph)
         self._buffer.append(snapshot(checked_for_copying(graph)))
         self._bytes += sum(leaf.nbytes for _, leaf in labelled_leaves(graph))
         if len(self._buffer) >= _BUFFER_GRAPHS or self._bytes >= _BUFFER_BYTES:

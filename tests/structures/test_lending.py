@@ -118,3 +118,10 @@ def test_a_graph_built_from_padded_sets_keeps_the_padding(run):
     other = gp.batch([sized(1), sized(1)], BUDGET)
     with pytest.raises(ValueError, match="different padded graphs.*replace"):
         run(lambda a, b: gp.Graph({"a": a.sets["nodes"], "b": b.sets["nodes"]}))(batch, other)
+
+
+def test_a_write_to_an_empty_dict_is_noticed_too():
+    graph = gp.Graph.from_edges([0], [1], 2, nodes={})
+    graph.nodes["x"] = np.ones(2)
+    with pytest.raises(TypeError, match="add_features"):
+        gp.unbatch(graph)
