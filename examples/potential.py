@@ -122,20 +122,25 @@ def predict(params: Params, graph: gp.Graph) -> dict[str, jax.Array]:
     return {"energy": energy, "forces": pull_back(-jnp.ones_like(energy))[0]}
 
 
-def mean_square(predicted: jax.Array, label: jax.Array, real: jax.Array) -> jax.Array:
+def squared_error(predicted: jax.Array, label: jax.Array, real: jax.Array) -> jax.Array:
     """A missing label is replaced before the subtraction, or its NaN would reach the gradient."""
     errors = (predicted - jnp.nan_to_num(label)).reshape(len(label), -1)
     known = ~jnp.isnan(label).reshape(len(label), -1).any(axis=1)
-    return gp.masked_mean((errors**2).mean(axis=1), real & known)
+    return jnp.where(real & known, (errors**2).mean(axis=1), 0).sum()
 
 
-def loss_of(params: Params, graph: gp.Graph) -> jax.Array:
-    out, atoms = predict(params, graph), jnp.maximum(graph.n_node, 1)
-    energy = mean_square(out["energy"] / atoms, graph.globals["energy"] / atoms, gp.mask(graph))
-    return energy + mean_square(out["forces"], graph.nodes["forces"], gp.mask(graph, "nodes"))
+def fit(train: gp.Dataset, budget: gp.Budget, epochs: int) -> Params:
+    loader = gp.Loader(train, budget, seed=0)
+    graphs_a_step = len(train) / len(loader)
+    atoms_a_step = float(train.sizes["nodes"].sum() / len(loader))
 
+    def loss_of(params: Params, graph: gp.Graph) -> jax.Array:
+        """Fixed divisors give each label the same weight, whatever else its batch holds."""
+        out, atoms, real = predict(params, graph), jnp.maximum(graph.n_node, 1), gp.mask(graph)
+        energy = squared_error(out["energy"] / atoms, graph.globals["energy"] / atoms, real)
+        forces = squared_error(out["forces"], graph.nodes["forces"], gp.mask(graph, "nodes"))
+        return energy / graphs_a_step + forces / atoms_a_step
 
-def fit(loader: gp.Loader, epochs: int) -> Params:
     schedule = optax.cosine_decay_schedule(1e-2, epochs * len(loader))
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule))
 
@@ -234,7 +239,7 @@ def main() -> None:
     train, test = data.subset(rest), data.subset(held_out)
     budget = gp.find_budget([train, test], args.batch_size)
 
-    params = fit(gp.Loader(train, budget, seed=0), args.epochs)
+    params = fit(train, budget, args.epochs)
     report(params, test, budget)
     simulate(params, test[int(test.sizes["nodes"].argmax())], args.scans, args.headroom)
 
