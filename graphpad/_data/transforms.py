@@ -27,6 +27,7 @@ from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .chunked import StorePath
 from .dataset import Dataset, dataset_columns, map_chunks, node_splits_of, unzip_dataset
+from .intake import checked_for_copying
 from .row_splits import edit_with_splits
 from .zipping import part_takers
 
@@ -238,4 +239,4 @@ def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> G
     if path is not None:
         raise ValueError(f"{function} takes a path only for a Dataset; gp.Dataset(graph) makes one")
     check_not_overflowed(graph)
-    return graph
+    return checked_for_copying(graph)

@@ -18,7 +18,7 @@ from .._core.schema import GLOBALS
 from .._core.table import total_rows_by_axis
 from .._core.transfer import device_put
 from .._data.dataset import Dataset, dataset_columns
-from .._data.store.checks import check_graphs
+from .._data.store.checks import check_columns
 from .._padding.assemble import assemble_on_device
 from .._padding.budget import Budget
 from .._padding.fill import Fill, resolve_fill
@@ -84,7 +84,7 @@ class DatasetSource:
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DatasetOnDevice:
         columns = self._columns
-        check_graphs(columns)
+        check_columns(columns)
         if isinstance(target, jax.NamedSharding):
             if getattr(columns.starts[GLOBALS], "sharding", None) != target:
                 columns = columns.on_host().to_device(target)

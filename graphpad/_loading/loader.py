@@ -282,8 +282,8 @@ class Loader:
         The position is just after the last batch that a `for` loop, `epoch` or `scan` handed out.
 
         Raises:
-            ValueError: If a second pass has run inside a loop that is still going, or if the
-                batches were only read by their numbers, as Grain reads them.
+            ValueError: If a second pass has run inside a loop that has not gone on since, or if
+                the batches were only read by their numbers, as Grain reads them.
 
         >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 3]))
         >>> loader = gp.Loader(data, gp.Budget(3, nodes=5, edges=0))

@@ -46,11 +46,12 @@ class Cursor:
         self.is_resuming = False
         self._open, self._resumers = set[Run](), set[Run]()
         self._last: Run | None = None
+        self._left: Run | None = None  # A run that was broken off after another had run inside it.
         self._reads_by_number = 0
 
     def restore(self, epoch: int, step: int) -> None:
         self.position = self.next_loop = epoch, step
-        self.is_resuming, self._last, self._reads_by_number = True, None, 0
+        self.is_resuming, self._last, self._left, self._reads_by_number = True, None, None, 0
         self._open, self._resumers = set(), set()
 
     def first_step(self, epoch: int) -> int:
@@ -79,13 +80,21 @@ class Cursor:
             self._resumers.add(run)
         try:
             yield run
+            if self._is_displaced(run):  # The other pass ran inside its last step.
+                self.move(run, run.step)
             self._resume_after(run)
         finally:
             self._open.discard(run)
+            if self._is_displaced(run):
+                self._left = run
+
+    def _is_displaced(self, run: Run) -> bool:
+        """Whether a run was more than a peek, and another has moved the position since."""
+        return self._last not in (None, run) and run.step > run.start + 1
 
     def move(self, run: Run, step: int) -> None:
         """The end of an epoch is the start of the next."""
-        run.step, self._last = step, run
+        run.step, self._last, self._left = step, run, None
         self.position = (run.epoch, step) if step < run.steps_in_epoch else (run.epoch + 1, 0)
         if self.is_resuming and step > run.start + 1:
             self._resume_after(run)
@@ -106,12 +115,12 @@ class Cursor:
                 "this loader's batches were read by their numbers, as Grain reads them, so it has "
                 "no position; save the state of Grain's iterator, or loop over loader.epoch(number)"
             )
-        for run in self._open - {self._last}:
-            if run.step > run.start + 1:
+        for run in filter(None, (*self._open, self._left)):
+            if self._is_displaced(run):
                 raise ValueError(
-                    f"a loop over this loader stands at step {run.step} of epoch {run.epoch}, and "
+                    f"a loop over this loader came to step {run.step} of epoch {run.epoch}, and "
                     "another pass has moved the position since; evaluate with loader.predict or "
-                    "a second loader, or close the iterator of a loop that you have left"
+                    "a second loader, and close the iterator of one loop before you start the next"
                 )
 
     def fingerprint(self) -> dict[str, Any]:

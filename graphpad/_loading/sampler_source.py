@@ -11,6 +11,7 @@ from .._core.arrays import resize
 from .._core.columns import misplaced_ids
 from .._core.graph import Graph
 from .._core.transfer import check_transfer, device_put
+from .._data.store.checks import check_files
 from .._padding.budget import Budget
 from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import limits_of
@@ -114,6 +115,7 @@ class SamplerSource:
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> SamplerOnDevice:
         recipe, indexes, blank, features, _ = self._sampling
+        check_files(blank.columns)
         for column, array in zip(recipe.schema.columns, blank.columns, strict=True):
             check_transfer(array, f'"{column.label}"')
         indexes, columns, widths = device_put((indexes, blank.columns, blank.widths), target)

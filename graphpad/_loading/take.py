@@ -12,7 +12,7 @@ from .._core.overflow import Cause, main_cause, unless
 from .._core.stacking import map_shards
 from .._core.table import check_length
 from .._data.dataset import Dataset, dataset_columns
-from .._data.store.checks import check_graphs
+from .._data.store.checks import check_columns, check_graphs
 from .._padding.assemble import pad_chosen_graphs
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
@@ -61,11 +61,13 @@ def take(
     if not columns.is_on_host:
         return _take(columns, chosen, limits, fill)
 
-    check_graphs(columns, None if is_traced(chosen) else np.asarray(chosen))
+    if is_traced(chosen):  # The whole dataset becomes part of the program.
+        check_columns(columns)
+        check_spreads(data)
+        return _take(columns, chosen, limits, fill)
+    check_graphs(columns, np.asarray(chosen))
     if namespace([chosen]) is jnp:
         check_spreads(data)
-        if is_traced(chosen):
-            return _take(columns, chosen, limits, fill)
         return place(_take(columns, np.asarray(chosen), limits, fill), None)
     batch = _take(columns, chosen, limits, fill)
     if not numpy_only:

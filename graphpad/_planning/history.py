@@ -59,10 +59,11 @@ class History:
         epoch = _runs(uses)[-1].epoch
         last = "another plan" if epoch is None else f"epoch {epoch} of a loader"
         raise ValueError(
-            f"these outputs would be put in the wrong order: the last batches of this data came "
+            f"these outputs may be put in the wrong order: the last batches of this data came "
             f"from {last}, and this is not their plan. Use loader.predict, or loop over "
             "batches = loader.epoch(number) and pass batches.plan. Each `for batch in loader` "
-            "starts a new epoch, and only the outputs of the latest one can be collected."
+            "starts a new epoch, and only the outputs of the latest one can be collected. For "
+            "outputs from an earlier program, pickle their plan with them."
         )
 
     def _likely(self, uses: list[_Use]) -> list[_Use]:

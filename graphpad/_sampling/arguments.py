@@ -10,6 +10,7 @@ from .._core.graph import Graph
 from .._core.schema import Schema
 from .._core.table import Table
 from .._data.dataset import Dataset, dataset_columns, node_splits_of
+from .._data.store.checks import check_files
 from .recipe import SEEDS
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
@@ -71,6 +72,7 @@ def checked_column(table: Table, number: int) -> np.ndarray:
                 f'"{label}" holds {value}, and "{into}" has {count} rows; '
                 "gp.validate(data) tells whether a file of the store is damaged"
             )
+    check_files([array])
     return array
 
 

@@ -44,6 +44,10 @@ def by_writer(graphs, path):
         writer.extend(graphs)
 
 
+def scan_on_device(data, budget):
+    gp.Loader(data, budget).scan(lambda state, _: (state, None), None, 0, resident=True)
+
+
 WHOLE_COPIES = {
     "save": lambda data, path: data.save(path),
     "subset": lambda data, path: data.subset([3, 1]).save(path),
@@ -63,6 +67,11 @@ COPIES_OF_GRAPHS = {
     "a loop": lambda data, path: by_writer(map(gp.add_virtual_node, data), path),
     "StoreWriter": lambda data, path: by_writer([data[3]], path),
     "from_graphs": lambda data, path: gp.Dataset.from_graphs([data[3]]).save(path),
+    "an edited graph": lambda data, path: gp.Dataset(gp.add_reverse_edges(data[3])).save(path),
+    "a resident scan": lambda data, _: scan_on_device(data, gp.find_budget(data, 2)),
+    "a sampler's scan": lambda data, _: scan_on_device(
+        sampler := gp.NodeSampler(data.subset([3]), None, [1], 2), sampler.budget()
+    ),
     "device_put": lambda data, path: jax.device_put(data).save(path),
 }
 COPIES_OF_INFO = {

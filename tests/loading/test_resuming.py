@@ -99,3 +99,18 @@ def test_batches_that_are_read_by_number_give_no_position():
         list(loader)
         read(loader.epoch(0))
         assert loader.position()["epoch"] == 1
+
+
+@pytest.mark.parametrize("last", [3, 8])
+def test_a_pass_inside_the_last_step_of_a_loop_gives_no_wrong_position(last):
+    loader = gp.Loader(DATA, BUDGET, seed=0)
+    for step, _ in enumerate(loader.epoch(2), 1):
+        if step == last:
+            list(loader.epoch(0))
+        if step == last < 8:
+            break
+    if last == 8:
+        assert (loader.position()["epoch"], loader.position()["step"]) == (3, 0)
+    else:
+        with pytest.raises(ValueError, match="came to step 3 of epoch 2"):
+            loader.position()

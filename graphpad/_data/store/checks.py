@@ -72,12 +72,12 @@ def checked_chunks(
 
 
 def check_columns(columns: GraphColumns) -> None:
-    """Check the checksums and the indices of whichever columns are a store's."""
-    check_files(columns.table.columns)
+    """Check the indices and the checksums of whichever columns are a store's."""
     if len(columns) == 1:
         check_one_graph(columns, 0)
     else:
         check_graphs(columns)
+    check_files(columns.table.columns)
 
 
 def check_one_graph(columns: GraphColumns, graph: int) -> None:
