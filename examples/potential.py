@@ -126,7 +126,7 @@ def squared_error(predicted: jax.Array, label: jax.Array, real: jax.Array) -> ja
     """A missing label is replaced before the subtraction, or its NaN would reach the gradient."""
     errors = (predicted - jnp.nan_to_num(label)).reshape(len(label), -1)
     known = ~jnp.isnan(label).reshape(len(label), -1).any(axis=1)
-    return jnp.where(real & known, (errors**2).mean(axis=1), 0).sum()
+    return jnp.where(real, (errors**2).mean(axis=1) * known.astype(errors.dtype), 0).sum()
 
 
 def fit(train: gp.Dataset, budget: gp.Budget, epochs: int) -> Params:

@@ -37,7 +37,7 @@ class DenseView(NamedTuple):
         values: `[graphs, slots, ...]`, with zeros where there is no real row.
         mask: `[graphs, slots]`, true where there is a real row.
         overflow: True if the graph had overflowed, or a traced graph has more rows than slots.
-            Float values are then NaN, and the mask is true everywhere.
+            Floats are then NaN, integers are as large as can be, and the mask is true everywhere.
     """
 
     values: PyTree
@@ -78,7 +78,7 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     def one(graph: Graph, leaf: Array) -> Array:
         leaf = nan_if(failed, to_jax(leaf, "values") if xp is jnp else leaf)
         leaf = zero_unless(real_rows(graph, name), leaf)  # for vmap, as in `broadcast`
-        return nan_if(failed, zero_unless(filled, gather(leaf, rows)))
+        return _spoilt_if(failed, zero_unless(filled, gather(leaf, rows)))
 
     dense = per_leaf(one, graph, name, values, "to_dense")
     return DenseView(dense, filled | failed, xp.asarray(failed))
@@ -149,10 +149,18 @@ def to_dense_pairs(
 
     def one(graph: Graph, leaf: Array) -> Array:
         leaf = nan_if(failed, to_jax(leaf, "values") if xp is jnp else leaf)
-        return nan_if(failed, as_matrices(reduce_groups(leaf, groups, reduce)))
+        return _spoilt_if(failed, as_matrices(reduce_groups(leaf, groups, reduce)))
 
     dense = per_leaf(one, graph, name, values, "to_dense_pairs")
     return DenseView(dense, as_matrices(groups.sizes() > 0) | failed, xp.asarray(failed))
+
+
+def _spoilt_if(failed: MaybeTracedBool, dense: Array) -> Array:
+    """Dense integers are often looked up in a table, where `jnp.take` makes the largest one NaN."""
+    if failed is False or dense.dtype.kind not in "iu":
+        return nan_if(failed, dense)
+    largest = np.asarray(np.iinfo(dense.dtype).max, dense.dtype)
+    return namespace([failed, dense]).where(failed, largest, dense)
 
 
 def _too_few_slots(graph: Graph, name: str, slots: int) -> MaybeTracedBool:

@@ -43,8 +43,8 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
 
     Padding graphs and graphs with no rows give 0, whatever `reduce` is. Floats narrower than
     float32 are summed in float32 and returned in their own dtype. Sums of bools and of narrower
-    integers are int32, and means of integers are float32. On the host, a result has 64 bits
-    instead if 32 would wrap the sum or round the integers.
+    integers are int32, and means of integers are float32. In NumPy, a result has 64 bits instead
+    if 32 would wrap the sum or round the integers. In JAX, a sum wraps as that of `jnp.sum` does.
 
     Args:
         graph: Any graph, stacked or not.

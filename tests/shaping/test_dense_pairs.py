@@ -46,7 +46,7 @@ def test_too_few_slots_and_other_faults():
     with pytest.raises(gp.BudgetError, match='graph 1 has 4 rows in "nodes".*slots=4'):
         gp.to_dense_pairs(batch, "edges", batch.edges, 3)
     view = compiled(batch, "edges", batch.edges, 3)
-    assert (view.overflow, view.mask.all(), view.values.any()) == (True, True, False)
+    assert (view.overflow, view.mask.all(), view.values.min()) == (True, True, 2**31 - 1)
     with pytest.raises(TypeError, match="to_dense_pairs needs a static number"):
         compiled(batch, "edges", batch.edges, None)
     with pytest.raises(TypeError, match=r"the \.values of"):

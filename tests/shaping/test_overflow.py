@@ -99,6 +99,19 @@ def test_too_few_slots_are_nan_there_and_back():
     assert all(np.isnan(result).all() for result in jax.tree.leaves(results))
 
 
+def test_integers_in_too_few_slots_look_up_nan():
+    @jax.jit
+    def embedded(graph):
+        views = (
+            gp.to_dense(graph, "nodes", graph.nodes, 2),
+            gp.to_dense_pairs(graph, "edges", [1], 2),
+        )
+        return [gp.masked_mean(jnp.take(jnp.arange(9.0), ids), mask) for ids, mask, _ in views]
+
+    assert embedded(gp.Graph.from_edges([0], [1], 2, nodes=[4, 5])) == [4.5, 1]
+    assert np.isnan(embedded(gp.Graph.from_edges([0], [1], 3, nodes=[4, 5, 6]))).all()
+
+
 def traced_ends(senders, sizes=(3,)):
     edges = [len(senders), 0][: len(sizes)]
     return gp.Graph.from_edges(senders, [0] * len(senders), list(sizes), n_edge=edges)
