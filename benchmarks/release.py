@@ -21,6 +21,8 @@ from .data import load
 from .timing import Record, drain, figure, race, ratios, read_fields, record
 
 RELEASE = "338df82"
+# The most time over the release's that a work may take, by how its name starts.
+TARGETS = {"A jitted training step": 1.02, "A host epoch from a store": 1.1}
 
 Work = Callable[[int], object]  # It is called with the round's number.
 Works = dict[str, Work]
@@ -163,7 +165,8 @@ def store(gp: ModuleType, parent: Path) -> Works:
 
 def compare(work: str, now: Work, release: Work, rounds: int) -> Record:
     times = race({"now": now, "release": release}, rounds)
-    return record(work, times, figure("over release", ratios(times, "now", "release")))
+    most = next((most for start, most in TARGETS.items() if work.startswith(start)), None)
+    return record(work, times, figure("over release", ratios(times, "now", "release"), most=most))
 
 
 def run(rounds: int) -> Iterator[Record]:
