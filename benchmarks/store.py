@@ -1,6 +1,7 @@
 """Writing and iterating a synthetic store of over 4 GB. The memory figures need Linux."""
 
 import contextlib
+import functools
 import re
 import tempfile
 import threading
@@ -75,15 +76,19 @@ def run(rounds: int) -> Iterator[Record]:
             with gp.io.StoreWriter(folder, total=GRAPHS) as writer:
                 writer.extend(synthetic())
 
-        def epoch(number: int) -> None:
-            data, seen = gp.Dataset.open(folder), np.zeros(GRAPHS, np.int8)
+        def epoch(number: int, *, verify: bool) -> None:
+            data, seen = gp.Dataset.open(folder, verify=verify), np.zeros(GRAPHS, np.int8)
             for batch in gp.Loader(data, gp.find_budget(data, 256), seed=number):
                 seen[batch.globals["id"][: batch.num_real]] += 1
             if (seen != 1).any():
                 raise RuntimeError("the epoch did not deliver each graph exactly once")
 
+        epochs = {
+            "opening and the first epoch": functools.partial(epoch, verify=True),
+            "the same with `verify=False`": functools.partial(epoch, verify=False),
+        }
         with anonymous_megabytes() as samples:
-            times = {"generate and write": [clock(write)], **race({"epoch": epoch}, min(rounds, 3))}
+            times = {"generate and write": [clock(write)], **race(epochs, min(rounds, 3))}
         size = figure("GB", sum(path.stat().st_size for path in folder.iterdir()) / 1e9, least=4)
         yield record(
             "Writing, then shuffled epochs",

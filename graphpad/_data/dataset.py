@@ -1,6 +1,7 @@
 """Many graphs, stored by column."""
 
 import contextlib
+import functools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -39,7 +40,14 @@ from .intake import columns_of_graph, each_checked_for_copying
 from .metadata import Metadata, Splits, checked_ids, checked_metadata
 from .pickling import from_state, to_state
 from .row_splits import RowSplit, check_rows_stay
-from .store.checks import check_columns, check_files, check_one_graph, check_rows, describe_damage
+from .store.checks import (
+    check_before_reading,
+    check_columns,
+    check_files,
+    check_one_graph,
+    check_rows,
+    describe_damage,
+)
 from .store.reader import open_store
 from .store.writer import TableWriter
 from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
@@ -128,11 +136,16 @@ class Dataset(Frozen):
         return cls._of(columns, checked_metadata(len(columns), splits, info, attrs, columns.table))
 
     @classmethod
-    def open(cls, path: StorePath) -> Self:
+    def open(cls, path: StorePath, *, verify: bool = True) -> Self:
         """Open the store in the folder `path` as a memory-mapped dataset.
 
-        Only the sizes, the splits and `attrs` are read and checked now. The rest is read when it is
-        used, and whatever copies it, as `save` and `map` do, checks it against its checksums.
+        Only the sizes, the splits and `attrs` are read and checked now. Each other file is compared
+        with its checksum when it is first used, which reads all of it once.
+
+        Args:
+            path: The folder.
+            verify: If false, `data[i]` and batches read only their own rows, and do not notice a
+                damaged feature. Whatever copies a file, as `save` and `map` do, still checks it.
 
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -140,7 +153,7 @@ class Dataset(Frozen):
         ...     print(gp.Dataset.open(folder)[0].nodes.tolist())
         [7, 8]
         """
-        table, metadata = open_store(path)
+        table, metadata = open_store(path, verify=verify)
         return cls._of(GraphColumns(table), metadata)
 
     @classmethod
@@ -240,7 +253,12 @@ class Dataset(Frozen):
             raise IndexError(f"there is no graph {position} in a dataset of {len(self)} graphs")
         position %= len(self)
         check_one_graph(self._columns, position)
-        return map_leaves(read_only, self._columns.graph(position))
+        return map_leaves(read_only, self._verified_columns.graph(position))
+
+    @functools.cached_property
+    def _verified_columns(self) -> GraphColumns:
+        check_before_reading(self._columns.table.columns)
+        return self._columns
 
     def __iter__(self) -> Iterator[Graph]:
         check_files(self._columns.table.columns)

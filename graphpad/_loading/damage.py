@@ -1,7 +1,8 @@
-"""Refusing graphs whose indices were damaged in a store.
+"""Refusing graphs that were damaged in a store.
 
-A dataset in memory was validated when it was made. Opening a store reads none of its indices, so
-they are checked when batches are first cut.
+A dataset in memory was validated when it was made. Opening a store reads none of its columns, so
+they are checked when batches are first cut. The indices have a check of their own, because the
+checksums may be missing, or turned off with `verify=False`.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,12 @@ import numpy as np
 from .._core.arrays import Array, starts_of
 from .._core.columns import GraphColumns
 from .._core.table import Table
-from .._data.store.checks import check_graphs, coordinate_columns, stored_indices
+from .._data.store.checks import (
+    check_before_reading,
+    check_graphs,
+    coordinate_columns,
+    stored_indices,
+)
 from .._padding.layout import AxisLayout, Layout
 
 _MOST_BYTES_AT_ONCE = 64 << 20
@@ -20,8 +26,8 @@ _MOST_BYTES_AT_ONCE = 64 << 20
 class StoreCheck:
     """Checks each graph of some columns once, for a `Cutter`.
 
-    A small store is checked at once and in order, which is quickest. The graphs of a large store,
-    or of a subset, are checked as they are cut, so that nothing else is read.
+    A small store's indices are checked at once and in order, which is quickest. Those of a large
+    store, or of a subset, are checked as they are cut, so that no others need be read.
     """
 
     def __init__(self, columns: GraphColumns) -> None:
@@ -32,6 +38,7 @@ class StoreCheck:
             self._is_checked = np.zeros(len(columns), bool)
         else:
             check_graphs(columns)
+        check_before_reading(columns.table.columns)
 
     def check_cut(self, ids: np.ndarray, layout: Layout, cut: Sequence[Array]) -> None:
         """Raise if the columns `cut` for the batches `ids` are from a damaged graph."""

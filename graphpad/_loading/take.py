@@ -12,7 +12,7 @@ from .._core.overflow import Cause, main_cause, unless
 from .._core.stacking import map_shards
 from .._core.table import check_length
 from .._data.dataset import Dataset, dataset_columns
-from .._data.store.checks import check_columns, check_graphs
+from .._data.store.checks import check_before_reading, check_columns, check_graphs
 from .._padding.assemble import pad_chosen_graphs
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
@@ -66,6 +66,7 @@ def take(
         check_spreads(data)
         return _take(columns, chosen, limits, fill)
     check_graphs(columns, np.asarray(chosen))
+    check_before_reading(columns.table.columns)
     if namespace([chosen]) is jnp:
         check_spreads(data)
         return place(_take(columns, np.asarray(chosen), limits, fill), None)

@@ -10,6 +10,7 @@ from .._core.index import Index
 from .._core.schema import Schema, schema_of_skeleton
 from .._core.sets import EdgeSet, NodeSet
 from .._core.table import Table, total_rows_by_axis
+from .._data.store.checks import check_before_reading
 from .arguments import (
     ALL_EDGES,
     Names,
@@ -105,6 +106,7 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
     ids, nodes = _ids_and_nodes(table, request)
     linked = source.linked_index(request, nodes) if request.negatives else {}
     indexes = Indexes(ids, nodes, edges, source.level_indexes(), linked)
+    check_before_reading(table.columns)
 
     given = f'{len(ids)} in "{request.name}", {derived.digest(SEEDS, request.ids)[:16]}'
     options = ("fanouts", "batch_size", "disjoint", "negatives", "reverse")

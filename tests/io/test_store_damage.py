@@ -92,9 +92,48 @@ def test_a_copy_of_a_damaged_file_names_it(store, tmp_path, copy, file):
     path = damage(store, file)
     with pytest.raises(ValueError, match=f"{path.name} is damaged"):
         (WHOLE_COPIES | COPIES_OF_GRAPHS | COPIES_OF_INFO)[copy](
-            gp.Dataset.open(store), tmp_path / "copy"
+            gp.Dataset.open(store, verify=False), tmp_path / "copy"
         )
     assert not (tmp_path / "copy").exists()
+
+
+BUDGET = gp.Budget(2, nodes=4, edges=2)
+
+
+def sample(data):
+    sampler = gp.NodeSampler(data.subset([3]), None, [1], 3)
+    return gp.Loader(sampler, sampler.budget()).example()
+
+
+READS_OF_THE_LAST_GRAPH = {
+    "one graph": lambda data: data[3],
+    "take": lambda data: gp.take(data, [3], BUDGET),
+    "a loader": lambda data: list(gp.Loader(data, BUDGET))[3],
+    "a subset's loader": lambda data: gp.Loader(data.subset([3]), BUDGET).example(),
+    "a worker": lambda data: pickle.loads(pickle.dumps(gp.Loader(data, BUDGET).epoch(0)))[3],
+    "a streamed scan": lambda data: gp.Loader(data, BUDGET).scan(
+        lambda _, batch: (batch, None), gp.batch([DATA[0]], BUDGET), 0, resident=False
+    )[0],
+    "a sampler": sample,
+}
+
+
+@pytest.mark.parametrize("read", READS_OF_THE_LAST_GRAPH.values(), ids=READS_OF_THE_LAST_GRAPH)
+def test_a_damaged_feature_is_read_only_if_verify_is_off(store, read):
+    path = damage(store, "column-2", byte=-1)  # This turns the last value from 2 into 8.
+    data = gp.Dataset.open(store)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=f"{path.name} is damaged"):
+            read(data)
+    assert read(gp.Dataset.open(store, verify=False)).nodes["x"].max() == 8
+
+
+def test_all_reads_share_one_check_of_each_file(store, monkeypatch):
+    data, read, checksum_of = gp.Dataset.open(store).replace(info={}), [], checks.checksum_of
+    monkeypatch.setattr(checks, "checksum_of", lambda x: read.append(x.origin) or checksum_of(x))
+    for way in ("a loader", "one graph", "take", "a subset's loader", "a sampler"):
+        assert READS_OF_THE_LAST_GRAPH[way](data).nodes["x"].max() == 3
+    assert len(read) == len(set(read)) == 3
 
 
 def test_what_opening_reads_is_checked_at_once(store):
@@ -126,7 +165,7 @@ def test_an_edit_in_place_keeps_damage_in_sight_and_can_drop_it(store):
 
 
 def test_a_file_is_read_for_its_checksum_once_until_it_changes(store, tmp_path, monkeypatch):
-    data, read, checksum_of = gp.Dataset.open(store), [], checks.checksum_of
+    data, read, checksum_of = gp.Dataset.open(store, verify=False), [], checks.checksum_of
     monkeypatch.setattr(checks, "checksum_of", lambda x: read.append(x.origin) or checksum_of(x))
     data.replace(info={}).save(tmp_path / "copy")
     assert (data[2].nodes["x"][0], read) == (2, [])
@@ -165,7 +204,7 @@ def test_an_index_that_leaves_its_graph_is_refused(store, tmp_path, read, byte, 
     if not has_checksums:
         without_checksums(store)
     message = path.name if has_checksums else '"edges.receivers" holds the index.*store'
-    data = gp.Dataset.open(store)
+    data = gp.Dataset.open(store, verify=False)
     assert data[2].receivers.tolist() == [1, 0]
     with pytest.raises(ValueError, match=f"{message} is damaged"):
         read(data, tmp_path / "copy")

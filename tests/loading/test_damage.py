@@ -30,7 +30,7 @@ def damaged(folder, graphs, number, at, value):
     column = np.load(path, mmap_mode="r+")
     column[at] = value
     column.flush()
-    return gp.Dataset.open(folder)
+    return gp.Dataset.open(folder, verify=False)  # The indices are checked even so.
 
 
 def unchanged(state, batch):

@@ -24,8 +24,16 @@ def describe_damage(arrays: Iterable[object]) -> str:
 
 def check_files(arrays: Iterable[object]) -> None:
     """Raise if a file behind `arrays` is damaged. One that has passed is not read again."""
-    unknown = [file for file in files_behind(arrays) if not _has_passed(file)]
-    if damaged := [file for file in unknown if not _read_and_compare(file)]:
+    _check([file for file in files_behind(arrays) if not _has_passed(file)])
+
+
+def check_before_reading(arrays: Iterable[object]) -> None:
+    """`check_files` for reading a few rows: once, and not if the store has `verify=False`."""
+    _check([file for file in files_behind(arrays) if file.origin.verify and file.passed_at is None])
+
+
+def _check(files: list[MappedFile | LoadedFile]) -> None:
+    if damaged := [file for file in files if not _read_and_compare(file)]:
         raise ValueError(_describe(damaged))
 
 

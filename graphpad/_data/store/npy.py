@@ -97,10 +97,11 @@ def _write_and_start_flushing(file: BufferedWriter, data: memoryview) -> int:
 
 
 class Origin(NamedTuple):
-    """The file that an array came from."""
+    """The file that an array came from. `verify` is as in `Dataset.open`."""
 
     folder: Path
     entry: FileEntry
+    verify: bool = True
 
     @property
     def path(self) -> Path:

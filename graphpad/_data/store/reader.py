@@ -23,13 +23,13 @@ from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum
 from .npy import REMEDY, Origin, open_array, origin_of
 
 
-def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
+def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> tuple[Table, Metadata]:
     """Map a store's columns and `info`, and read and check its manifest, sizes and splits."""
     folder = Path(path)
     text = read_manifest(folder)
     while True:
         try:
-            return _open_files(folder, text)
+            return _open_files(folder, text, verify)
         except FileNotFoundError as error:
             # A save may have replaced the store, and removed these files, since `text` was read.
             before, text = text, read_manifest(folder)
@@ -37,7 +37,7 @@ def open_store(path: str | os.PathLike[str]) -> tuple[Table, Metadata]:
                 raise _missing(error.filename) from None
 
 
-def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
+def _open_files(folder: Path, text: bytes, verify: bool) -> tuple[Table, Metadata]:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
     if not matches_its_checksum(text):
         raise ValueError(
@@ -54,7 +54,7 @@ def _open_files(folder: Path, text: bytes) -> tuple[Table, Metadata]:
     splits: dict[str, Array] = {name: load(entry) for name, entry in manifest.splits.items()}
     indexes = {name: (into, load(entry)) for name, (into, entry) in manifest.row_splits.items()}
     entries = itertools.chain(manifest.columns, *manifest.info.values())
-    mapped = iter(_map_columns([Origin(absolute, entry) for entry in entries]))
+    mapped = iter(_map_columns([Origin(absolute, entry, verify) for entry in entries]))
     columns = [next(mapped) for _ in manifest.columns]
     info = {name: vector_of([next(mapped) for _ in files]) for name, files in manifest.info.items()}
     table = Table(manifest.schema, sizes, columns, manifest.widths, True)
@@ -112,14 +112,14 @@ def to_reference(column: Array) -> Array | dict[str, Any]:
     if origin is None:
         check_files([column])  # It may be a part of a file, which the pickle then copies.
         return column
-    return {"folder": str(origin.folder), **origin.entry.to_json()}
+    return {"folder": str(origin.folder), "verify": origin.verify, **origin.entry.to_json()}
 
 
 def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
     """The way back from `to_reference`, for all columns of a dataset."""
     items = list(items)
     origins = [
-        Origin(Path(item["folder"]), FileEntry.from_json(item))
+        Origin(Path(item["folder"]), FileEntry.from_json(item), item.get("verify", True))
         for item in items
         if isinstance(item, dict)
     ]
