@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse
 
 import graphpad as gp
 
@@ -40,12 +41,12 @@ class Large(NamedTuple):
         return np.random.default_rng(0).choice(len(self.x), count, replace=False)
 
 
-def synthetic(nodes: int) -> Large:
+def synthetic(nodes: int, features: int = 64) -> Large:
     """20 edges a node, stored both ways, whose degrees follow a power law with exponent 2.5."""
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(nodes).astype(np.int32)
     one_way = np.stack([shuffled[(nodes * rng.random(10 * nodes) ** 3).astype(int)] for _ in "ab"])
-    x, y = rng.random((nodes, 64), np.float32), rng.integers(10, size=nodes, dtype=np.int32)
+    x, y = rng.random((nodes, features), np.float32), rng.integers(10, size=nodes, dtype=np.int32)
     return Large(f"Synthetic, {nodes:,} nodes", x, y, np.hstack([one_way, one_way[::-1]]))
 
 
@@ -55,6 +56,22 @@ def tolokers() -> Large | None:
     with np.load(Path(os.environ["GRAPHPAD_DATA"], "large", "tolokers.npz")) as file:
         x, y, one_way = file["node_features"], file["node_labels"], np.int32(file["edges"]).T
     return Large("Tolokers", np.float32(x), np.int32(y), np.hstack([one_way, one_way[::-1]]))
+
+
+def coauthor_cs() -> Large | None:
+    """Its 6,805 sparse features are dense here, as PyG loads them."""
+    if not os.environ.get("GRAPHPAD_DATA"):
+        return None
+    with np.load(Path(os.environ["GRAPHPAD_DATA"], "large", "coauthor_cs.npz")) as file:
+        adjacency, words = (
+            scipy.sparse.csr_array(
+                tuple(file[f"{name}_{part}"] for part in ("data", "indices", "indptr")),
+                shape=file[f"{name}_shape"],
+            )
+            for name in ("adj", "attr")
+        )
+        labels = np.int32(file["labels"])
+    return Large("Coauthor CS", np.float32(words.toarray()), labels, np.int32(adjacency.nonzero()))
 
 
 def run(rounds: int) -> Iterator[Record]:
@@ -76,13 +93,13 @@ Pyg = Callable[..., dict[str, int]]
 
 
 @contextlib.contextmanager
-def pyg_process() -> Iterator[Pyg | None]:
-    """A function that sends a request to `pyg_sampler.py`, if PYG_LIB_PYTHON names a Python."""
+def pyg_process(program: str = "pyg_sampler.py") -> Iterator[Pyg | None]:
+    """A function that sends a request to a program here, if PYG_LIB_PYTHON names a Python."""
     if not (python := os.environ.get("PYG_LIB_PYTHON")):
-        print("PYG_LIB_PYTHON is not set, so the samplers run without PyG beside them.")
+        print("PYG_LIB_PYTHON is not set, so this suite runs without PyG.")
         yield None
         return
-    command = [python, "-I", str(Path(__file__).with_name("pyg_sampler.py"))]
+    command = [python, "-I", str(Path(__file__).with_name(program))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as pyg:
 
         def ask(**request: Any) -> dict[str, int]:

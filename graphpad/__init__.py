@@ -24,6 +24,7 @@ from ._data.transforms import (
     add_virtual_node,
     coalesce,
     select,
+    sort_edges,
     unzip,
 )
 from ._geometry.neighbours import knn_graph, radius_graph
@@ -39,7 +40,9 @@ from ._loading.take import take
 from ._ops.branches import cond, run_in_bucket, switch
 from ._ops.comparison import assert_same_structure
 from ._ops.dense import from_dense, to_dense, to_dense_pairs
+from ._ops.layers import layers, trim
 from ._ops.masks import graph_ids, mask
+from ._ops.messages.propagate import propagate
 from ._ops.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
@@ -104,12 +107,14 @@ __all__ = [
     "interop",
     "io",
     "knn_graph",
+    "layers",
     "mask",
     "masked_mean",
     "pack",
     "pad",
     "plan",
     "pool",
+    "propagate",
     "radius_graph",
     "ragged_to_coo",
     "run_in_bucket",
@@ -117,6 +122,7 @@ __all__ = [
     "select",
     "smallest_bucket",
     "softmax",
+    "sort_edges",
     "spec",
     "split_edges",
     "stack",
@@ -124,6 +130,7 @@ __all__ = [
     "take",
     "to_dense",
     "to_dense_pairs",
+    "trim",
     "unbatch",
     "unpad",
     "unstack",

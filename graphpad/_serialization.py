@@ -10,7 +10,7 @@ from ._core.coo import Coo
 from ._core.graph import Graph
 from ._core.index import Index
 from ._core.ragged import Ragged
-from ._core.schema import Schema
+from ._core.schema import SEEDS, Schema, schema_with_hops
 from ._core.schema_json import decode_schema, encode_schema
 from ._core.sets import EdgeSet, NodeSet
 from ._data.dataset import Dataset
@@ -31,7 +31,7 @@ def register_for_export(package: str) -> None:
         )
 
     for cls in (Graph, Dataset):
-        register(cls, _schema_to_text, lambda text: decode_schema(json.loads(text)))
+        register(cls, _schema_to_text, _schema_from_text)
     for node in (NodeSet, EdgeSet, Index, Ragged, Coo):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
     register(VerletList, json.dumps, static_from_json)
@@ -40,4 +40,26 @@ def register_for_export(package: str) -> None:
 
 
 def _schema_to_text(schema: Schema) -> str:
-    return json.dumps(encode_schema(schema))
+    return json.dumps(encode_schema(schema) | ({"hops": schema.hops} if schema.hops else {}))
+
+
+def _schema_from_text(text: str) -> Schema:
+    fields = json.loads(text)
+    schema = decode_schema(fields)
+    if "hops" not in fields and SEEDS in schema.sets:
+        return _AnySample(schema)
+    hops = tuple((name, tuple(sizes)) for name, sizes in fields.get("hops", ()))
+    return schema_with_hops(schema, hops)
+
+
+class _AnySample(Schema):
+    """A function that was exported with no sizes for the hops trims nothing, and takes any."""
+
+    def __init__(self, plain: Schema) -> None:
+        super().__init__(plain.treedef)
+        self.plain = plain
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schema) and self.treedef == other.treedef
+
+    __hash__ = Schema.__hash__

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from types import ModuleType
 from typing import Any, SupportsIndex, TypeAlias, TypeGuard, TypeVar, cast
 
@@ -38,6 +38,16 @@ def namespace(values: Iterable[object]) -> ModuleType:
         if type(value) not in _PLAIN and isinstance(value, jax.Array):
             return jnp
     return np
+
+
+def varying_axes(value: Array) -> frozenset[Hashable]:
+    """Under `shard_map`, the mesh axes along which a value differs between devices."""
+    return jax.typeof(value).mat.varying
+
+
+def made_varying(value: Array, axes: frozenset[Hashable]) -> Array:
+    missing = tuple(axes - varying_axes(value))
+    return jax.lax.pcast(value, missing, to="varying") if missing else value
 
 
 def as_array(value: object) -> Array:

@@ -19,10 +19,12 @@ from .overflow import Cause, MaybeTracedCause, is_readable, main_cause, nan_if, 
 from .schema import (
     GLOBALS,
     Field,
+    Hops,
     Part,
     Schema,
     fields_with_schema,
     schema_for,
+    schema_with_hops,
     state_with_skeleton,
 )
 from .sets import (
@@ -253,6 +255,8 @@ class Graph(Frozen):
                 f"the new sets have {graph.num_graphs} graphs and the padded graph has "
                 f"{self.num_graphs}; use gp.pad to change that"
             )
+        if self._schema.hops and _have_same_rows(graph, self):
+            graph = with_hops(graph, self._schema.hops)
         return nan_if_overflowed(graph, like=self)
 
     def with_features(self, name: str, features: PyTree) -> "Graph":
@@ -343,6 +347,8 @@ class Graph(Frozen):
                 parts.append("overflow=True")
         elif padding is not None:
             parts.append("real=?")
+        if self._schema.hops:
+            parts.append(f"hops={len(self._schema.hops[0][1])}")
         lines = [", ".join(parts)] if parts else []
         lines += [f"{name}={rows!r}" for name, rows in sets.items()]
         lines.append(f"globals={describe_features(globals)}")
@@ -408,7 +414,29 @@ def _leaves_of(graph: Graph) -> tuple[Any, ...]:
 
 
 def schema_of(graph: Graph) -> Schema:
-    return graph._schema
+    return graph._schema.plain
+
+
+def hops_of(graph: Graph) -> dict[str, tuple[int, ...]]:
+    """The sizes of a sample's hops, by set. Any other graph has none."""
+    return dict(graph._schema.hops)
+
+
+def with_hops(graph: Graph, hops: Hops) -> Graph:
+    """The same arrays, as a sample whose rows are in the order of these hops."""
+    return _unflatten(schema_with_hops(schema_of(graph), hops), graph._leaves)
+
+
+def _have_same_rows(first: Graph, second: Graph) -> bool:
+    """Whether two graphs have the very same arrays for their sizes and indices."""
+
+    def arrays(graph: Graph) -> list[tuple[str, int]]:
+        schema = graph._schema
+        indices = {f.label: f.leaves.start for f in schema.fields if f.kind == "index"}
+        numbers = [*schema.size_leaves.items(), *indices.items()]
+        return [(label, id(graph._leaves[number])) for label, number in numbers]
+
+    return arrays(first) == arrays(second) and first._schema.links == second._schema.links
 
 
 def padding_of(graph: Graph) -> Padding | None:

@@ -114,3 +114,20 @@ def nan_if(failed: MaybeTracedBool, values: Array) -> Array:
     values = xp.asarray(values)
     nan, one = np.array([np.nan, 1]).astype(values.dtype)
     return values * expand(xp.where(failed, nan, one), values.ndim)
+
+
+def nan_gradient_if(failed: MaybeTracedBool, values: Array) -> Array:
+    """`nan_if` for the gradient alone. It spares the input of a loop from being copied."""
+    if failed is False or not (is_traced(values) and jnp.issubdtype(values.dtype, np.inexact)):
+        return values
+    return _nan_gradient_if(failed, values)
+
+
+@jax.custom_jvp
+def _nan_gradient_if(failed: Array, values: Array) -> Array:
+    return values
+
+
+@_nan_gradient_if.defjvp
+def _nan_tangents(primals: tuple[Array, Array], tangents: tuple[Any, Array]) -> tuple[Array, Array]:
+    return _nan_gradient_if(*primals), nan_if(primals[0], tangents[1])

@@ -18,7 +18,10 @@ from .index import Index
 from .ragged import Ragged
 from .sets import EdgeSet, marker_of
 
-GLOBALS = "globals"
+GLOBALS, SEEDS = "globals", "seeds"
+
+# For each set of a sample but its seeds, the most real rows within 0, 1, 2 and so on hops.
+Hops = tuple[tuple[str, tuple[int, ...]], ...]
 
 Kind = Literal["dense", "index", "ragged", "sparse"]
 
@@ -59,12 +62,16 @@ class Schema:
         columns: The columns of all fields, in order.
         links: Each `(axis, into)` for which a column along `axis` points into `into`.
         skeleton: The `(sets, globals)` with each leaf's number in its place.
+        hops: They are empty, except in the schema that a sampler's batch keeps for itself.
+        plain: The schema without `hops`. Only this one leaves the graph, so that whatever is made
+            from its columns is an ordinary graph.
 
     The attributes that end in `leaves` say where a graph's arrays lie, and are for the core alone.
     """
 
     def __init__(self, treedef: Any) -> None:
-        self.treedef = treedef
+        self.treedef, self.plain = treedef, self
+        self.hops: Hops = ()
         self.num_leaves: int = treedef.num_leaves
         self._hash = hash(treedef)
         self.skeleton = sets, globals_ = treedef.unflatten(range(self.num_leaves))
@@ -135,18 +142,30 @@ class Schema:
         return [labels[i] for i in range(self.num_leaves)]
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Schema) and self.treedef == other.treedef)
+        if self is other or not isinstance(other, Schema):
+            return self is other
+        return self.treedef == other.treedef and self.hops == other.hops
 
     def __hash__(self) -> int:
         return self._hash
 
     def __repr__(self) -> str:
-        return f"Schema({', '.join(self.leaf_labels)})"
+        hops = [f"hops={dict(self.hops)}"] if self.hops else []
+        return f"Schema({', '.join(self.leaf_labels + hops)})"
 
 
 @functools.lru_cache(maxsize=1024)
 def schema_for(treedef: Any) -> Schema:
     return Schema(treedef)
+
+
+@functools.lru_cache(maxsize=1024)
+def schema_with_hops(plain: Schema, hops: Hops) -> Schema:
+    if not hops:
+        return plain
+    schema = Schema(plain.treedef)
+    schema.plain, schema.hops = plain, hops
+    return schema
 
 
 def schema_of_skeleton(skeleton: Any) -> Schema:
@@ -156,8 +175,8 @@ def schema_of_skeleton(skeleton: Any) -> Schema:
 def state_with_skeleton(fields: Mapping[str, Any]) -> dict[str, Any]:
     """An object's attributes for pickling, with its `_schema` spelled in public classes."""
     state = dict(fields)
-    state["skeleton"] = state.pop("_schema").skeleton
-    return state
+    schema = state.pop("_schema")
+    return state | {"skeleton": schema.skeleton} | ({"hops": schema.hops} if schema.hops else {})
 
 
 def fields_with_schema(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -166,7 +185,8 @@ def fields_with_schema(state: Mapping[str, Any]) -> dict[str, Any]:
     if "_form" in fields:
         fields["_schema"] = fields.pop("_form")
     else:
-        fields["_schema"] = schema_of_skeleton(fields.pop("skeleton"))
+        plain = schema_of_skeleton(fields.pop("skeleton"))
+        fields["_schema"] = schema_with_hops(plain, fields.pop("hops", ()))
     return fields
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from .arrays import PyTree, describe, namespace
-from .graph import Graph, check_graph, labelled_leaves, leading_axes, map_leaves
+from .graph import Graph, check_graph, hops_of, labelled_leaves, leading_axes, map_leaves, with_hops
 from .join import snapshots
 from .spec import merge_specs, spec
 from .transfer import check_transfer, transferable
@@ -47,7 +47,9 @@ def stack(graphs: Iterable[Graph]) -> Graph:
             if xp is not np:
                 check_transfer(array, f'"{label}"')
         leaves.append(xp.stack(arrays))
-    return jax.tree.unflatten(jax.tree.structure(graphs[0]), leaves)
+    are_alike = all(hops_of(graph) == hops_of(graphs[0]) for graph in graphs)
+    like = graphs[0] if are_alike else with_hops(graphs[0], ())
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def unstack(graph: Graph) -> list[Graph]:

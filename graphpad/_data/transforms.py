@@ -15,13 +15,16 @@ from .._core.graph import (
     check_graph,
     check_leaf_transfers,
     graph_namespace,
+    hops_of,
     nan_if_overflowed,
     schema_of,
+    with_hops,
 )
 from .._core.table import Table, total_rows_by_axis
 from .._core.validate import check_not_overflowed, checked_table, to_host
 from .._ops import edits
 from .._ops.coalesce import Merge, without_parallel_edges
+from .._ops.edge_order import by_sender_columns, with_sorted_edges, without_by_sender
 from .._ops.select import checked_keep, select_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill
@@ -32,6 +35,7 @@ from .row_splits import edit_with_splits
 from .zipping import part_takers
 
 Graphs = TypeVar("Graphs", bound=Graph | Dataset)
+Edit = Callable[[Graph, Table], Graph]
 
 
 def add_self_loops(
@@ -52,7 +56,7 @@ def add_self_loops(
     array([1, 0, 1], dtype=int32)
     """
     edit = functools.partial(edits.with_self_loops, name=name, fill=fill)
-    return _apply(edit, graphs, "add_self_loops", path)
+    return _apply(_unsorting(name, edit), graphs, "add_self_loops", path)
 
 
 def add_reverse_edges(
@@ -79,13 +83,11 @@ def add_reverse_edges(
     >>> gp.add_reverse_edges(gp.Graph.from_edges([0], [1], 2)).receivers
     array([1, 0], dtype=int32)
     """
-
-    def edit(graph: Graph, table: Table) -> Graph:
-        keys = [negate] if isinstance(negate, str) else negate
-        if as_set is None:
-            return edits.with_reverse_edges(graph, table, name, keys)
-        return edits.with_reverse_set(graph, table, name, as_set, keys)
-
+    keys = [negate] if isinstance(negate, str) else negate
+    if as_set is None:
+        edit = _unsorting(name, functools.partial(edits.with_reverse_edges, name=name, negate=keys))
+    else:
+        edit = functools.partial(edits.with_reverse_set, name=name, new_name=as_set, negate=keys)
     return _apply(edit, graphs, "add_reverse_edges", path)
 
 
@@ -106,7 +108,7 @@ def add_virtual_node(
     ([0, 1, 2, 2], [2, 2, 0, 1])
     """
     edit = functools.partial(edits.with_virtual_node, name=name, fill=fill)
-    return _apply(edit, graphs, "add_virtual_node", path)
+    return _apply(_unsorting(name, edit), graphs, "add_virtual_node", path)
 
 
 def coalesce(
@@ -133,14 +135,28 @@ def coalesce(
     array([5., 2.])
     """
     edit = functools.partial(without_parallel_edges, name=name, reduce=reduce)
-    if (
-        isinstance(graphs, Dataset)
-        or graph_namespace(graph_without_path(graphs, "coalesce", path)) is np
-    ):
-        return _apply(edit, graphs, "coalesce", path)
-    result = _apply(edit, to_host(graphs, "coalesce"), "coalesce", path)
-    check_leaf_transfers(result)
-    return jax.tree.map(jnp.asarray, result)
+    return _apply_on_host(edit, graphs, "coalesce", path)
+
+
+def sort_edges(graphs: Graphs, name: str = "edges", *, path: StorePath | None = None) -> Graphs:
+    """Put each graph's edges in order of receiver, which speeds up `gp.propagate` on large graphs.
+
+    Edges with one receiver keep their order. Their features move with them, and any `Index` into
+    them is renumbered. The new edge feature `"by_sender"` is an `Index` that lists the edges in
+    order of sender. `gp.select` and `gp.coalesce` keep both orders, and the edits that add edges
+    drop that feature. This cannot run under `jit`.
+
+    Args:
+        graphs: A `Dataset` or a `Graph`.
+        name: The name of an edge set whose features are a dict or `None`.
+        path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
+
+    >>> graph = gp.sort_edges(gp.Graph.from_edges([0, 2, 1], [2, 0, 1], 3))
+    >>> graph.receivers.tolist(), graph.senders[graph.edges["by_sender"].values].tolist()
+    ([0, 1, 2], [0, 1, 2])
+    """
+    edit = functools.partial(with_sorted_edges, name=name)
+    return _apply_on_host(edit, graphs, "sort_edges", path)
 
 
 def select(
@@ -184,7 +200,10 @@ def select(
         return cast(Graphs, _select_in_dataset(graph, keep, path))
     own = graph_without_path(graph, "select", path)
     masks = checked_keep(keep, schema_of(own), axis_lengths(own))
-    return cast(Graphs, select_rows(own, checked_table(own), masks, budget, fill=fill))
+    result = select_rows(own, checked_table(own), masks, budget, fill=fill)
+    if budget is None:  # What is left of a sample is still in the order of its hops.
+        result = with_hops(result, tuple(hops_of(own).items()))
+    return cast(Graphs, result)
 
 
 def _select_in_dataset(
@@ -225,13 +244,34 @@ def unzip(graphs: Graphs) -> dict[str, Graphs]:
     return cast("dict[str, Graphs]", parts)
 
 
-def _apply(
-    edit: Callable[[Graph, Table], Graph], graphs: Graphs, function: str, path: StorePath | None
-) -> Graphs:
+def _apply(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) -> Graphs:
     if isinstance(graphs, Dataset):  # Each result is checked, so once is enough.
         return cast(Graphs, map_chunks(graphs, lambda chunk, _: edit(chunk, to_table(chunk)), path))
     graph = graph_without_path(graphs, function, path)
     return cast(Graphs, nan_if_overflowed(edit(graph, checked_table(graph))))
+
+
+def _apply_on_host(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) -> Graphs:
+    if (
+        isinstance(graphs, Dataset)
+        or graph_namespace(graph_without_path(graphs, function, path)) is np
+    ):
+        return _apply(edit, graphs, function, path)
+    result = _apply(edit, to_host(graphs, function), function, path)
+    check_leaf_transfers(result)
+    return jax.tree.map(jnp.asarray, result)
+
+
+def _unsorting(name: str, edit: Edit) -> Edit:
+    """An edit that adds edges to the set `name`, which is then in no order."""
+
+    def unsorted(graph: Graph, table: Table) -> Graph:
+        if name in by_sender_columns(table.schema):
+            graph = graph.with_features(name, without_by_sender(graph.sets[name].features))
+            table = to_table(graph)
+        return edit(graph, table)
+
+    return unsorted
 
 
 def graph_without_path(graph: Graph, function: str, path: StorePath | None) -> Graph:

@@ -12,14 +12,13 @@ from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs, sta
 from .._core.features import is_compound
 from .._core.graph import Graph, check_name
 from .._core.index import Index
-from .._core.schema import GLOBALS
+from .._core.schema import GLOBALS, SEEDS
 from .._core.validate import check_not_overflowed
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.fill import cast
 from .._planning.plan import Plan, check_plan, checked_against_outputs
 from .._sampling.batches import KEY_WIDTH
-from .._sampling.recipe import SEEDS
 from .._sampling.samplers import Sampler, sampling_of
 from .placement import replicated
 from .sampler_source import SamplerSource

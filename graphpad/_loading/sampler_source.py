@@ -10,6 +10,7 @@ import numpy as np
 from .._core.arrays import resize
 from .._core.columns import misplaced_ids
 from .._core.graph import Graph
+from .._core.schema import SEEDS
 from .._core.transfer import check_transfer, device_put
 from .._data.store.checks import check_files
 from .._padding.budget import Budget
@@ -20,8 +21,8 @@ from .._planning.order import Ordering
 from .._planning.plan import Plan, steps_and_dropped
 from .._sampling.batches import KEY_WIDTH, HostBatches, SamplerOnDevice, draw_keys
 from .._sampling.budgets import check_holds_seeds
+from .._sampling.hops import within_budget
 from .._sampling.one_pass import halved_to_fit, hides_links_together, spread_links
-from .._sampling.recipe import SEEDS
 from .._sampling.samplers import Sampler, sampling_of
 from .._sampling.seeds import rows_of_given_seeds
 from .cutter import keep_freed_memory
@@ -36,9 +37,11 @@ class SamplerSource:
                 f"the size of a sample is not known before it is drawn, so {function} takes one "
                 f"budget for a sampler, and got {len(budgets)}; use sampler.budget(quantile=0.99)"
             )
-        self._sampling = sampling = sampling_of(data)
+        sampling = sampling_of(data)
         self._limits, self._fill = limits_of(sampling.recipe.schema, budgets[0]), fill
         check_holds_seeds(sampling.recipe, sampling.indexes, self._limits)
+        recipe = within_budget(sampling.recipe, sampling.indexes, self._limits)
+        self._sampling = sampling = sampling._replace(recipe=recipe)
         self._host = HostBatches(sampling, self._limits, resolve_fill(sampling.blank, fill))
         self._count, self._batch_size = len(data), sampling.recipe.batch_size
         self._one_pass: tuple[PlanOptions, Plan] | None = None
@@ -125,7 +128,9 @@ class SamplerSource:
         return SamplerOnDevice(indexes, by_number, widths, fills, recipe, self._limits)
 
     def fingerprint(self) -> dict[str, Any]:
-        return self._sampling.fingerprint | {"budget": json.loads(self._limits.budget.to_json())}
+        """A budget's hops change no plan, and only which samples are thinned."""
+        budget = self._limits.budget.replace(hops=None)
+        return self._sampling.fingerprint | {"budget": json.loads(budget.to_json())}
 
 
 def _with_keys(places: np.ndarray, ordering: Ordering) -> np.ndarray:

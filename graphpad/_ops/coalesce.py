@@ -7,6 +7,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.graph import Graph, check_name, num_rows_of
 from .._core.table import Table
+from .edge_order import by_sender_columns
 from .edits import shift_column
 from .groups import Groups
 from .masks import mask
@@ -27,6 +28,8 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
     real = mask(graph, name)
     for field in schema.fields:
         at = field.columns[-1]
+        if at == by_sender_columns(schema).get(name):  # `select_rows` sees to this one.
+            continue
         if field.owner == name and field.path is not None and at != shift and reduce != "first":
             if field.kind != "dense":
                 raise ValueError(

@@ -20,6 +20,7 @@ from .._core.schema import GLOBALS, Schema
 from .._core.table import Table, check_length, on_device
 from .._padding.fill import Fill, resolve_fill
 from .._padding.host_rows import is_wide
+from .edge_order import by_sender_columns, without_by_sender
 
 # The edge features that say which periodic image an edge leads to, and which edge is its reverse.
 SHIFT, REVERSE = "shift", "reverse"
@@ -84,6 +85,8 @@ def with_reverse_set(
         columns = [negated.get(i, column) for i, column in enumerate(table.columns)]
         edges = to_graph(table._replace(columns=columns), axis_lengths(graph)).sets[name]
     reverse = edges.replace(senders=edges.receivers, receivers=edges.senders)
+    if name in by_sender_columns(table.schema):
+        reverse = reverse.replace(features=without_by_sender(reverse.features))
     if _reverse_column(table.schema, name) is not None:
         leaves, tree = jax.tree.flatten(reverse.features, is_leaf=is_compound)
         at = [path for path, _ in named_leaves(reverse.features)].index((REVERSE,))

@@ -1,12 +1,12 @@
 """Which rows are real, and whose they are."""
 
+import jax
 import numpy as np
 
 from .._core.arrays import Array, owners_of
 from .._core.convert import axis_lengths, axis_sizes
 from .._core.graph import (
     Graph,
-    check_graph,
     check_name,
     graph_namespace,
     leading_axes,
@@ -14,12 +14,14 @@ from .._core.graph import (
     schema_of,
     sizes_of,
 )
+from .._core.layer import Layer, operand_of
 from .._core.overflow import settled
 from .._core.schema import GLOBALS
 from .._core.stacking import map_shards
 
 
-def mask(graph: Graph, name: str | None = None) -> Array:
+@jax.named_scope("mask")
+def mask(graph: Graph | Layer, name: str | None = None) -> Array:
     """Return a mask that is true for the real graphs, or for the real rows of the set `name`.
 
     `name` may also be the budget's name for the values of a ragged or sparse feature. For a stacked
@@ -30,7 +32,7 @@ def mask(graph: Graph, name: str | None = None) -> Array:
     >>> gp.mask(padded).tolist(), gp.mask(padded, "nodes").tolist()
     ([True, False], [True, True, False])
     """
-    check_graph(graph, "mask", stacked=True)
+    graph = operand_of(graph, "mask")
     if leading_axes(graph):
         return map_shards(lambda shard: mask(shard, name), graph)
     real, failed = real_rows(graph, GLOBALS if name is None else name), settled(graph.overflow)
@@ -40,14 +42,19 @@ def mask(graph: Graph, name: str | None = None) -> Array:
 def real_rows(graph: Graph, name: str = GLOBALS) -> Array:
     """`mask` for graphpad's own use on an unstacked graph. An overflowed one has no real row."""
     xp = graph_namespace(graph)
-    real = xp.arange(graph.num_graphs, dtype=np.int32) < graph.num_real
     if name == GLOBALS:
-        return real
+        return xp.arange(graph.num_graphs, dtype=np.int32) < graph.num_real
     sizes, num_rows = axis_of(graph, name)
-    return xp.arange(num_rows, dtype=np.int32) < xp.where(real, sizes, 0).sum(dtype=np.int32)
+    return xp.arange(num_rows, dtype=np.int32) < count_real_rows(graph, sizes)
 
 
-def graph_ids(graph: Graph, name: str) -> Array:
+def count_real_rows(graph: Graph, sizes: Array) -> Array:
+    """The real rows of an axis on which the graphs have these `sizes`. They come first."""
+    return graph_namespace(graph).where(real_rows(graph), sizes, 0).sum(dtype=np.int32)
+
+
+@jax.named_scope("graph_ids")
+def graph_ids(graph: Graph | Layer, name: str) -> Array:
     """Return the number of the graph that each row of the set `name` belongs to, as int32.
 
     A padding row gets the number of the padding graph that owns it.
@@ -55,7 +62,7 @@ def graph_ids(graph: Graph, name: str) -> Array:
     >>> gp.graph_ids(gp.Graph.from_edges([], [], [2, 0, 1]), "nodes")
     array([0, 0, 2], dtype=int32)
     """
-    check_graph(graph, "graph_ids", stacked=True)
+    graph = operand_of(graph, "graph_ids")
     if leading_axes(graph):
         return map_shards(lambda shard: graph_ids(shard, name), graph)
     sizes, num_rows = axis_of(graph, name)

@@ -5,23 +5,21 @@ Under `vmap` it fails on a value that the devices share. And the gradient of suc
 over the devices inside the branch, where they wait for each other for ever if they chose apart.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from .._core.arrays import Array, PyTree
+from .._core.arrays import Array, PyTree, made_varying, varying_axes
 from .._core.graph import Graph, Padding, padding_of, with_padding
-
-Axes = frozenset[Hashable]
 
 
 def switch(index: Array, branches: Sequence[Callable[..., PyTree]], *operands: PyTree) -> PyTree:
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return jax.lax.switch(index, branches, *operands)
-    axes = _axes_of(index)
-    operands = jax.tree.map(lambda leaf: _varying(leaf, axes), operands)
+    axes = varying_axes(index)
+    operands = jax.tree.map(lambda leaf: made_varying(leaf, axes), operands)
     # `jit` takes in the constants, so that a trace's own are the traced values that it closes over.
     traces = [jax.make_jaxpr(jax.jit(branch), return_shape=True)(*operands) for branch in branches]
     outputs = list(zip(*(closed.out_avals for closed, _ in traces), strict=True))
@@ -30,22 +28,22 @@ def switch(index: Array, branches: Sequence[Callable[..., PyTree]], *operands: P
     def runner(closed: Any, consts: Sequence[Array]) -> Callable[..., list[Array]]:
         def run(*operands: PyTree) -> list[Array]:
             leaves = jax.core.eval_jaxpr(closed.jaxpr, consts, *jax.tree.leaves(operands))
-            return list(map(_varying, leaves, output_axes))
+            return list(map(made_varying, leaves, output_axes))
 
         return run
 
     def nothing(*_: PyTree) -> list[Array]:
         zeros = (jnp.zeros(kinds[0].shape, kinds[0].dtype) for kinds in outputs)
-        return list(map(_varying, zeros, output_axes))
+        return list(map(made_varying, zeros, output_axes))
 
-    if all(axes <= _axes_of(const) for closed, _ in traces for const in closed.consts):
+    if all(axes <= varying_axes(const) for closed, _ in traces for const in closed.consts):
         runners = [runner(closed, closed.consts) for closed, _ in traces]
         leaves = jax.lax.switch(index, runners, *operands)
     else:  # A branch closes over a shared value, so all devices run each branch that any chose.
         leaves, index = nothing(), jnp.clip(index, 0, len(branches) - 1)
         for number, (closed, _) in enumerate(traces):
             taken = index == number
-            consts = [_only_if(taken, x) if axes <= _axes_of(x) else x for x in closed.consts]
+            consts = [_only_if(taken, x) if axes <= varying_axes(x) else x for x in closed.consts]
             own = jax.tree.map(lambda x, t=taken: _only_if(t, x), operands, is_leaf=_is_graph)
             is_needed = jax.lax.pmax(_in_any_lane(taken).astype(jnp.int32), tuple(axes)) > 0
             results = jax.lax.cond(is_needed, runner(closed, consts), nothing, *own)
@@ -62,16 +60,6 @@ def _in_any_lane(flag: Array) -> Array:
 @_in_any_lane.def_vmap
 def _over_lanes(size: int, is_mapped: list[bool], flags: Array) -> tuple[Array, bool]:
     return _in_any_lane(flags.any()), False
-
-
-def _axes_of(value: Array) -> Axes:
-    """The mesh axes along which a value differs between devices."""
-    return jax.typeof(value).mat.varying
-
-
-def _varying(value: Array, axes: Axes) -> Array:
-    missing = tuple(axes - _axes_of(value))
-    return jax.lax.pcast(value, missing, to="varying") if missing else value
 
 
 def _is_graph(node: object) -> bool:

@@ -18,8 +18,13 @@ _GOLDEN = np.uint32(0x9E3779B9)  # Multiples of this fraction of 2**32 are sprea
 
 def sum_in_pieces(values: Array, levels: list[Array], length: int) -> jax.Array:
     first, *later = levels
-    stop = length + sum(map(len, later))
-    sums = jax.ops.segment_sum(values, first, stop)
+    sums = jax.ops.segment_sum(values, first, length + sum(map(len, later)))
+    return add_up_pieces(sums, later, length)
+
+
+def add_up_pieces(sums: jax.Array, later: list[Array], length: int) -> jax.Array:
+    """The sums of the groups, from `sums` of groups and pieces after the first level."""
+    stop = len(sums)
     for level in later:
         # With the pieces in an array of their own, XLA can add them to the others in place.
         pieces = jax.lax.optimization_barrier(sums[stop - len(level) : stop])
@@ -61,9 +66,13 @@ def _stretches(ids: Array) -> tuple[Array, Array]:
 def _dealt(ids: Array, sizes: Array) -> tuple[Array, Array, Array]:
     """The same for rows in any order, and each group's number of pieces. Unused ones come last."""
     counts = jnp.where(sizes >= 2 * _PIECE, sizes // _PIECE, 0)
-    choices = gather(counts, ids)
-    # Hashing deals a group's rows evenly wherever they lie, so they need not be sorted.
-    share = ((jnp.arange(len(ids), dtype=np.uint32) * _GOLDEN) >> 8).astype(np.float32) / 2**24
-    piece = jnp.minimum((share * choices.astype(np.float32)).astype(np.int32), choices - 1)
-    pieces = jnp.where(choices > 0, gather(starts_of(counts), ids) + piece, -1)
+    pieces = deal(jnp.arange(len(ids)), gather(starts_of(counts), ids), gather(counts, ids))
     return pieces, owners_of(counts, len(ids) // _PIECE), counts
+
+
+def deal(rows: Array, firsts: Array, choices: Array) -> Array:
+    """For each row number, one of `choices` pieces from `firsts` on, or -1 if there is none."""
+    # Hashing deals a group's rows evenly wherever they lie, so they need not be sorted.
+    share = ((rows.astype(np.uint32) * _GOLDEN) >> 8).astype(np.float32) / 2**24
+    piece = jnp.minimum((share * choices.astype(np.float32)).astype(np.int32), choices - 1)
+    return jnp.where(choices > 0, firsts + piece, -1)

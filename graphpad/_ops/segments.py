@@ -20,7 +20,6 @@ from .._core.arrays import gather as take_rows
 from .._core.features import as_features, is_compound
 from .._core.graph import (
     Graph,
-    check_graph,
     check_name,
     field_arrays,
     graph_namespace,
@@ -28,6 +27,7 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
+from .._core.layer import Layer, operand_of, rows_text
 from .._core.overflow import nan_if
 from .._core.schema import GLOBALS, Field
 from .._core.stacking import map_shards
@@ -38,7 +38,8 @@ from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unles
 from .trust import has_failed
 
 
-def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
+@jax.named_scope("pool")
+def pool(graph: Graph | Layer, name: str, values: PyTree, reduce: Reduce = "sum") -> PyTree:
     """Reduce the rows of the set `name` to one value for each graph.
 
     Padding graphs and graphs with no rows give 0, whatever `reduce` is. Floats narrower than
@@ -61,8 +62,14 @@ def pool(graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum") -> PyT
     )
 
 
+@jax.named_scope("aggregate")
 def aggregate(
-    graph: Graph, name: str, values: PyTree, reduce: Reduce = "sum", *, at: str = "receivers"
+    graph: Graph | Layer,
+    name: str,
+    values: PyTree,
+    reduce: Reduce = "sum",
+    *,
+    at: str = "receivers",
 ) -> PyTree:
     """Reduce the edges of the set `name` to one value for each row that they point at.
 
@@ -80,7 +87,7 @@ def aggregate(
     >>> gp.aggregate(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0]))
     array([0., 9., 0.])
     """
-    check_graph(graph, "aggregate", stacked=True)
+    graph = operand_of(graph, "aggregate")
     field = index_field(graph, name, at)
 
     def one(graph: Graph, values: Array) -> Array:
@@ -89,7 +96,8 @@ def aggregate(
     return per_leaf(one, graph, name, values, "aggregate", [field])
 
 
-def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> PyTree:
+@jax.named_scope("gather")
+def gather(graph: Graph | Layer, name: str, values: PyTree, *, at: str = "senders") -> PyTree:
     """Give each row of the set `name` the value of the row that it points at. Padding rows get 0.
 
     Args:
@@ -102,9 +110,9 @@ def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> P
     >>> gp.gather(gp.Graph.from_edges([0, 2], [1, 1], 3), "edges", np.array([4.0, 5.0, 6.0]))
     array([4., 6.])
     """
-    check_graph(graph, "gather", stacked=True)
+    graph = operand_of(graph, "gather")
     field = index_field(graph, name, at)
-    into = _target_of(graph, field)
+    into = target_of(graph, field)
 
     def one(graph: Graph, values: Array) -> Array:
         values = zero_unless(real_rows(graph, into), values)  # for vmap, as in `broadcast`
@@ -116,7 +124,8 @@ def gather(graph: Graph, name: str, values: PyTree, *, at: str = "senders") -> P
     return per_leaf(one, graph, into, values, "gather", [field])
 
 
-def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
+@jax.named_scope("broadcast")
+def broadcast(graph: Graph | Layer, name: str, values: PyTree) -> PyTree:
     """Give each row of the set `name` the value of its graph. Padding rows get 0.
 
     `values` is an array of shape `[graphs, ...]`, or a pytree of such arrays.
@@ -133,7 +142,8 @@ def broadcast(graph: Graph, name: str, values: PyTree) -> PyTree:
     return per_leaf(one, graph, GLOBALS, values, "broadcast")
 
 
-def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -> PyTree:
+@jax.named_scope("softmax")
+def softmax(graph: Graph | Layer, name: str, logits: PyTree, *, at: str | None = None) -> PyTree:
     """Take a softmax over the rows of each graph, or over the edges that meet at each node.
 
     Padding rows get 0, and so do the rows of a group whose logits are all `-inf`.
@@ -153,7 +163,7 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
     array([0.5, 0.5, 1. ])
     """
 
-    check_graph(graph, "softmax", stacked=True)
+    graph = operand_of(graph, "softmax")
     fields = [] if at is None else [index_field(graph, name, at)]
 
     def one(graph: Graph, logits: Array) -> Array:
@@ -169,6 +179,7 @@ def softmax(graph: Graph, name: str, logits: PyTree, *, at: str | None = None) -
     return per_leaf(one, graph, name, logits, "softmax", fields)
 
 
+@jax.named_scope("masked_mean")
 def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | None = None) -> Array:
     """Return the mean of the values where `mask` is true, or 0 if it is nowhere true.
 
@@ -204,7 +215,7 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
 
 def per_leaf(
     function: Callable[[Graph, Array], Array],
-    graph: Graph,
+    graph: Graph | Layer,
     axis: str,
     values: PyTree,
     caller: str,
@@ -214,31 +225,40 @@ def per_leaf(
 
     The result is NaN if the graph, or one of the `indices` that `function` uses, `has_failed`.
     """
-    check_graph(graph, caller, stacked=True)
+    graph = operand_of(graph, caller)
 
     def shard(graph: Graph, leaf: Array) -> Any:
         if leading_axes(graph):
             return map_shards(shard, graph, leaf)
-        rows = axis_of(graph, axis)[1]
-        if leaf.shape[:1] != (rows,):
-            raise ValueError(
-                f'{caller} needs one value for each of the {rows} rows of "{axis}", padding '
-                f"included, and got {describe(leaf)}"
-            )
+        check_rows_of(graph, axis, leaf, caller)
         failed = has_failed(graph, axis, indices)
         return nan_if(failed, function(graph, nan_if(failed, leaf)))
 
     def apply(leaf: Any) -> Any:
         if is_compound(leaf):
             raise TypeError(f"{caller} takes dense arrays, got {leaf!r}")
-        lead = leading_axes(graph)
-        if leaf.shape[: len(lead)] != lead:
-            raise ValueError(f"the graph is stacked as {lead}, but got {describe(leaf)}")
+        check_leading_axes(graph, leaf)
         if graph_namespace(graph) is jnp:
             leaf = to_jax(leaf, "values")
         return shard(graph, leaf)
 
     return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
+
+
+def check_leading_axes(graph: Graph, values: Array) -> None:
+    lead = leading_axes(graph)
+    if values.shape[: len(lead)] != lead:
+        raise ValueError(f"the graph is stacked as {lead}, but got {describe(values)}")
+
+
+def check_rows_of(graph: Graph, axis: str, values: Array, caller: str) -> None:
+    """Raise unless `values` has a row for each row of an axis of an unstacked graph."""
+    rows = axis_of(graph, axis)[1]
+    if values.shape[:1] != (rows,):
+        raise ValueError(
+            f"{caller} needs one value for each of {rows_text(graph, axis, rows)}, padding "
+            f"included, and got {describe(values)}"
+        )
 
 
 def groups_of(graph: Graph, name: str) -> Groups:
@@ -253,10 +273,10 @@ def groups_at(graph: Graph, field: Field) -> Groups:
     (ids,) = field_arrays(graph, field)
     if ids.ndim != 1:
         raise ValueError(f'"{field.label}" must hold one index a row, and is {describe(ids)}')
-    return Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, _target_of(graph, field)))
+    return Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, target_of(graph, field)))
 
 
-def _target_of(graph: Graph, field: Field) -> str:
+def target_of(graph: Graph, field: Field) -> str:
     return str(schema_of(graph).columns[field.columns[0]].into)
 
 

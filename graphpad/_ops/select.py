@@ -1,6 +1,6 @@
 """Keeping some rows of a `Graph`. The public `select` is in `_data/transforms.py`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,7 @@ from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import limits_of
+from .edge_order import by_sender_columns, checked_order
 from .masks import real_rows
 
 
@@ -69,7 +70,9 @@ def select_rows(
     if namespace([*table.arrays(), *kept.values()]) is jnp:
         table, kept = on_device(table), jax.tree.map(jnp.asarray, kept)
 
-    kept = _cascade(table, kept)
+    orders = by_sender_columns(table.schema)
+    kept = _cascade(table, kept, orders.values())
+    table = _with_kept_edges_listed(graph, table, kept, orders)
     rooted = _keeps_roots(table, kept[GLOBALS], real_rows(graph), first)
     kept[GLOBALS] = namespace(kept.values()).asarray(real_rows(graph))
     if budget is None and not graph.is_padded:
@@ -98,15 +101,31 @@ def _unpadded(table: Table, kept: dict[str, Array], fill: Fill) -> Graph:
     return to_graph(_compact(table, kept, *_places_and_sizes(table, kept), rows), rows)
 
 
-def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
-    """Drop rows that point at dropped rows, until there are none."""
+def _with_kept_edges_listed(
+    graph: Graph, table: Table, kept: dict[str, Array], orders: Mapping[str, int]
+) -> Table:
+    """In the rows that are kept, each `"by_sender"` lists the kept edges, in the same order."""
+    columns = list(table.columns)
+    for name, number in orders.items():
+        order, keep = checked_order(columns[number], real_rows(graph, name)), kept[name]
+        listed = gather(order, true_first(gather(keep, order)))
+        columns[number] = gather(listed, keep.cumsum(dtype=np.int32) - 1)
+    return table._replace(columns=columns)
+
+
+def _cascade(table: Table, kept: dict[str, Array], ignored: Collection[int]) -> dict[str, Array]:
+    """Drop rows that point at dropped rows, by all but the `ignored` columns, until none does."""
+    pointers = [
+        (axis, into, table.columns[i])
+        for i, (_, axis, into) in enumerate(table.schema.columns)
+        if into is not None and i not in ignored
+    ]
 
     def sweep(kept: dict[str, Array]) -> dict[str, Array]:
         kept = dict(kept)
-        for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
-            if into is not None:
-                alive = gather(kept[into], column).all(axis=tuple(range(1, column.ndim)))
-                kept[axis] = kept[axis] & alive
+        for axis, into, column in pointers:
+            alive = gather(kept[into], column).all(axis=tuple(range(1, column.ndim)))
+            kept[axis] = kept[axis] & alive
         return kept
 
     def changed(pair: tuple[dict[str, Array], dict[str, Array]]) -> Array:
@@ -114,8 +133,8 @@ def _cascade(table: Table, kept: dict[str, Array]) -> dict[str, Array]:
         return namespace(differs).stack(differs).any()
 
     pair = kept, sweep(kept)
-    sources = {axis for axis, _ in table.schema.links}
-    if not any(into in sources for _, into in table.schema.links):
+    sources = {axis for axis, _, _ in pointers}
+    if not any(into in sources for _, into, _ in pointers):
         return pair[1]
     if is_traced(*pair[1].values()):
         pair = pair[1], sweep(pair[1])  # both now vary between shards, as a loop's carry must

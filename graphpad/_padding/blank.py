@@ -5,13 +5,15 @@ import numpy as np
 
 from .._core.arrays import as_count
 from .._core.convert import to_graph
-from .._core.graph import Graph
+from .._core.graph import Graph, with_hops
+from .._core.schema import SEEDS
 from .._core.spec import Spec, empty_table
 from .._core.stacking import stack
 from .._core.table import total_rows_by_axis
 from .batching import pad
 from .budget import Budget
 from .fill import Fill
+from .limits import hops_for
 
 
 def empty_batch(
@@ -33,6 +35,8 @@ def empty_batch(
         raise TypeError(f"expected a Spec, got {type(spec).__name__}; gp.spec(x) makes one")
     table = empty_table(spec)
     graph = pad(to_graph(table, total_rows_by_axis(table)), budget, fill=fill)
+    if SEEDS in table.schema.sets:  # It then has the structure of a sampler's batches.
+        graph = with_hops(graph, hops_for(table.schema, budget))
     return graph if shards is None else stack([graph] * as_count(shards, "shards", 1))
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from types import MappingProxyType
 from typing import Any
@@ -11,7 +11,7 @@ import jax
 
 from .._core.arrays import INT32_MAX, as_count
 from .._core.frozen import Frozen
-from .._core.schema import GLOBALS
+from .._core.schema import GLOBALS, SEEDS
 
 
 class _Maximums(dict[str, int]):
@@ -38,17 +38,20 @@ class Budget(Frozen):
             static number of slots.
         max_graphs: The most real graphs in a batch. Without it, all `graphs` may be real, because
             graphs that fill every set exactly need no padding graph.
+        hops: For samples, the most real rows that each set but `"seeds"` has within 0, 1, 2 and so
+            on hops of the seeds. They are the sizes of `gp.layers`. `sampler.budget()` sets them.
 
     >>> gp.Budget(graphs=9, nodes=128, edges=256)["nodes"]
     128
     """
 
-    # These names are in users' pickles. The last two are set only on budgets that use them.
+    # These names are in users' pickles. The last three are set only on budgets that use them.
     graphs: int
     _rows: dict[str, int]
     _least: dict[str, int]
     _most: Mapping[str, int] = MappingProxyType({})
     max_graphs: int | None = None
+    _hops: Mapping[str, tuple[int, ...]] = MappingProxyType({})
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Budget(Frozen):
         min_per_graph: Mapping[str, int] | None = None,
         max_per_graph: Mapping[str, int] | None = None,
         max_graphs: int | None = None,
+        hops: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
         if not isinstance(sets, Mapping | None):
             raise TypeError(f"sets must map names to rows, got {sets!r}; try nodes= and edges=")
@@ -89,6 +93,8 @@ class Budget(Frozen):
             self._set(_most=most)
         if max_graphs is not None:
             self._set(max_graphs=_size(max_graphs, "max_graphs"))
+        if by_hop := _checked_hops(hops or {}, rows):
+            self._set(_hops=by_hop)
 
     @property
     def sets(self) -> Mapping[str, int]:
@@ -105,6 +111,11 @@ class Budget(Frozen):
         """Return the most rows that a real graph may have, for each set that has such a limit."""
         return MappingProxyType(_Maximums(self._most))
 
+    @property
+    def hops(self) -> Mapping[str, tuple[int, ...]]:
+        """Return a sample's most real rows within each number of hops, if this budget has them."""
+        return MappingProxyType(self._hops)
+
     def __getitem__(self, name: str) -> int:
         if name not in self._rows:
             raise KeyError(f"{self} has no set {name!r}")
@@ -113,13 +124,16 @@ class Budget(Frozen):
     def replace(self, **changes: Any) -> "Budget":
         """Return a copy with some of the constructor's arguments changed.
 
-        `sets` changes only the sets that it names, and the others keep their sizes.
+        `sets` changes only the sets that it names, and the others keep their sizes. New sizes drop
+        the `hops`, which belong to the old ones.
 
         >>> gp.Budget(4, nodes=8, edges=16).replace(sets={"edges": 32})
         Budget(graphs=4, nodes=8, edges=32)
         """
         rows = {**self._rows, **changes.pop("sets", {})}
         rows |= {name: changes.pop(name) for name in ("nodes", "edges") if name in changes}
+        if rows != self._rows:
+            changes.setdefault("hops", None)
         return Budget(**{**self._arguments(), "sets": rows, **changes})
 
     def union(self, *others: "Budget") -> "Budget":
@@ -127,8 +141,8 @@ class Budget(Frozen):
 
         The result has the largest size on each axis, plus the rows that `min_per_graph` sets aside
         for any added graphs. A graph that fitted only by filling an axis exactly may need one more
-        row. `max_per_graph` and `max_graphs` remain only where all the budgets have them. `a | b`
-        is short for `a.union(b)`.
+        row. `max_per_graph`, `max_graphs` and `hops` remain only where all the budgets have them.
+        `a | b` is short for `a.union(b)`.
 
         >>> gp.Budget(4, nodes=8).union(gp.Budget(2, nodes=16))
         Budget(graphs=4, nodes=16)
@@ -142,13 +156,15 @@ class Budget(Frozen):
         most = {name: max(b._most[name] for b in budgets) for name in capped}
         caps = [b.max_graphs for b in budgets if b.max_graphs is not None]
         union = self._from_free(max(b.graphs for b in budgets), free, most)
-        return union.replace(max_graphs=max(caps) if len(caps) == len(budgets) else None)
+        by_set = {name: [b._hops.get(name, ()) for b in budgets] for name in self._hops}
+        hops = {name: [*map(max, zip(*sizes, strict=False))] for name, sizes in by_set.items()}
+        return union.replace(max_graphs=max(caps) if len(caps) == len(budgets) else None, hops=hops)
 
     def __or__(self, other: "Budget") -> "Budget":
         return self.union(other)
 
     def with_headroom(self, fraction: float) -> "Budget":
-        """Enlarge the graphs, every set and every `max_per_graph` by `fraction`, rounding up.
+        """Enlarge the graphs, every set, `max_per_graph` and `hops` by `fraction`, rounding up.
 
         >>> gp.Budget(10, nodes=100).with_headroom(0.1)
         Budget(graphs=11, nodes=110)
@@ -159,7 +175,7 @@ class Budget(Frozen):
         return self._map(lambda size: math.ceil(size * factor))
 
     def round_up(self, multiple_of: int) -> "Budget":
-        """Round the graphs, every set and every `max_per_graph` up to a multiple of a number.
+        """Round the graphs, every set, `max_per_graph` and `hops` up to a multiple of a number.
 
         >>> gp.Budget(10, nodes=100).round_up(8)
         Budget(graphs=16, nodes=104)
@@ -204,11 +220,11 @@ class Budget(Frozen):
         Budget(graphs=4, nodes=8)
         """
         fields = json.loads(text)
-        known = {"graphs", "sets", "min_per_graph", "max_per_graph", "max_graphs"}
+        known = {"graphs", "sets", "min_per_graph", "max_per_graph", "max_graphs", "hops"}
         if not isinstance(fields, dict) or not {"graphs", "sets"} <= fields.keys() <= known:
             raise ValueError(
                 'a budget is an object with "graphs", "sets" and optionally "min_per_graph", '
-                f'"max_per_graph" and "max_graphs", got {text}'
+                f'"max_per_graph", "max_graphs" and "hops", got {text}'
             )
         return cls(**fields)
 
@@ -217,8 +233,9 @@ class Budget(Frozen):
         return required | self._caps()
 
     def _caps(self) -> dict[str, Any]:
-        """The two upper limits, where they are used."""
-        caps = {"max_per_graph": self._most or None, "max_graphs": self.max_graphs}
+        """The further upper limits, where they are used."""
+        most, hops = self._most or None, self._hops or None
+        caps = {"max_per_graph": most, "max_graphs": self.max_graphs, "hops": hops}
         return {name: value for name, value in caps.items() if value is not None}
 
     def _minimum(self, name: str) -> int:
@@ -240,7 +257,8 @@ class Budget(Frozen):
             for name, count in self._rows.items()
         }
         most = {name: grow(count) for name, count in self._most.items()}
-        return self.replace(graphs=graphs, sets=rows, max_per_graph=most)
+        hops = {name: [*map(grow, sizes)] for name, sizes in self._hops.items()}
+        return self.replace(graphs=graphs, sets=rows, max_per_graph=most, hops=hops)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Budget) and self.__dict__ == other.__dict__
@@ -269,6 +287,27 @@ def _per_graph(
         if name not in rows:
             raise ValueError(f'{what} names "{name}", but the sets are {list(rows)}')
     return {name: _size(given[name], f'{what} for "{name}"') for name in sorted(given)}
+
+
+def _checked_hops(
+    given: Mapping[str, Sequence[int]], rows: Mapping[str, int]
+) -> dict[str, tuple[int, ...]]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f'hops is keyed by set, as in {{"nodes": [8, 40], ...}}; got {given!r}')
+    hops = {
+        name: tuple(_size(n, f'hops for "{name}"') for n in given[name]) for name in sorted(given)
+    }
+    for name, sizes in hops.items():
+        if name not in rows or name == SEEDS:
+            raise ValueError(
+                f'hops names "{name}", but takes the sets {sorted(rows.keys() - {SEEDS})}'
+            )
+        if len(sizes) != max(map(len, hops.values())) or list(sizes) != sorted(sizes):
+            raise ValueError(
+                f'hops for "{name}" is {list(sizes)}; every set needs as many numbers as the '
+                "others, and each counts the rows of all earlier hops too"
+            )
+    return hops if any(hops.values()) else {}
 
 
 def _size(value: int, what: str) -> int:

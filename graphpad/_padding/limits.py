@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 
-from .._core.schema import GLOBALS, Schema
+from .._core.schema import GLOBALS, SEEDS, Hops, Schema
 from .budget import Budget
 
 
@@ -78,12 +78,20 @@ def _cached_limits(schema: Schema, budget: Budget) -> Limits:
     problems = [f'has no entry for "{axis}"' for axis in sets if axis not in budget.sets]
     problems += [f'names "{name}", which is no set' for name in budget.sets if name not in sets]
     if problems:
-        is_samplers = "seeds" in budget.sets and "seeds" not in sets
+        is_samplers = SEEDS in budget.sets and SEEDS not in sets
         hint = (
             ". If this is a sampler's budget, pass the sampler as the data" if is_samplers else ""
         )
         raise ValueError(f"{budget} {' and '.join(problems)}; it needs exactly {sets}{hint}")
     return Limits(schema, budget)
+
+
+def hops_for(schema: Schema, budget: Budget) -> Hops:
+    """A budget's sizes for each hop, as a sample keeps them."""
+    sets = [name for name in schema.sets if name != SEEDS]
+    if budget.hops and list(budget.hops) != sets:
+        raise ValueError(f"{budget} must have hops for exactly the sets {sets}, or for none")
+    return tuple(budget.hops.items())
 
 
 def spare_rows(

@@ -7,11 +7,11 @@ import numpy as np
 
 from .._core.arrays import ArrayLike, as_count, check_unmasked, describe, is_array
 from .._core.graph import Graph
-from .._core.schema import Schema
+from .._core.schema import SEEDS, Schema
 from .._core.table import Table
 from .._data.dataset import Dataset, dataset_columns, node_splits_of
 from .._data.store.checks import check_files
-from .recipe import SEEDS
+from .._ops.edge_order import without_sender_orders
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
 Names: TypeAlias = str | Sequence[str] | None
@@ -37,7 +37,7 @@ def as_one_graph(graph: Graph | Dataset, function: str) -> Dataset:
 
 def table_of(data: Dataset) -> Table:
     """The columns of a dataset of one graph. They are views, so a store stays memory-mapped."""
-    return dataset_columns(data, "a sampler").on_host().gather()
+    return without_sender_orders(dataset_columns(data, "a sampler").on_host().gather())
 
 
 def end_sets(schema: Schema, name: str) -> tuple[str, str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core.arrays import Array, gather
 from .._core.convert import to_graph
-from .._core.graph import Graph, Padding
+from .._core.graph import Graph, Padding, with_hops
 from .._core.schema import GLOBALS
 from .._core.table import Table
 from .._core.threads import in_two_threads
@@ -75,7 +75,8 @@ class SamplerOnDevice:
         ]
         table = table._replace(columns=columns, widths=self.widths)
         ids = first_ids(count, self.limits.budget.graphs)
-        return assemble_on_device(self.limits, table, ids, self.fills)
+        batch = assemble_on_device(self.limits, table, ids, self.fills)
+        return with_hops(batch, self.recipe.hop_sizes)
 
 
 class HostBatches:
@@ -103,7 +104,7 @@ class HostBatches:
             for at in np.ndindex(rows.shape[1:-1]):
                 jobs = [next(draws, _nothing), *self._writes(sample, out, padding, at)]
                 sample, *_ = in_two_threads(jobs) if self._uses_two_threads else [j() for j in jobs]
-            yield to_graph(out, self._limits.capacity, padding)
+            yield with_hops(to_graph(out, self._limits.capacity, padding), recipe.hop_sizes)
 
     def _empty(self, lead: tuple[int, ...]) -> tuple[Table, Padding]:
         blank, capacity = self._sampling.blank, self._limits.capacity

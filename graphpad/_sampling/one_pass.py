@@ -10,7 +10,8 @@ from .._core.overflow import BudgetError
 from .._padding.conditions import budget_error
 from .._padding.limits import Limits
 from .batches import KEY_WIDTH, draw_keys, walk_row
-from .budgets import largest_sample, worst_case_budget
+from .bounds import largest_sample
+from .budgets import worst_case_budget
 from .draws import random_bits
 from .lists import total_of
 from .recipe import Indexes, Recipe
@@ -43,7 +44,8 @@ def halved_to_fit(
 ) -> np.ndarray:
     """The `[batches, width]` rows of a plan, each halved until its sample would not be thinned."""
     rooms = limits.real_rows
-    if all(count <= rooms[axis] for axis, count in largest_sample(recipe, indexes).items()):
+    largest = largest_sample(recipe, indexes)
+    if not recipe.caps and all(count <= rooms[axis] for axis, count in largest.items()):
         return rows
     fitting, waiting = [], list(rows[::-1])
     while waiting:
@@ -61,12 +63,12 @@ def halved_to_fit(
 
 def _fits(recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], row: np.ndarray) -> bool:
     sample = walk_row(recipe, indexes, rooms, row)
-    return all(total_of(drawn) <= sample.used[name] for name, drawn in sample.drawn.items())
+    return all(total_of(drawn) <= sample.used[-1][name] for name, drawn in sample.drawn.items())
 
 
 def _alone_error(recipe: Recipe, indexes: Indexes, limits: Limits, row: np.ndarray) -> BudgetError:
     budget, rooms = limits.budget, limits.real_rows
-    used = walk_row(recipe, indexes, dict.fromkeys(rooms, INT32_MAX), row).used
+    used = walk_row(recipe, indexes, dict.fromkeys(rooms, INT32_MAX), row).used[-1]
     needed = budget | worst_case_budget(dataclasses.replace(recipe, batch_size=1), indexes)
     lines = [f"the sample of the seed ids[{row[0]}] does not fit {budget}, even alone:"]
     lines += [

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.index import Index
-from .._core.schema import Schema, schema_of_skeleton
+from .._core.schema import SEEDS, Schema, schema_of_skeleton
 from .._core.sets import EdgeSet, NodeSet
 from .._core.table import Table, total_rows_by_axis
 from .._data.store.checks import check_before_reading
@@ -24,7 +24,7 @@ from .arguments import (
 )
 from .derived import Arrays, Derived
 from .index import edges_by_receiver, linked_by_sender, values_by_row
-from .recipe import SEEDS, Indexes, Recipe, Relation
+from .recipe import Indexes, Recipe, Relation
 
 
 class Request(NamedTuple):

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._core.arrays import Array
-from .._core.schema import Field, Schema
-
-SEEDS = "seeds"
+from .._core.schema import Field, Hops, Schema
 
 
 class Relation(NamedTuple):
@@ -46,6 +44,9 @@ class Recipe:
         batch_size: The given seeds in a batch.
         negatives: The negatives that follow each given link.
         disjoint: Whether each seed gets a graph of its own.
+        hop_sizes: What its batches tell `gp.layers`. They come from the budget, as do `caps`.
+        caps: For each hop, the most rows that some sets may have after it, where that is less than
+            the budget's. It is empty if there are none at all.
     """
 
     schema: Schema
@@ -56,6 +57,8 @@ class Recipe:
     batch_size: int
     negatives: int
     disjoint: bool
+    hop_sizes: Hops = ()
+    caps: tuple[tuple[tuple[str, int], ...], ...] = ()
 
     @functools.cached_property
     def num_rows(self) -> Mapping[str, int]:
@@ -77,6 +80,12 @@ class Recipe:
     def most_seeds(self) -> int:
         """The seeds in a full batch, negatives included."""
         return self.batch_size * (1 + self.negatives)
+
+    @property
+    def nodes_of_seeds(self) -> tuple[int, ...]:
+        """For each of `ends`, the most nodes that the seeds of one graph have there."""
+        counts = (1, 1) if self.disjoint else (self.batch_size, self.most_seeds)
+        return counts[: len(self.ends)]
 
     @property
     def most_graphs(self) -> int:

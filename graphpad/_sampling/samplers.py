@@ -45,6 +45,8 @@ class Sampler:
     def budget(self, quantile: float | None = None, *, trials: int | None = None) -> Budget:
         """Return a budget for this sampler's batches. By default, it holds any sample whole.
 
+        It also has `hops`, which are the sizes that `gp.layers` trims a batch to.
+
         Args:
             quantile: If given, a smaller budget is measured, which holds about this share of the
                 samples of shuffled seeds. The other samples lose edges, and are marked as
@@ -55,7 +57,8 @@ class Sampler:
 
         >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4)
         >>> gp.NodeSampler(ring, [0, 1, 2], [5, 5], batch_size=1).budget()
-        Budget(graphs=2, sets={'edges': 2, 'nodes': 4, 'seeds': 1})
+        Budget(graphs=2, sets={'edges': 2, 'nodes': 4, 'seeds': 1},
+               hops={'edges': (0, 1), 'nodes': (1, 2)})
         """
         recipe, indexes, *_ = self._sampling
         if quantile is None and trials is not None:

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._core.arrays import Array, gather, namespace, splits_of
-from .._core.schema import GLOBALS, Field
+from .._core.schema import GLOBALS, SEEDS, Field
 from .._core.table import Table
 from .lists import (
     count_of,
@@ -18,7 +18,7 @@ from .lists import (
     sums_by,
     with_holes_of,
 )
-from .recipe import SEEDS, Indexes, Recipe, axes_of
+from .recipe import Indexes, Recipe, axes_of
 from .walk import Sample
 
 

@@ -42,10 +42,16 @@ class Space:
 
     def __init__(self, recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int]) -> None:
         self._recipe, self._indexes, self._rooms = recipe, indexes, rooms
+        self._whole_rooms, self._was_capped = rooms, False
         self._lengths = dict.fromkeys(rooms, 0)  # static bounds of `used`, for the sets
         self._may_be_thinned = False
         self.used: dict[str, Any] = dict.fromkeys(rooms, 0)
         self.drawn: dict[str, Array] = {}
+
+    def start_hop(self, hop: int) -> None:
+        if caps := self._recipe.caps:
+            self._rooms = {**self._whole_rooms, **dict(caps[hop])}
+            self._was_capped = any(caps[:hop])
 
     def edges_that_fit(
         self, name: str, key: Array, counts: Array, fanout: int, graphs: Array | None
@@ -62,7 +68,8 @@ class Space:
         if self._surely_fit(name, len(counts) * fanout) and not self._may_be_thinned:
             return expand_runs(counts, most)
         self._may_be_thinned, room = True, self._rooms[name] - self.used[name]
-        if before is not None:  # A set that has lost an edge takes none from a later hop.
+        # A set that has lost an edge takes none from a later hop, unless each hop has its own room.
+        if before is not None and not self._was_capped:
             room = xp.where(total_of(before) > self.used[name], 0, room)
         return _expand_at_most(key, counts, room, most)
 

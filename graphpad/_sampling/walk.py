@@ -55,7 +55,8 @@ class Sample(NamedTuple):
         ends: The rows of the seeds' nodes.
         nodes: The nodes of each set, in the order of their rows.
         edges: The edges of each set, hop by hop.
-        drawn: As in `Space`; so is `used`.
+        drawn: As in `Space`.
+        used: What `Space` had used after the seeds, and after each hop.
     """
 
     seeds: Seeds
@@ -63,7 +64,7 @@ class Sample(NamedTuple):
     nodes: dict[str, Nodes]
     edges: dict[str, Edges]
     drawn: dict[str, Array]
-    used: dict[str, Any]
+    used: list[dict[str, Any]]
 
 
 def walk(
@@ -87,12 +88,15 @@ class _Walk:
         keys = split_key(key, (1 + recipe.hops, len(names), 3))
         seeds = draw_seeds(recipe, self._indexes, places, keys[0, 0, 0])
         ends = self._add_seeds(seeds)
+        used = [dict(self._space.used)]
         for hop in range(recipe.hops):
+            self._space.start_hop(hop)
             keys_by_set = {name: keys[1 + hop, number] for number, name in enumerate(names)}
             self._hop(hop, keys_by_set, seeds, ends)
+            used.append(dict(self._space.used))
         nodes = {name: self._closed(name, parts) for name, parts in self._nodes.items()}
         edges = {name: self._closed(name, parts) for name, parts in self._edges.items()}
-        return Sample(seeds, ends, nodes, edges, self._space.drawn, self._space.used)
+        return Sample(seeds, ends, nodes, edges, self._space.drawn, used)
 
     def _add_seeds(self, seeds: Seeds) -> list[Array]:
         """Their nodes always fit."""

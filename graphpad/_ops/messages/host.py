@@ -1,0 +1,75 @@
+"""`propagate` with NumPy. Each block is reduced together with what the earlier ones came to."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._core.arrays import Array, PyTree, expand, gather, namespace
+from ..groups import Groups
+from ..reductions import mean_dtype, reduce_groups
+from .loop import Edges, Place
+from .message import TRIAL_ROWS, Arguments, UserMessage, messages_of
+
+_FEWEST_ROWS = 16384  # A block is also as long as the result, so that merging costs it no more.
+
+
+def stays_on_host(edges: Edges, given: Arguments, message: UserMessage | None) -> bool:
+    """Whether the message function, too, makes NumPy arrays of NumPy arrays."""
+    trial = _messages(edges, given, message, np.arange(min(int(edges.count), TRIAL_ROWS)))
+    return namespace(jax.tree.leaves(trial)) is np
+
+
+def reduce_on_host(
+    edges: Edges, length: int, given: Arguments, message: UserMessage | None, reduce: Any
+) -> PyTree:
+    """For each of `length` receivers, its reduced messages."""
+    count, block = int(edges.count), max(length, _FEWEST_ROWS)
+    blocks = np.array_split(np.arange(count, dtype=np.int32), max(-(-count // block), 1))
+    empty, tree = jax.tree.flatten(_messages(edges, given, message, blocks[0][:TRIAL_ROWS]))
+    totals = [_Total(rows[:0], reduce) for rows in empty]
+    reached = np.zeros(0, np.int32)
+    for rows in blocks:
+        reached, ids = np.unique(np.append(reached, edges.receivers[rows]), return_inverse=True)
+        made = jax.tree.leaves(_messages(edges, given, message, rows))
+        for total, messages in zip(totals, made, strict=True):
+            total.add(messages, Groups(ids, np.ones(len(ids), bool), len(reached)))
+    degrees = np.bincount(edges.receivers[:count], minlength=length)
+    return jax.tree.unflatten(tree, [total.result(reached, degrees) for total in totals])
+
+
+def _messages(edges: Edges, given: Arguments, message: UserMessage | None, rows: Array) -> PyTree:
+    leaves, structure = jax.tree.flatten(given)
+    picked = [
+        gather(leaf, rows if place is Place.EDGES else edges.end(place)[rows])
+        for place, leaf in zip(given.places(), leaves, strict=True)
+    ]
+    return messages_of(message, jax.tree.unflatten(structure, picked), len(rows))
+
+
+class _Total:
+    """One leaf of the result, with a row for each receiver that has been reached so far."""
+
+    def __init__(self, no_rows: Array, reduce: Any) -> None:
+        self._is_mean = reduce == "mean"
+        self._reduce: Any = "sum" if self._is_mean else reduce
+        self._dtype: np.dtype | None = None  # that of the result, if the sum is kept wider
+        if self._is_mean or (reduce == "sum" and jnp.issubdtype(no_rows.dtype, np.inexact)):
+            self._dtype = mean_dtype(no_rows)
+            no_rows = no_rows.astype(np.complex128 if no_rows.dtype.kind == "c" else np.float64)
+        self._rows = no_rows
+
+    def add(self, messages: Array, groups: Groups) -> None:
+        if self._dtype is not None:
+            self._dtype = max(self._dtype, mean_dtype(messages), key=lambda dtype: dtype.itemsize)
+            messages = messages.astype(self._rows.dtype)
+        self._rows = reduce_groups(np.concatenate([self._rows, messages]), groups, self._reduce)
+
+    def result(self, reached: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+        rows = self._rows
+        if self._is_mean:
+            rows = rows / expand(degrees[reached], rows.ndim)
+        out = np.zeros((len(degrees), *rows.shape[1:]), self._dtype or rows.dtype)
+        out[reached] = rows
+        return out

@@ -1,0 +1,114 @@
+"""What the user asked for as one function of flat rows, which keeps padding out."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._core.arrays import Array, PyTree, as_array, describe, expand
+from ..reductions import zero_unless
+from .loop import Place
+
+UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]
+
+TRIAL_ROWS = 7  # A message function is tried on this many rows, which few other axes have.
+
+
+class Arguments(NamedTuple):
+    """The arrays that were given to `propagate`, under the names that they have there."""
+
+    values: PyTree
+    edges: PyTree
+    receivers: PyTree
+    weights: Array | None
+
+    def places(self) -> tuple[Place, ...]:
+        """Of each leaf."""
+        places = Place.SENDERS, Place.EDGES, Place.RECEIVERS, Place.EDGES
+        pairs = zip(places, self, strict=True)
+        return tuple(place for place, tree in pairs for _ in jax.tree.leaves(tree))
+
+
+def messages_of(message: UserMessage | None, rows: Arguments, count: int) -> PyTree:
+    """The messages of `count` edges, from their `rows` of each argument."""
+    made = rows.values
+    if message is not None:
+        try:
+            made = jax.tree.map(as_array, message(rows.values, rows.edges, rows.receivers))
+        except (TypeError, ValueError) as error:
+            error.add_note(
+                f"propagate gave the message function a block of {count} edges. An array with a "
+                "row for each edge must be passed in edges=, and not be closed over."
+            )
+            raise
+    for path, leaf in jax.tree.leaves_with_path(made):
+        if leaf.shape[:1] != (count,):
+            raise ValueError(
+                f"the message function must give one row for each edge, and for a block of {count} "
+                f"edges it gave {describe(leaf)}{_at(path)}; treat each row by itself, and keep "
+                "the first axis"
+            )
+    if rows.weights is None:
+        return made
+    return jax.tree.map(lambda leaf: _weighted(leaf, rows.weights), made)
+
+
+def _at(path: Any) -> str:
+    return f" at {jax.tree_util.keystr(path)}" if path else ""
+
+
+def _weighted(messages: Array, weights: Any) -> Array:
+    pairs = zip(weights.shape[1:], messages.shape[1:], strict=False)
+    if weights.ndim > messages.ndim or any(own not in (1, other) for own, other in pairs):
+        raise ValueError(
+            f"each edge has weights of shape {list(weights.shape[1:])} and a message of shape "
+            f"{list(messages.shape[1:])}; give one weight for each edge, or [edges, heads] weights "
+            "for messages of shape [edges, heads, ...]"
+        )
+    return messages * expand(weights, messages.ndim)
+
+
+@dataclasses.dataclass(frozen=True)
+class Weighted:
+    """From whether each edge is real, and the leaves of its `Arguments`, to those of its message.
+
+    This one has no message function. It is a class so that equal loops are compiled only once.
+    """
+
+    structure: Any
+
+    def __call__(self, is_real: Array, *leaves: Array) -> list[Array]:
+        rows = self.structure.unflatten(zero_unless(is_real, leaf) for leaf in leaves)
+        return jax.tree.leaves(messages_of(None, rows, len(is_real)))
+
+
+def with_function(message: UserMessage, structure: Any) -> Callable[..., list[Array]]:
+    """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
+
+    def function(is_real: Array, *leaves: Array) -> list[Array]:
+        rows = structure.unflatten(_real_rows_only(is_real, leaf) for leaf in leaves)
+        made = jax.tree.leaves(messages_of(message, rows, len(is_real)))
+        return [zero_unless(is_real, leaf) for leaf in made]
+
+    return function
+
+
+def _real_rows_only(is_real: Array, rows: Array) -> Array:
+    """Real rows come first. Zeros would not do for the others: a norm has no gradient there."""
+    if not jnp.issubdtype(rows.dtype, np.inexact):
+        return rows
+    first = jnp.where(expand(is_real[:1], rows.ndim), rows[:1], jnp.ones((), rows.dtype))
+    return jnp.where(expand(is_real, rows.ndim), rows, jax.lax.stop_gradient(first))
+
+
+def without_closure(
+    function: Callable[..., list[Array]], arguments: Sequence[Array]
+) -> tuple[Callable[..., list[Array]], list[Array]]:
+    """A function that takes the traced values which this one closes over last, and those values."""
+    # `jit` takes in the constants, so that the trace's own are the traced values.
+    traced = jax.make_jaxpr(jax.jit(function))(*arguments)
+    jaxpr, count = traced.jaxpr, len(arguments)
+    return lambda *given: jax.core.eval_jaxpr(jaxpr, given[count:], *given[:count]), traced.consts
