@@ -51,6 +51,10 @@ def operand_of(graph: Graph | Layer, function: str) -> Graph:
     return graph
 
 
+def is_of_a_layer(operand: Graph) -> bool:
+    return any(name.endswith(_READ) for name in schema_of(operand).sets)
+
+
 def kept_rows(layer: Layer, name: str) -> Array | None:
     return layer._kept.get(name)
 

@@ -11,7 +11,7 @@ from .._core.schema import GLOBALS, Schema, schema_of_skeleton
 from .._core.sets import EdgeSet
 from .._core.table import Table
 from .masks import graph_ids
-from .segments import groups_at, index_field
+from .segments import index_field, single_indices
 
 BY_SENDER = "by_sender"
 
@@ -20,7 +20,7 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
     """For a graph on the host. The sorts are stable, and no row leaves its graph."""
     check_name(name, table.schema.edge_sets)
     senders, receivers = (
-        groups_at(graph, index_field(graph, name, end)).ids for end in ("senders", "receivers")
+        single_indices(graph, index_field(graph, name, end)) for end in ("senders", "receivers")
     )
     owners = graph_ids(graph, name)
     orders = {name: _stable_order(receivers, owners)}

@@ -18,13 +18,8 @@ _GOLDEN = np.uint32(0x9E3779B9)  # Multiples of this fraction of 2**32 are sprea
 
 def sum_in_pieces(values: Array, levels: list[Array], length: int) -> jax.Array:
     first, *later = levels
-    sums = jax.ops.segment_sum(values, first, length + sum(map(len, later)))
-    return add_up_pieces(sums, later, length)
-
-
-def add_up_pieces(sums: jax.Array, later: list[Array], length: int) -> jax.Array:
-    """The sums of the groups, from `sums` of groups and pieces after the first level."""
-    stop = len(sums)
+    stop = length + sum(map(len, later))
+    sums = jax.ops.segment_sum(values, first, stop)
     for level in later:
         # With the pieces in an array of their own, XLA can add them to the others in place.
         pieces = jax.lax.optimization_barrier(sums[stop - len(level) : stop])

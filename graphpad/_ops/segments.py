@@ -27,9 +27,9 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
-from .._core.layer import Layer, operand_of, rows_text
+from .._core.layer import Layer, is_of_a_layer, operand_of, rows_text
 from .._core.overflow import nan_if
-from .._core.schema import GLOBALS, Field
+from .._core.schema import GLOBALS, SEEDS, Field
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .groups import Groups, copy_to_rows
@@ -117,7 +117,9 @@ def gather(graph: Graph | Layer, name: str, values: PyTree, *, at: str = "sender
     def one(graph: Graph, values: Array) -> Array:
         values = zero_unless(real_rows(graph, into), values)  # for vmap, as in `broadcast`
         (ids,), real = field_arrays(graph, field), real_rows(graph, name)
-        each = real if ids.ndim == 1 else real.repeat(math.prod(ids.shape[1:]))
+        if ids.ndim == 1:
+            return zero_unless(real, copy_to_rows(values, groups_at(graph, field)))
+        each = real.repeat(math.prod(ids.shape[1:]))
         copies = copy_to_rows(values, Groups(ids.reshape(-1), each, len(values)))
         return zero_unless(real, copies.reshape(ids.shape + values.shape[1:]))
 
@@ -270,10 +272,19 @@ def groups_of(graph: Graph, name: str) -> Groups:
 
 def groups_at(graph: Graph, field: Field) -> Groups:
     """The rows of a set, grouped by the row that they point at."""
+    ids = single_indices(graph, field)
+    groups = Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, target_of(graph, field)))
+    is_drawn = is_of_a_layer(graph) and field.owner != SEEDS
+    if is_drawn and field == index_field(graph, field.owner, "receivers"):  # They are in order.
+        return groups._replace(run_sizes=groups.sizes())
+    return groups
+
+
+def single_indices(graph: Graph, field: Field) -> Array:
     (ids,) = field_arrays(graph, field)
     if ids.ndim != 1:
         raise ValueError(f'"{field.label}" must hold one index a row, and is {describe(ids)}')
-    return Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, target_of(graph, field)))
+    return ids
 
 
 def target_of(graph: Graph, field: Field) -> str:

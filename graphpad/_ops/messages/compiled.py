@@ -1,6 +1,7 @@
 """`propagate` with JAX: all edges at once if they are few, and otherwise a block at a time."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from ..._core.arrays import Array, PyTree, expand, gather, made_varying, varying_axes
 from ..groups import Groups, copy_to_rows
 from ..reductions import mean_dtype, reduce_groups, sum_dtype, zero_unless
-from .loop import Edges, Loop, Place, row_bytes
+from .loop import Loop, counting
 from .message import (
     TRIAL_ROWS,
     Arguments,
@@ -21,14 +22,17 @@ from .message import (
     with_function,
     without_closure,
 )
+from .routes import LANES, Edges, Place
 from .rules import over_blocks
 
 Function = Callable[..., Sequence[Array]]
 
-# A CPU is quickest when a block stays in its cache, and an accelerator when kernels are few.
-_CPU_AT_ONCE_BYTES, _CPU_BLOCK_BYTES, _CPU_MOST_ROWS = 4 << 20, 512 << 10, 4096
-_ACCELERATOR_BLOCK_BYTES = 64 << 20
-_HIDDEN_BYTES = 256  # The least that a message function is taken to hold for an edge.
+# On a CPU, all messages are made at once if they stay in its cache. A block of plain ones is large
+# enough to share between threads. A message function holds more than it shows, and gets less.
+_CPU_AT_ONCE_BYTES, _CPU_BLOCK_BYTES, _CPU_FUNCTION_BYTES = 4 << 20, 4 << 20, 512 << 10
+_ACCELERATOR_BLOCK_BYTES = 64 << 20  # There, each block costs the launch of several kernels.
+_LEAST_ROW_BYTES = 256  # An edge is taken to need this much, with its indices and hidden values.
+_LEAST_DEGREE = 4  # At a lower mean degree, bundles would be mostly empty.
 
 
 def reduce_messages(
@@ -37,28 +41,42 @@ def reduce_messages(
     given: Arguments,
     message: UserMessage | None,
     reduce: Any,
+    sorted_by: Sequence[Place],
 ) -> PyTree:
-    """For each receiver, its reduced messages. `lengths` counts the senders and the receivers."""
+    """For each receiver, its reduced messages.
+
+    Args:
+        edges: On a device, as are the `given` arrays.
+        lengths: The numbers of senders and of receivers.
+        sorted_by: The ends by which the edges are likely to be in order, or to have an order.
+    """
     trial = jax.tree.map(lambda leaf: gather(leaf, np.zeros(TRIAL_ROWS, np.int32)), given)
     tried, made = jax.make_jaxpr(
         lambda rows: messages_of(message, rows, TRIAL_ROWS), return_shape=True
     )(trial)
     (inputs, structure), (kinds, tree) = jax.tree.flatten(given), jax.tree.flatten(made)
-    function = Weighted(structure) if message is None else with_function(message, structure)
+    function: Function = Weighted(structure)
+    if message is not None:
+        function = with_function(message, structure, edges.num_real > 0)
 
-    width = max(sum(map(row_bytes, inputs)), sum(map(row_bytes, kinds)), 1)
-    block = _block_for(len(edges.senders), width if message is None else max(width, _HIDDEN_BYTES))
+    width = max(_row_bytes(inputs), _row_bytes(kinds), _LEAST_ROW_BYTES)
+    block = _block_for(len(edges.senders), width, has_function=message is not None)
     loop = Loop(function, given.places(), (Place.RECEIVERS,) * len(kinds), *lengths, block)
     if block >= len(edges.senders) or not all(lengths):
         return jax.tree.unflatten(tree, _at_once(loop, edges, inputs, reduce))
 
-    if jax.default_backend() != "cpu":  # There, edges in order would wait for each other's adds.
-        edges = edges._replace(by_sender=edges.by_sender[:0])
     # Under `shard_map`, all arrays with rows must vary between the devices if anything does.
     axes = frozenset().union(*map(varying_axes, [*edges, *inputs, *tried.consts]))
-    arrays = [made_varying(array, axes) for array in (*edges, *inputs)]
-    edges, inputs = Edges(*arrays[: len(edges)]), arrays[len(edges) :]
-    if message is not None:
+    edges = Edges(*(made_varying(array, axes) for array in edges))
+    inputs = [made_varying(array, axes) for array in inputs]
+    if message is None:
+        ends = [
+            end
+            for end in sorted_by
+            if len(edges.senders) >= _LEAST_DEGREE * loop.num_rows(end) + LANES
+        ]
+        loop = dataclasses.replace(loop, sorted_by=tuple(ends))
+    else:
         function, shared = without_closure(function, _first_block(loop, edges, inputs))
         reads, inputs = loop.reads + (Place.SHARED,) * len(shared), [*inputs, *shared]
         loop = dataclasses.replace(loop, function=function, reads=reads)
@@ -66,19 +84,23 @@ def reduce_messages(
     return jax.tree.unflatten(tree, in_blocks(loop, edges, inputs, reduce, kinds))
 
 
-def _block_for(num_edges: int, width: int) -> int:
+def _row_bytes(arrays: Sequence[Any]) -> int:
+    return sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays)
+
+
+def _block_for(num_edges: int, width: int, *, has_function: bool) -> int:
     """The edges in a block, if each takes `width` bytes."""
     if jax.default_backend() != "cpu":
         return max(_ACCELERATOR_BLOCK_BYTES // width, 1)
     if num_edges * width <= _CPU_AT_ONCE_BYTES:
         return num_edges
-    return min(max(_CPU_BLOCK_BYTES // width, 1), _CPU_MOST_ROWS)
+    return max((_CPU_FUNCTION_BYTES if has_function else _CPU_BLOCK_BYTES) // width, 1)
 
 
 def _first_block(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> list[Array]:
     """Arguments of the types that the loop's function gets."""
     rows = jnp.arange(loop.block, dtype=np.int32)
-    return [rows < edges.count, *(gather(x, rows) for x in inputs)]
+    return [rows < edges.num_real, *(gather(x, rows) for x in inputs)]
 
 
 def _groups(loop: Loop, edges: Edges, end: Place) -> Groups:
@@ -115,7 +137,7 @@ def _sums(
     wide = _Cast(loop.function, tuple(map(sum_dtype, dtypes)))
     totals = over_blocks(dataclasses.replace(loop, function=wide), edges, inputs)
     if reduce == "mean":
-        degrees = _groups(loop, edges, Place.RECEIVERS).sizes()
+        (degrees,) = over_blocks(counting(loop, edges, Place.RECEIVERS), edges, [])
         totals = [_divided(total, degrees) for total in totals]
     return [total.astype(dtype) for total, dtype in zip(totals, dtypes, strict=True)]
 
@@ -172,8 +194,8 @@ def _extremes(
             _with_tangent_of(_divided(total, tied), extreme) if _is_float(extreme) else extreme
             for extreme, total, tied in zip(extremes, found[:count], found[count:], strict=True)
         ]
-    has_edges = _groups(loop, edges, Place.RECEIVERS).sizes() > 0
-    return [zero_unless(has_edges, extreme) for extreme in extremes]
+    (degrees,) = over_blocks(counting(loop, edges, Place.RECEIVERS), edges, [])
+    return [zero_unless(degrees > 0, extreme) for extreme in extremes]
 
 
 @jax.custom_jvp

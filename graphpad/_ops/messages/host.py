@@ -9,15 +9,15 @@ import numpy as np
 from ..._core.arrays import Array, PyTree, expand, gather, namespace
 from ..groups import Groups
 from ..reductions import mean_dtype, reduce_groups
-from .loop import Edges, Place
 from .message import TRIAL_ROWS, Arguments, UserMessage, messages_of
+from .routes import Edges, Place
 
 _FEWEST_ROWS = 16384  # A block is also as long as the result, so that merging costs it no more.
 
 
 def stays_on_host(edges: Edges, given: Arguments, message: UserMessage | None) -> bool:
     """Whether the message function, too, makes NumPy arrays of NumPy arrays."""
-    trial = _messages(edges, given, message, np.arange(min(int(edges.count), TRIAL_ROWS)))
+    trial = _messages(edges, given, message, np.arange(min(int(edges.num_real), TRIAL_ROWS)))
     return namespace(jax.tree.leaves(trial)) is np
 
 
@@ -25,7 +25,7 @@ def reduce_on_host(
     edges: Edges, length: int, given: Arguments, message: UserMessage | None, reduce: Any
 ) -> PyTree:
     """For each of `length` receivers, its reduced messages."""
-    count, block = int(edges.count), max(length, _FEWEST_ROWS)
+    count, block = int(edges.num_real), max(length, _FEWEST_ROWS)
     blocks = np.array_split(np.arange(count, dtype=np.int32), max(-(-count // block), 1))
     empty, tree = jax.tree.flatten(_messages(edges, given, message, blocks[0][:TRIAL_ROWS]))
     totals = [_Total(rows[:0], reduce) for rows in empty]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core.arrays import Array, PyTree, as_array, describe, expand
 from ..reductions import zero_unless
-from .loop import Place
+from .routes import Place
 
 UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]
 
@@ -85,22 +85,24 @@ class Weighted:
         return jax.tree.leaves(messages_of(None, rows, len(is_real)))
 
 
-def with_function(message: UserMessage, structure: Any) -> Callable[..., list[Array]]:
+def with_function(
+    message: UserMessage, structure: Any, has_edges: Array
+) -> Callable[..., list[Array]]:
     """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
 
     def function(is_real: Array, *leaves: Array) -> list[Array]:
-        rows = structure.unflatten(_real_rows_only(is_real, leaf) for leaf in leaves)
+        rows = structure.unflatten(_real_rows_only(is_real, has_edges, leaf) for leaf in leaves)
         made = jax.tree.leaves(messages_of(message, rows, len(is_real)))
         return [zero_unless(is_real, leaf) for leaf in made]
 
     return function
 
 
-def _real_rows_only(is_real: Array, rows: Array) -> Array:
-    """Real rows come first. Zeros would not do for the others: a norm has no gradient there."""
+def _real_rows_only(is_real: Array, has_edges: Array, rows: Array) -> Array:
+    """The first row is a real edge's. Zeros would not do, since a norm has no gradient there."""
     if not jnp.issubdtype(rows.dtype, np.inexact):
         return rows
-    first = jnp.where(expand(is_real[:1], rows.ndim), rows[:1], jnp.ones((), rows.dtype))
+    first = jnp.where(has_edges, rows[:1], jnp.ones((), rows.dtype))
     return jnp.where(expand(is_real, rows.ndim), rows, jax.lax.stop_gradient(first))
 
 

@@ -17,7 +17,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from ..._core.arrays import Array
-from .loop import Edges, Loop, Place, run_loop
+from .loop import Loop, run_loop
+from .routes import Edges, Place
 
 _FIRST_INPUT = len(Edges._fields)
 
