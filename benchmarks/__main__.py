@@ -22,6 +22,7 @@ SUITES = (
     "planning",
     "take",
     "training",
+    "steps",
     "ragged",
     "readers",
     "tables",

@@ -14,13 +14,13 @@ import numpy as np
 import graphpad as gp
 from graphpad._core.arrays import owners_of
 
-from . import atoms, delivery, sampling
+from . import atoms, delivery, sampling, steps
 from .data import load
 from .timing import Record, figure, race, ratios, record
 from .training import WIDTH, epoch_record
 
-# The seconds after which a race starts no new round. Over all races they add up to about six
-# minutes, which leaves four for loading data and for the rounds that are under way.
+# The seconds after which a race starts no new round. Over all races they add up to about seven
+# minutes, which leaves three for loading data and for the rounds that are under way.
 TRAINING_SECONDS, DELIVERY_SECONDS, KERNEL_SECONDS = 60, 30, 5
 
 
@@ -30,6 +30,7 @@ def run(rounds: int) -> Iterator[Record]:
     yield from records(*load("hiv"), (32, 256, 1024), rounds)
     yield from searches((6, 10, 20), rounds)
     yield from samples(1_000_000, (sampling.DEEP, sampling.SHALLOW), rounds)
+    yield from messages(1_000_000, 10, rounds)
 
 
 def records(
@@ -42,6 +43,8 @@ def records(
         yield epoch_record(work, data, batch_size, rounds, target=5, limit=TRAINING_SECONDS)
         yield spreading(data, batch_size, rounds)
         yield row_ids(data, batch_size, rounds)
+    for model in ("GCN", "GIN"):
+        yield steps.graph_epochs(title, data, model, None, rounds, target=1, limit=KERNEL_SECONDS)
     for dtype in ("float32", "bfloat16"):
         for graphs in (2, 32):
             yield pooling(graphs, 32 * max(batch_sizes), dtype, rounds)
@@ -57,6 +60,15 @@ def samples(nodes: int, settings: Sequence[tuple[int, list[int]]], rounds: int) 
     data = large.dataset()
     for setting in settings:
         yield sampling.scans(large, data, setting, rounds, KERNEL_SECONDS)
+
+
+def messages(nodes: int, side: int, rounds: int) -> Iterator[Record]:
+    """The suite `steps`, on a graph of so many `nodes`, and a crystal with this `side`."""
+    large, limit = sampling.synthetic(nodes, features=100), KERNEL_SECONDS
+    for model in steps.LAYERS:
+        yield from steps.sampled(large, model, None, rounds, targets=(1, 1), limit=limit)
+    yield from steps.weighted_sums(nodes // 10, 2 * nodes, None, rounds, limit)
+    yield from steps.on_copper(side, rounds, limit)
 
 
 def repeated(function: Callable[[Any], jax.Array], inputs: Any) -> Callable[[int], object]:

@@ -58,8 +58,8 @@ def tolokers() -> Large | None:
     return Large("Tolokers", np.float32(x), np.int32(y), np.hstack([one_way, one_way[::-1]]))
 
 
-def coauthor_cs() -> Large | None:
-    """Its 6,805 sparse features are dense here, as PyG loads them."""
+def coauthor_cs(features: int | None = None) -> Large | None:
+    """Its 6,805 sparse features are made dense, or are projected at random to fewer."""
     if not os.environ.get("GRAPHPAD_DATA"):
         return None
     with np.load(Path(os.environ["GRAPHPAD_DATA"], "large", "coauthor_cs.npz")) as file:
@@ -71,7 +71,9 @@ def coauthor_cs() -> Large | None:
             for name in ("adj", "attr")
         )
         labels = np.int32(file["labels"])
-    return Large("Coauthor CS", np.float32(words.toarray()), labels, np.int32(adjacency.nonzero()))
+    rng, ends = np.random.default_rng(0), np.int32(adjacency.nonzero())
+    x = words @ rng.normal(0, 0.1, (words.shape[1], features)) if features else words.toarray()
+    return Large(f"Coauthor CS with {x.shape[1]:,} features", np.float32(x), labels, ends)
 
 
 def run(rounds: int) -> Iterator[Record]:
@@ -89,7 +91,7 @@ def run(rounds: int) -> Iterator[Record]:
     yield splitting(1_000_000, rounds)
 
 
-Pyg = Callable[..., dict[str, int]]
+Pyg = Callable[..., dict[str, Any]]
 
 
 @contextlib.contextmanager
@@ -102,11 +104,18 @@ def pyg_process(program: str = "pyg_sampler.py") -> Iterator[Pyg | None]:
     command = [python, "-I", str(Path(__file__).with_name(program))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as pyg:
 
-        def ask(**request: Any) -> dict[str, int]:
+        def ask(**request: Any) -> dict[str, Any]:
             print(json.dumps(request), file=pyg.stdin, flush=True)
             return json.loads(pyg.stdout.readline())
 
         yield ask
+
+
+def hand_over(pyg: Pyg, **arrays: np.ndarray) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in arrays.items():
+            np.save(Path(folder, name), array)
+        pyg(folder=folder)
 
 
 def loader_for(sampler: gp.NodeSampler | gp.LinkSampler) -> gp.Loader:
@@ -149,15 +158,7 @@ def beside_pyg(
         loader.plan(0).budget,
     )
     if pyg:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, array in {
-                "x": large.x,
-                "y": large.y,
-                "ends": large.ends,
-                "seeds": seeds,
-            }.items():
-                np.save(Path(folder, name), array)
-            pyg(folder=folder)
+        hand_over(pyg, x=large.x, y=large.y, ends=large.ends, seeds=seeds)
         pyg(batch_size=batch_size, fanouts=fanouts)
         check_same_sizes(rows, pyg())
         contenders["PyG"] = lambda _: pyg()

@@ -197,6 +197,10 @@ def gather(values: Array, rows: Array) -> Array:
     return xp.asarray(values).take(rows, axis=0, mode="clip")
 
 
+def is_float(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, np.inexact)
+
+
 def is_narrow_float(dtype: np.dtype) -> bool:
     """Whether sums in `dtype` need more bits: one in bfloat16 stalls at 256."""
     return jnp.issubdtype(dtype, np.floating) and dtype.itemsize < 4

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from .arrays import Array, PyTree
 from .frozen import Node
 from .graph import Graph, check_graph, schema_of
+from .schema import SEEDS
 
 _READ = " (as the layer reads it)"
 
@@ -53,6 +54,11 @@ def operand_of(graph: Graph | Layer, function: str) -> Graph:
 
 def is_of_a_layer(operand: Graph) -> bool:
     return any(name.endswith(_READ) for name in schema_of(operand).sets)
+
+
+def is_drawn_in_a_layer(operand: Graph, name: str) -> bool:
+    """Whether a set holds a layer's drawn edges, which are in order of receiver."""
+    return name != SEEDS and name in schema_of(operand).edge_sets and is_of_a_layer(operand)
 
 
 def kept_rows(layer: Layer, name: str) -> Array | None:

@@ -34,6 +34,10 @@ class Groups(NamedTuple):
     length: int
     run_sizes: Array | None = None
 
+    def in_runs(self) -> "Groups":
+        """The same groups, for `ids` that are known to be sorted."""
+        return self._replace(run_sizes=self.sizes())
+
     def sizes(self) -> Array:
         """The real rows of each group."""
         if self.run_sizes is not None:

@@ -118,7 +118,7 @@ def trim(layer: Graph | Layer, name: str, values: PyTree) -> PyTree:
 def _last_layers(graph: Graph, count: int) -> list[Layer]:
     if leading_axes(graph):
         return map_shards(functools.partial(_last_layers, count=count), graph)
-    whole = {name: Prefix.whole(graph, name) for name in graph.sets}
+    whole: Parts = {name: Prefix.whole(graph, name) for name in graph.sets}
     by_layer = _parts_by_layer(graph, whole, count)
     checks = [part.fits() for parts in by_layer for part in parts.values()]
     checks += [_is_intact(graph, name, part) for name, part in whole.items()]

@@ -27,9 +27,9 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
-from .._core.layer import Layer, is_of_a_layer, operand_of, rows_text
+from .._core.layer import Layer, is_drawn_in_a_layer, operand_of, rows_text
 from .._core.overflow import nan_if
-from .._core.schema import GLOBALS, SEEDS, Field
+from .._core.schema import GLOBALS, Field
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .groups import Groups, copy_to_rows
@@ -274,9 +274,9 @@ def groups_at(graph: Graph, field: Field) -> Groups:
     """The rows of a set, grouped by the row that they point at."""
     ids = single_indices(graph, field)
     groups = Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, target_of(graph, field)))
-    is_drawn = is_of_a_layer(graph) and field.owner != SEEDS
-    if is_drawn and field == index_field(graph, field.owner, "receivers"):  # They are in order.
-        return groups._replace(run_sizes=groups.sizes())
+    is_drawn = is_drawn_in_a_layer(graph, field.owner)
+    if is_drawn and field == index_field(graph, field.owner, "receivers"):
+        return groups.in_runs()
     return groups
 
 

@@ -8,6 +8,7 @@ again.
 import pickle
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -51,6 +52,6 @@ def test_a_position_with_a_measured_budget_and_a_pickle_still_resume(name):
     for batches in (list(loader), list(pickled.epoch(0, start=1))):
         assert_same([seeds_in(x)["id"] for x in batches], [seeds_in(x)["id"] for x in expected])
         if options:
-            assert_same(batches, expected)
+            assert_same(jax.tree.leaves(batches), jax.tree.leaves(expected))
         for batch in map(gp.unpad, batches) if name == "a mirror" else ():
             assert not set(pairs_of(batch, "seeds")) & {x[::-1] for x in pairs_of(batch, "rev")}

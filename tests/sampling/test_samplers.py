@@ -141,9 +141,12 @@ def test_features_stay_sparse_and_padding_takes_the_fill():
 def test_the_worst_case_is_capped_by_the_graph():
     dense = graph_of([(a, b) for a in range(100) for b in range(100)])
     rows = {"nodes": 2 * (1 + 3 + 6) + 1, "edges": 2 * (3 + 6), "seeds": 2}
-    assert gp.NodeSampler(dense, None, [3, 2], 2).budget() == gp.Budget(2, rows)
-    assert gp.NodeSampler(dense, None, [3, 2], 2, disjoint=True).budget() == gp.Budget(3, rows)
-    capped = gp.Budget(2, {"nodes": 101, "edges": 10_000, "seeds": 64})
+    hops = {"nodes": [2, 2 * (1 + 3)], "edges": [0, 2 * 3]}
+    assert gp.NodeSampler(dense, None, [3, 2], 2).budget() == gp.Budget(2, rows, hops=hops)
+    apart = gp.NodeSampler(dense, None, [3, 2], 2, disjoint=True)
+    assert apart.budget() == gp.Budget(3, rows, hops=hops)
+    hops = {"nodes": [64] + [100] * 8, "edges": [0, 6400] + [10_000] * 7}
+    capped = gp.Budget(2, {"nodes": 101, "edges": 10_000, "seeds": 64}, hops=hops)
     assert gp.NodeSampler(dense, None, [-1] * 9, 64).budget() == capped
     with pytest.raises(ValueError, match='10000000000 rows in "edges".*quantile=0.99'):
         gp.NodeSampler(dense, None, [-1, -1], 10**6, disjoint=True).budget()

@@ -3,10 +3,9 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, PyTree, expand, gather, namespace
+from ..._core.arrays import Array, PyTree, expand, gather, is_float, namespace
 from ..groups import Groups
 from ..reductions import mean_dtype, reduce_groups
 from .message import TRIAL_ROWS, Arguments, UserMessage, messages_of
@@ -55,7 +54,7 @@ class _Total:
         self._is_mean = reduce == "mean"
         self._reduce: Any = "sum" if self._is_mean else reduce
         self._dtype: np.dtype | None = None  # that of the result, if the sum is kept wider
-        if self._is_mean or (reduce == "sum" and jnp.issubdtype(no_rows.dtype, np.inexact)):
+        if self._is_mean or (reduce == "sum" and is_float(no_rows)):
             self._dtype = mean_dtype(no_rows)
             no_rows = no_rows.astype(np.complex128 if no_rows.dtype.kind == "c" else np.float64)
         self._rows = no_rows

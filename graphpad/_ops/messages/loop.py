@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, varying_axes
+from ..._core.arrays import Array, gather, is_float, varying_axes
 from ..reductions import sum_dtype, zero_unless
-from .routes import ENDS, AsTheyLie, Edges, InBundles, Lane, Place
-from .sums import Dealer, Sum, scatter
+from .routes import ENDS, LANES, AsTheyLie, Edges, InBundles, Lane, Place
+from .sums import ByDegree, ByStretch, Dealer, Sum, scatter
 
 _COUNTED_AT_ONCE = 16384
+_LEAST_DEGREE = 4  # At a lower mean degree, bundles would be mostly empty.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Loop:
         num_senders: The rows of an array at the senders; likewise `num_receivers`.
         block: How many edges the function gets. It is at most the number of edges.
         reduce: How rows that go to the same sender or receiver are combined.
-        sorted_by: The ends at which the edges are worth taking in bundles.
+        is_plain: Whether a message is only a sender's row, times a weight or not.
+        is_of_a_sample: Whether the edges are certain to be in order of receiver.
         mapped: How many leading axes `vmap` has given to every array.
     """
 
@@ -40,18 +42,20 @@ class Loop:
     num_receivers: int
     block: int
     reduce: Literal["sum", "max", "min"] = "sum"
-    sorted_by: tuple[Place, ...] = ()
+    is_plain: bool = False
+    is_of_a_sample: bool = False
     mapped: int = 0
 
     def num_rows(self, end: Place) -> int:
         return self.num_senders if end is Place.SENDERS else self.num_receivers
 
-    @property
-    def bundled_end(self) -> Place | None:
-        """Bundles need a sum at one end alone."""
+    def bundled_end(self, edges: Edges) -> Place | None:
+        """Sorted edges go in bundles to a sum of plain messages at one end, if those fill up."""
         ends = set(self.writes) - {Place.EDGES}
-        is_one_sum = self.reduce == "sum" and len(ends) == 1
-        return ends.pop() if is_one_sum and ends <= set(self.sorted_by) else None
+        if not (self.is_plain and self.reduce == "sum" and len(ends) == 1):
+            return None
+        (end,) = ends
+        return end if len(edges.by_sender) >= _LEAST_DEGREE * self.num_rows(end) + LANES else None
 
 
 def counting(loop: Loop, edges: Edges, end: Place) -> Loop:
@@ -86,7 +90,7 @@ def run_loop(*operands: Array, loop: Loop) -> list[Array]:
         return mapped(_add_block, loop, number)(edges, inputs, plan, totals)
 
     examples = mapped(_example_outputs, loop)(edges, inputs)
-    plan, totals = mapped(_start, loop)(edges, examples)
+    plan, totals = mapped(_start, loop)(edges, inputs, examples)
     # Blocks of padding are skipped, unless devices add up a gradient in each, and so keep in step.
     in_step = varying_axes(edges.num_real) and Place.SHARED in loop.writes
     turns = edges.senders.shape[-1] if in_step else plan.route.length.max()
@@ -101,25 +105,33 @@ def _example_outputs(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> Seque
     return _outputs(loop, edges, inputs, lane)
 
 
-def _start(loop: Loop, edges: Edges, examples: Sequence[Array]) -> tuple[_Plan, list[Any]]:
+def _start(
+    loop: Loop, edges: Edges, inputs: Sequence[Array], examples: Sequence[Array]
+) -> tuple[_Plan, list[Any]]:
     @functools.cache
     def degrees_at(end: Place) -> Array:
         return run_loop(*edges, loop=counting(loop, edges, end))[0]
 
-    dealers, totals, num_edges = list[Dealer | None](), list[Any](), len(edges.senders)
-    for place, example in zip(loop.writes, examples, strict=True):
-        shape, dtype = example.shape, sum_dtype(example.dtype)
+    def dealer_for(place: Place, example: Array) -> Dealer | None:
+        if place not in ENDS or loop.reduce != "sum" or not is_float(example):
+            return None
+        if place is Place.RECEIVERS and loop.is_of_a_sample:
+            return ByStretch(edges.receivers)
+        return ByDegree.of(degrees_at(place), len(edges.senders))
+
+    def total_for(place: Place, example: Array, dealer: Dealer | None) -> Any:
+        dtype = sum_dtype(example.dtype)
+        if place is Place.SHARED:
+            return jnp.zeros_like(example, dtype)
         if place is Place.EDGES:
-            shape, dtype = (num_edges, *shape[1:]), example.dtype
-        elif place in ENDS:
-            shape = (loop.num_rows(place), *shape[1:])
-        total = jnp.full_like(example, _neutral(loop.reduce, dtype), dtype, shape)
-        is_long_sum = place in ENDS and loop.reduce == "sum" and jnp.issubdtype(dtype, np.inexact)
-        dealers.append(Dealer.of(degrees_at(place), num_edges) if is_long_sum else None)
-        totals.append(Sum.of(total, num_edges) if is_long_sum else total)
-    end = loop.bundled_end
+            return jnp.zeros_like(example, shape=(len(edges.senders), *example.shape[1:]))
+        start = _after(inputs, edges, jnp.asarray(_neutral(loop.reduce, dtype), dtype))
+        total = jnp.full_like(example, start, dtype, (loop.num_rows(place), *example.shape[1:]))
+        return total if dealer is None else Sum.of(total, len(edges.senders))
+
+    end, dealers = loop.bundled_end(edges), list(map(dealer_for, loop.writes, examples))
     route = AsTheyLie(edges.num_real) if end is None else InBundles.of(edges, end, degrees_at(end))
-    return _Plan(route, dealers), totals
+    return _Plan(route, dealers), list(map(total_for, loop.writes, examples, dealers))
 
 
 def _neutral(reduce: str, dtype: np.dtype) -> Any:
@@ -130,6 +142,14 @@ def _neutral(reduce: str, dtype: np.dtype) -> Any:
     return np.iinfo(dtype).min if reduce == "max" else np.iinfo(dtype).max
 
 
+def _after(inputs: Sequence[Array], edges: Edges, value: Array) -> Array:
+    """`value`, made to depend on the inputs, or XLA would hold all loops' totals at once."""
+    for array in inputs:
+        if array.size and array.dtype == value.dtype:
+            value = jnp.where(edges.num_real < 0, array.ravel()[0], value)
+    return value
+
+
 def _outputs(loop: Loop, edges: Edges, inputs: Sequence[Array], lane: Lane) -> Sequence[Array]:
     def rows_of(place: Place, array: Array) -> Array:
         if place in ENDS:
@@ -137,7 +157,7 @@ def _outputs(loop: Loop, edges: Edges, inputs: Sequence[Array], lane: Lane) -> S
         return lane.take(array) if place is Place.EDGES else array
 
     rows = map(rows_of, loop.reads, inputs)
-    if loop.bundled_end is None:
+    if loop.bundled_end(edges) is None:
         return loop.function(lane.is_real, *rows)
     # No derivative is taken here, so masking the outputs is enough, and that is quicker.
     return [zero_unless(lane.is_real, x) for x in loop.function(jnp.ones_like(lane.is_real), *rows)]
@@ -165,6 +185,6 @@ def _add_block(
         targets = plan.route.targets(edges, place, turns)
         if dealer is None:
             return scatter(total, targets, output, loop.reduce)
-        return total.add(dealer, targets, turns, output)
+        return total.add(dealer, targets, lanes[0].rows, output)
 
     return list(map(added, loop.writes, by_output, totals, plan.dealers))

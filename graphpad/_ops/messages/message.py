@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from ..._core.arrays import Array, PyTree, as_array, describe, expand
+from ..._core.arrays import Array, PyTree, as_array, describe, expand, is_float
 from ..reductions import zero_unless
-from .routes import Place
+from .routes import Edges, Place
 
 UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]
 
@@ -85,10 +84,9 @@ class Weighted:
         return jax.tree.leaves(messages_of(None, rows, len(is_real)))
 
 
-def with_function(
-    message: UserMessage, structure: Any, has_edges: Array
-) -> Callable[..., list[Array]]:
+def with_function(message: UserMessage, structure: Any, edges: Edges) -> Callable[..., list[Array]]:
     """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
+    has_edges = edges.num_real > 0
 
     def function(is_real: Array, *leaves: Array) -> list[Array]:
         rows = structure.unflatten(_real_rows_only(is_real, has_edges, leaf) for leaf in leaves)
@@ -100,14 +98,14 @@ def with_function(
 
 def _real_rows_only(is_real: Array, has_edges: Array, rows: Array) -> Array:
     """The first row is a real edge's. Zeros would not do, since a norm has no gradient there."""
-    if not jnp.issubdtype(rows.dtype, np.inexact):
+    if not is_float(rows):
         return rows
     first = jnp.where(has_edges, rows[:1], jnp.ones((), rows.dtype))
     return jnp.where(expand(is_real, rows.ndim), rows, jax.lax.stop_gradient(first))
 
 
 def without_closure(
-    function: Callable[..., list[Array]], arguments: Sequence[Array]
+    function: Callable[..., Sequence[Array]], arguments: Sequence[Array]
 ) -> tuple[Callable[..., list[Array]], list[Array]]:
     """A function that takes the traced values which this one closes over last, and those values."""
     # `jit` takes in the constants, so that the trace's own are the traced values.

@@ -1,6 +1,5 @@
 """The public function, which checks its arguments."""
 
-import os
 from typing import Literal, get_args
 
 import jax
@@ -13,15 +12,15 @@ from ..._core.graph import (
     Graph,
     check_name,
     graph_namespace,
-    hops_of,
     leading_axes,
     num_rows_of,
     schema_of,
     sizes_of,
 )
 from ..._core.index import Index
-from ..._core.layer import Layer, is_of_a_layer, operand_of
+from ..._core.layer import Layer, is_drawn_in_a_layer, operand_of
 from ..._core.overflow import nan_gradient_if, nan_if
+from ..._core.report import MaybeTracedBool
 from ..._core.schema import Field
 from ..._core.stacking import map_shards
 from ..._core.transfer import to_jax
@@ -32,7 +31,7 @@ from ..trust import has_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host, stays_on_host
 from .message import Arguments, UserMessage
-from .routes import ENDS, Edges, Place
+from .routes import Edges
 
 Reduce = Literal["sum", "mean", "max", "min"]
 
@@ -114,35 +113,27 @@ def _check_rows(graph: Graph, given: Arguments, axes: list[str]) -> None:
 def _in_one_shard(
     graph: Graph, ends: list[Field], given: Arguments, message: UserMessage | None, reduce: Reduce
 ) -> PyTree:
-    name, failed = ends[0].owner, has_failed(graph, ends[0].owner, ends)
-    senders, receivers = (single_indices(graph, end) for end in ends)
+    name, (senders, receivers) = ends[0].owner, (single_indices(graph, end) for end in ends)
     num_senders, num_receivers = (num_rows_of(graph, target_of(graph, end)) for end in ends)
-    edges = Edges(
-        count_real_rows(graph, sizes_of(graph, name)),
-        senders,
-        receivers,
-        by_sender_of(graph, name),
-    )
+    count, failed = count_real_rows(graph, sizes_of(graph, name)), has_failed(graph, name, ends)
+    edges = Edges(count, senders, receivers, by_sender_of(graph, name))
 
     on_host = graph_namespace(graph) is np and namespace(jax.tree.leaves(given)) is np
     if on_host and stays_on_host(edges, given, message):
         result = reduce_on_host(edges, num_receivers, given, message, reduce)
     else:
-
-        def on_device(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
-            return nan_gradient_if(failed, to_jax(leaf, jax.tree_util.keystr(path)[1:]))
-
-        if failed is not False:  # The NaN must reach the parameters of the message function too.
-            edges = edges._replace(
-                num_real=jnp.where(failed, np.int32(len(senders)), edges.num_real)
-            )
-        edges = Edges(*(to_jax(as_array(array), f'"{name}"') for array in edges))
-        given, lengths = (
-            jax.tree.map_with_path(on_device, given),
-            (num_senders, num_receivers),
-        )
-        sorted_by = ENDS if len(edges.by_sender) else ()
-        if not sorted_by and (is_of_a_layer(graph) or hops_of(graph)) and os.environ.get("LB"):
-            sorted_by = (Place.RECEIVERS,)
-        result = reduce_messages(edges, lengths, given, message, reduce, sorted_by)
+        edges, given = _on_device(edges, given, failed)
+        lengths, is_drawn = (num_senders, num_receivers), is_drawn_in_a_layer(graph, name)
+        result = reduce_messages(edges, lengths, given, message, reduce, is_of_a_sample=is_drawn)
     return jax.tree.map(lambda leaf: nan_if(failed, leaf), result)
+
+
+def _on_device(edges: Edges, given: Arguments, failed: MaybeTracedBool) -> tuple[Edges, Arguments]:
+    def moved(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+        return nan_gradient_if(failed, to_jax(leaf, jax.tree_util.keystr(path)[1:]))
+
+    if failed is not False:  # All edges then count, so that NaN reaches the function's parameters.
+        count = jnp.where(failed, np.int32(len(edges.senders)), edges.num_real)
+        edges = edges._replace(num_real=count)
+    edges = Edges(*(to_jax(as_array(array), "the edges") for array in edges))
+    return edges, jax.tree.map_with_path(moved, given)

@@ -6,7 +6,7 @@ before they go to their nodes, and XLA does that in one pass which waits far les
 
 import enum
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -143,7 +143,7 @@ class InBundles(NamedTuple):
         return [lane(k) for k in range(LANES)]
 
 
-def _is_sorted(edges: Edges, ids: Array, order: Array | None) -> Array:
+def _is_sorted(edges: Edges, ids: Array, order: Array | None) -> Any:
     """Whether `order` lists each real edge once, by rising `ids`, as `sort_edges` would."""
     if order is None:
         return ((ids[:-1] <= ids[1:]) | ~edges.is_real()[1:]).all()

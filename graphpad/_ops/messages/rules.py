@@ -11,12 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, is_float
 from .loop import Loop, run_loop
 from .routes import Edges, Place
 
@@ -80,7 +78,7 @@ class _Transpose:
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, loop: Loop) -> tuple[Any, Any]:
     outputs, tangents = _loop_p.bind(*primals, loop=loop), tangents[_FIRST_INPUT:]
     moving = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero))
-    floats = tuple(i for i, x in enumerate(outputs) if jnp.issubdtype(x.dtype, np.inexact))
+    floats = tuple(i for i, x in enumerate(outputs) if is_float(x))
     zeros = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs]
     if not (moving and floats):
         return outputs, zeros

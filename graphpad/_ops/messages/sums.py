@@ -5,13 +5,13 @@ piece takes more rows the more edges there are, so that the pieces take next to 
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, starts_of
+from ..._core.arrays import Array, expand, gather, made_varying, resize, starts_of, varying_axes
 from ..pieces import deal
 from ..reductions import zero_unless
 
@@ -29,8 +29,13 @@ def scatter(total: jax.Array, targets: Array, rows: Array, reduce: str = "sum") 
     return combine(rows.astype(total.dtype), mode="drop", wrap_negative_indices=False)
 
 
-class Dealer(NamedTuple):
-    """For each node, its number of pieces, which is 0 for most, and the first of them."""
+def divided(totals: Array, counts: Array) -> Array:
+    """Means, which are 0 where nothing was added."""
+    return totals / expand(jnp.maximum(counts, 1), totals.ndim).astype(totals.dtype)
+
+
+class ByDegree(NamedTuple):
+    """Deals edges in any order. Each node has a number of pieces, mostly 0, and a first one."""
 
     counts: Array
     starts: Array
@@ -41,10 +46,31 @@ class Dealer(NamedTuple):
         counts = jnp.where(degrees >= 2 * size, degrees // size, 0)
         return cls(counts, starts_of(counts))
 
-    def pieces_for(self, targets: Array, turns: Array) -> Array:
-        """The piece for each row, or -1. No two rows of a sum have the same turn."""
-        counts = jnp.where(targets < 0, 0, gather(self.counts, targets))
-        return deal(turns, gather(self.starts, jnp.where(counts > 0, targets, 0)), counts)
+    def deal(self, targets: Array, rows: Array, owners: jax.Array) -> tuple[Array, jax.Array]:
+        """The piece or -1 for each of the edges `rows`, and the `owners` with those pieces'."""
+        rows = made_varying(rows, varying_axes(targets))  # or `vmap` of the `cond` would fail
+
+        def to_pieces() -> tuple[Array, jax.Array]:
+            counts = jnp.where(targets < 0, 0, gather(self.counts, targets))
+            dealt = deal(rows, gather(self.starts, jnp.where(counts > 0, targets, 0)), counts)
+            return dealt, scatter(owners, dealt, targets, "max")
+
+        has_pieces = self.starts[-1] + self.counts[-1] > 0
+        return jax.lax.cond(has_pieces, to_pieces, lambda: (jnp.full_like(targets, -1), owners))
+
+
+class ByStretch(NamedTuple):
+    """Deals sorted edges, and compiles more quickly. A piece belongs to a stretch's first node."""
+
+    ids: Array
+
+    def deal(self, targets: Array, rows: Array, owners: jax.Array) -> tuple[Array, jax.Array]:
+        size = _piece_size(len(self.ids))
+        firsts = jnp.asarray(resize(self.ids[::size], len(owners), -1))
+        return jnp.where(gather(firsts, rows // size) == targets, rows // size, -1), firsts
+
+
+Dealer = ByDegree | ByStretch
 
 
 class Sum(NamedTuple):
@@ -60,15 +86,11 @@ class Sum(NamedTuple):
         pieces = jnp.zeros_like(zeros, shape=(side * side, *zeros.shape[1:]))
         return cls(zeros, pieces, jnp.full_like(zeros, -1, np.int32, (side * side,)))
 
-    def add(self, dealer: Dealer, targets: Array, turns: Array, rows: Array) -> "Sum":
-        def deal_out() -> tuple[Array, Array]:
-            dealt = dealer.pieces_for(targets, turns)
-            return dealt, scatter(self.owners, dealt, targets, "max")
-
-        has_pieces = dealer.starts[-1] + dealer.counts[-1] > 0
-        dealt, owners = jax.lax.cond(has_pieces, deal_out, lambda: (jnp.full_like(targets, -1), self.owners))
-        nodes = scatter(self.nodes, jnp.where(dealt < 0, targets, -1), rows)
-        return Sum(nodes, scatter(self.pieces, dealt, rows), owners)
+    def add(self, dealer: Dealer, targets: Array, rows: Array, values: Array) -> "Sum":
+        """With the `values` of the edges `rows` added at their `targets`, unless those are -1."""
+        dealt, owners = dealer.deal(targets, rows, self.owners)
+        nodes = scatter(self.nodes, jnp.where(dealt < 0, targets, -1), values)
+        return Sum(nodes, scatter(self.pieces, dealt, values), owners)
 
     def result(self) -> jax.Array:
         """The pieces form a square. In each line, those of its first node are added up first."""
