@@ -41,7 +41,7 @@ from .._core.schema import SEEDS
 from .._core.sets import EdgeSet, NodeSet
 from .._core.stacking import map_shards
 from .._core.table import Table, on_device
-from .parts import Part, Parts, Prefix, Scattered, cut, pointers
+from .parts import Part, Parts, Prefix, Scattered, cut, first_false, pointers
 from .segments import per_leaf
 
 
@@ -148,7 +148,7 @@ def _is_intact(graph: Graph, name: str, whole: Part) -> MaybeTracedBool:
     if name != SEEDS:
         ids, xp = rows.receivers.values, graph_namespace(graph)
         faults.append(ids < xp.concatenate([ids[:1], ids[:-1]]))
-    return to_python_bool(~(functools.reduce(operator.or_, faults) & whole.is_real()).any())
+    return to_python_bool(first_false(~functools.reduce(operator.or_, faults)) >= whole.count)
 
 
 def _parts_by_layer(graph: Graph, whole: Parts, count: int) -> list[Parts]:

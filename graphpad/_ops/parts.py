@@ -84,12 +84,12 @@ class Prefix(Part):
 
     def with_rows(self, rows: Array, is_real: Array) -> Part:
         xp = namespace([rows, is_real])
-        count = xp.maximum(self.count, xp.where(is_real, rows + 1, 0).max(initial=0))
-        return dataclasses.replace(self, count=count)
+        counts = xp.append(xp.where(is_real, rows + 1, 0), self.count)
+        return dataclasses.replace(self, count=counts[counts.argmax()])
 
     def pointing_here(self, ids: Array, whole: Part, length: int) -> Part:
         keep = self.has(ids[:length]) & whole.is_real()[:length]
-        return Prefix(keep.sum(dtype=np.int32), length, whole.total)
+        return Prefix(first_false(keep), length, whole.total)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +139,11 @@ class Scattered(Part):
 
 
 Parts = dict[str, Part]
+
+
+def first_false(flags: Array) -> Any:
+    """Its place, or the length. XLA compiles one kernel for an `argmin`, and four for a sum."""
+    return namespace([flags]).append(flags, False).argmin().astype(np.int32)
 
 
 def cut(graph: Graph, table: Table, parts: Parts) -> Graph:
