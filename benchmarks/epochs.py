@@ -16,7 +16,7 @@ from .timing import Record, drain, fastest, figure, race, ratios, read_fields, r
 def run(rounds: int) -> Iterator[Record]:
     for name, sizes, target in (
         ("hiv", (32, 256), 18),
-        ("dd", (32,), 5),
+        ("dd", (32,), 6),
         ("reddit-binary", (32,), 5),
     ):
         title, data = load(name)

@@ -36,7 +36,7 @@ class Model(nnx.Module):
         self.hidden, self.out = nnx.Linear(1, 32, rngs=rngs), nnx.Linear(32, 1, rngs=rngs)
 
     def __call__(self, graph: gp.Graph) -> jax.Array:
-        received = gp.aggregate(graph, "edges", graph.nodes[graph.senders])
+        received = gp.propagate(graph, "edges", graph.nodes)
         return gp.pool(graph, "nodes", self.out(nnx.gelu(self.hidden(received)))[:, 0], "mean")
 
 

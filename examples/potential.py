@@ -103,16 +103,19 @@ def init(rng: np.random.Generator) -> Params:
     }
 
 
-def energies(params: Params, graph: gp.Graph, positions: jax.Array) -> jax.Array:
+def filtered(filters: jax.Array, sent: jax.Array, lengths: jax.Array, _: None) -> jax.Array:
     """Messages fade to nothing at the cutoff, so the longer edges of a Verlet list do not count."""
-    lengths = jnp.linalg.norm(gp.edge_vectors(graph, positions), axis=1, keepdims=True) / CUTOFF
     fade = jnp.maximum(1 - lengths**2, 0) ** 2
-    radial = fade * jnp.exp(
-        -((RADIAL * lengths - np.arange(RADIAL, dtype=np.float32)[None]) ** 2) / 4
-    )
+    offsets = RADIAL * lengths - np.arange(RADIAL, dtype=np.float32)[None]
+    return sent * (fade * jnp.exp(-(offsets**2) / 4) @ filters)
+
+
+def energies(params: Params, graph: gp.Graph, positions: jax.Array) -> jax.Array:
+    lengths = jnp.linalg.norm(gp.edge_vectors(graph, positions), axis=1, keepdims=True) / CUTOFF
     h = params["elements"][graph.nodes["numbers"]]
     for filters, mixer in params["layers"]:
-        messages = gp.aggregate(graph, "edges", h[graph.senders] * (radial @ filters))
+        message = functools.partial(filtered, filters)
+        messages = gp.propagate(graph, "edges", h, message=message, edges=lengths)
         h = h + jax.nn.silu(messages @ mixer / 4)
     return gp.pool(graph, "nodes", h @ params["readout"])
 

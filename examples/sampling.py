@@ -70,19 +70,19 @@ def init(graph: gp.Graph, outputs: int) -> Params:
     return [jnp.asarray(rng.normal(0, min(n, 100) ** -0.5, (n, m)), "f4") for n, m in shapes]
 
 
-def embed(params: Params, graph: gp.Graph) -> jax.Array:
-    """GraphSAGE: each layer joins a node's state with the mean of those that it receives."""
-    first, *layers, last = params
+def embed(params: Params, graph: gp.Graph, *ends: str) -> list[jax.Array]:
+    """GraphSAGE, for these ends of the seeds. Each layer computes only the rows that they need."""
+    first, *hidden, last = params
     x, rows = graph.nodes["x"], graph.sets["nodes"].num_rows
     h = (x.to_bcoo((rows, len(first))) if isinstance(x, gp.Coo) else x) @ first
-    for weights in layers:
-        mean = gp.aggregate(graph, "edges", gp.gather(graph, "edges", h), "mean")
-        h = jax.nn.relu(jnp.concatenate([h, mean], axis=1) @ weights)
-    return h @ last
+    for layer, weights in zip(gp.layers(graph, len(hidden)), hidden, strict=True):
+        own, mean = gp.trim(layer, "nodes", h), gp.propagate(layer, "edges", h, "mean")
+        h = jax.nn.relu(jnp.concatenate([own, mean], axis=1) @ weights)
+    return [gp.gather(layer, "seeds", h, at=end) @ last for end in ends]
 
 
 def class_logits(params: Params, batch: gp.Graph) -> jax.Array:
-    return gp.gather(batch, "seeds", embed(params, batch), at="node")
+    return embed(params, batch, "node")[0]
 
 
 def class_losses(params: Params, batch: gp.Graph) -> jax.Array:
@@ -91,8 +91,7 @@ def class_losses(params: Params, batch: gp.Graph) -> jax.Array:
 
 
 def link_logits(params: Params, batch: gp.Graph) -> jax.Array:
-    h = embed(params, batch)
-    senders, receivers = (gp.gather(batch, "seeds", h, at=end) for end in ("senders", "receivers"))
+    senders, receivers = embed(params, batch, "senders", "receivers")
     return 1 - ((senders - receivers) ** 2).sum(axis=1)
 
 

@@ -75,7 +75,7 @@ def predict(params: list[Any], graph: gp.Graph) -> jax.Array:
     (w, b), *layers, (w_out, b_out) = params
     h = graph.nodes @ w + b
     for w, b in layers:
-        messages = gp.aggregate(graph, "edges", h[graph.senders])
+        messages = gp.propagate(graph, "edges", h)
         h = jax.nn.standardize(h + jax.nn.relu(jnp.concatenate([h, messages], axis=1) @ w + b))
     return gp.pool(graph, "nodes", h, "mean") @ w_out + b_out
 

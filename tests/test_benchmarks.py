@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from benchmarks import atoms, by_hand, data, peers, report, sampling, timing
+from benchmarks import atoms, by_hand, data, peers, report, sampling, steps, timing
 
 from helpers import run_python
 
@@ -41,12 +41,14 @@ small = data.load("hiv")[1].subset(range(40))
 print(report.table(list(gpu.records("few", small, [8], rounds=1))))
 print(report.table(list(gpu.searches([3, 4], rounds=1))))
 print(report.table(list(gpu.samples(500, [(16, [3])], rounds=1))))
+print(report.table(list(gpu.messages(600, 3, rounds=1))))
 """
     table = run_python("-c", script).stdout
     assert "| A compiled search of 256 atoms | graphpad |" in table
     assert "| resident scan |" in table
     assert "| sampled in the compiled loop |" in table
     assert "| 20 sums of 256 bfloat16 rows into 2 graphs | `pool` |" in table
+    assert "| Training on forces, 108 copper atoms | gather and aggregate |" in table
     assert "jraph" not in table
 
 
@@ -90,6 +92,13 @@ def test_a_race_pairs_its_rounds_and_keeps_to_its_limit(monkeypatch):
 def test_a_search_that_finds_other_pairs_is_caught():
     with pytest.raises(RuntimeError, match="different numbers of pairs"):
         atoms.agreed({"ours": (print, 38_444), "theirs": (print, 38_400)})
+
+
+def test_steps_that_give_different_results_are_caught(monkeypatch):
+    calls = {"old": (lambda x: x + 1, 1.0), "new": (lambda x: x + 2, 1.0)}
+    monkeypatch.setattr("jax.clear_caches", lambda: None)  # Later tests would compile all again.
+    with pytest.raises(AssertionError, match="Not equal"):
+        steps.Programs(calls, rounds=1)
 
 
 def test_samples_of_another_size_are_caught():

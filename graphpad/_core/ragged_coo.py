@@ -22,6 +22,7 @@ Shape: TypeAlias = tuple[int | None, ...]
 _BLOCK = 1 << 16  # items worked out at a time on the host, so that they stay in the cache
 
 
+@jax.named_scope("ragged_to_coo")
 def ragged_to_coo(ragged: Ragged) -> Coo:
     """Convert a `Ragged` to a `Coo`, with coordinates for each scalar, in row-major order.
 
@@ -112,6 +113,7 @@ def coo_shapes(
     return (nnz, rank), (nnz,), (rank,)
 
 
+@jax.named_scope("adjacency_to_edges")
 def adjacency_to_edges(neighbours: Ragged) -> tuple[Array, Array]:
     """Convert a ragged list of each node's neighbours to the senders and receivers of edges.
 
@@ -130,6 +132,7 @@ def adjacency_to_edges(neighbours: Ragged) -> tuple[Array, Array]:
     return xp.where(report.ok, senders, -1), xp.where(report.ok, receivers, -1)
 
 
+@jax.named_scope("edges_to_adjacency")
 def edges_to_adjacency(senders: ArrayLike, receivers: ArrayLike, num_nodes: int) -> Ragged:
     """Convert edges to a `Ragged` that lists each node's receivers, in the order of the edges.
 

@@ -14,6 +14,7 @@ from .spec import merge_specs, spec
 from .transfer import check_transfer, transferable
 
 
+@jax.named_scope("stack")
 def stack(graphs: Iterable[Graph]) -> Graph:
     """Stack graphs of one shape along a new leading axis, for `pmap`, `shard_map` or `vmap`.
 
@@ -52,6 +53,7 @@ def stack(graphs: Iterable[Graph]) -> Graph:
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
+@jax.named_scope("unstack")
 def unstack(graph: Graph) -> list[Graph]:
     """Split a stacked graph along its leading axis, into a list of its shards.
 

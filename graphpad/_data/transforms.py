@@ -38,6 +38,7 @@ Graphs = TypeVar("Graphs", bound=Graph | Dataset)
 Edit = Callable[[Graph, Table], Graph]
 
 
+@jax.named_scope("add_self_loops")
 def add_self_loops(
     graphs: Graphs, name: str = "edges", *, fill: Fill = None, path: StorePath | None = None
 ) -> Graphs:
@@ -59,6 +60,7 @@ def add_self_loops(
     return _apply(_unsorting(name, edit), graphs, "add_self_loops", path)
 
 
+@jax.named_scope("add_reverse_edges")
 def add_reverse_edges(
     graphs: Graphs,
     name: str = "edges",
@@ -91,6 +93,7 @@ def add_reverse_edges(
     return _apply(edit, graphs, "add_reverse_edges", path)
 
 
+@jax.named_scope("add_virtual_node")
 def add_virtual_node(
     graphs: Graphs, name: str = "edges", *, fill: Fill = None, path: StorePath | None = None
 ) -> Graphs:
@@ -138,7 +141,7 @@ def coalesce(
     return _apply_on_host(edit, graphs, "coalesce", path)
 
 
-def sort_edges(graphs: Graphs, name: str = "edges", *, path: StorePath | None = None) -> Graphs:
+def sort_edges(graph: Graphs, name: str = "edges", *, path: StorePath | None = None) -> Graphs:
     """Put each graph's edges in order of receiver, which speeds up `gp.propagate` on large graphs.
 
     Edges with one receiver keep their order. Their features move with them, and any `Index` into
@@ -147,7 +150,7 @@ def sort_edges(graphs: Graphs, name: str = "edges", *, path: StorePath | None = 
     drop that feature. This cannot run under `jit`.
 
     Args:
-        graphs: A `Dataset` or a `Graph`.
+        graph: A `Dataset` or a `Graph`.
         name: The name of an edge set whose features are a dict or `None`.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
 
@@ -156,9 +159,10 @@ def sort_edges(graphs: Graphs, name: str = "edges", *, path: StorePath | None = 
     ([0, 1, 2], [0, 1, 2])
     """
     edit = functools.partial(with_sorted_edges, name=name)
-    return _apply_on_host(edit, graphs, "sort_edges", path)
+    return _apply_on_host(edit, graph, "sort_edges", path)
 
 
+@jax.named_scope("select")
 def select(
     graph: Graphs,
     keep: Mapping[str, ArrayLike],

@@ -31,6 +31,7 @@ from .systems import Names, Pairs, checked_duals, systems_of
 from .tree_search import nearest_pairs
 
 
+@jax.named_scope("radius_graph")
 def radius_graph(
     graphs: Graphs,
     cutoff: float | Array,
@@ -95,6 +96,7 @@ def radius_graph(
     return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
 
 
+@jax.named_scope("knn_graph")
 def knn_graph(
     graphs: Graphs,
     k: int,

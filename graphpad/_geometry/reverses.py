@@ -24,6 +24,7 @@ from .ordering import order_by
 from .systems import feature
 
 
+@jax.named_scope("add_reverse_index")
 def add_reverse_index(
     graphs: Graphs, name: str = "edges", *, path: StorePath | None = None
 ) -> Graphs:

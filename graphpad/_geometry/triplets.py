@@ -40,6 +40,7 @@ from .ordering import order_by
 from .reverses import inverse_of, reverses_of
 
 
+@jax.named_scope("add_triplets")
 def add_triplets(
     graphs: Graphs,
     budget: Budget | None = None,

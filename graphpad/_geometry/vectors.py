@@ -1,5 +1,6 @@
 """The vector along each edge."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -23,6 +24,7 @@ from .cells import times
 from .systems import check_shape, feature, float_dtype, optional_global, positions_of
 
 
+@jax.named_scope("edge_vectors")
 def edge_vectors(
     graph: Graph,
     positions: ArrayLike | str | None = None,

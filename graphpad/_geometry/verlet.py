@@ -150,6 +150,7 @@ class VerletList(Node):
         """Tell whether any search has failed. If so, `graph` is NaN until you `grow`."""
         return jnp.asarray(self.graph.overflow)
 
+    @jax.named_scope("VerletList.update")
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
         """Return the list for new positions, and search again if the atoms have moved too far.
 

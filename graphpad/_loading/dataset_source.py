@@ -38,6 +38,7 @@ class DatasetOnDevice:
     fills: list[Array | None]
     limits: Limits = dataclasses.field(metadata={"static": True})
 
+    @jax.named_scope("take")
     def batch(self, row: Array) -> Graph:
         return assemble_on_device(self.limits, self.columns, row, self.fills)
 

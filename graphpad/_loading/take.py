@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -23,6 +24,7 @@ from .placement import place
 from .precision import NUMPY_ONLY, check_ranges, check_spreads
 
 
+@jax.named_scope("take")
 def take(
     data: Dataset, ids: ArrayLike, budget: Budget, *, fill: Fill = None, numpy_only: bool = False
 ) -> Graph:

@@ -24,6 +24,7 @@ from . import mesh_switch
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
 
 
+@jax.named_scope("cond")
 def cond(
     pred: ArrayLike,
     true_fn: Callable[..., PyTree],
@@ -56,6 +57,7 @@ def cond(
     return _choose(index, {"true_fn": true_fn, "false_fn": false_fn}, operands, budget, fill)
 
 
+@jax.named_scope("switch")
 def switch(
     index: ArrayLike,
     branches: Sequence[Callable[..., PyTree]],
@@ -91,6 +93,7 @@ def switch(
     return _choose(choice, named, operands, budget, fill)
 
 
+@jax.named_scope("run_in_bucket")
 def run_in_bucket(
     function: Callable[[Graph], PyTree],
     graph: Graph,

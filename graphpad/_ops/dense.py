@@ -45,6 +45,7 @@ class DenseView(NamedTuple):
     overflow: Array
 
 
+@jax.named_scope("to_dense")
 def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) -> DenseView:
     """Arrange the rows of the set `name` as `[graph, slot, ...]`, as attention layers need them.
 
@@ -84,6 +85,7 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     return DenseView(dense, filled | failed, xp.asarray(failed))
 
 
+@jax.named_scope("to_dense_pairs")
 def to_dense_pairs(
     graph: Graph,
     name: str,
@@ -187,6 +189,7 @@ def _checked_slots(graph: Graph, name: str, slots: int | None, function: str) ->
     return slots
 
 
+@jax.named_scope("from_dense")
 def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
     """Turn an array of shape `[graphs, slots, ...]` back into the rows of the set `name`.
 

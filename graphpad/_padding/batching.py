@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import jax
+
 from .._core.arrays import is_traced, namespace, true_first
 from .._core.columns import GraphColumns
 from .._core.convert import axis_lengths, to_graph, to_table
@@ -21,6 +23,7 @@ from .fill import Fill
 from .limits import Limits, limits_of
 
 
+@jax.named_scope("pad")
 def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
     """Pad `graph` to the shapes of `budget`.
 
@@ -59,6 +62,7 @@ def pad_like(graph: Graph, budget: Budget, fill: Fill, like: Graph | None) -> Gr
     return pad_first_graphs(table, graph.num_real, cause, limits, fill, like)
 
 
+@jax.named_scope("batch")
 def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill = None) -> Graph:
     """Join the real graphs of `graphs` into one graph, and pad it if there is a `budget`.
 

@@ -67,6 +67,7 @@ class SamplerOnDevice:
         # Under `vmap` the shards take turns, since a mapped `cond` would always thin them.
         return jax.custom_batching.sequential_vmap(SamplerOnDevice._batch)(self, row)
 
+    @jax.named_scope("sample")
     def _batch(self, row: Array) -> Graph:
         table, count = _sample(self.recipe, self.indexes, self.limits.real_rows, row)
         columns = [

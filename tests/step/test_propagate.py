@@ -210,6 +210,22 @@ def test_a_function_never_sees_the_zeros_of_padding(either_way):
     assert_close(found, (jnp.float32(5), jnp.array([[-0.6, -0.8], [0.6, 0.8], [0, 0]])))
 
 
+def test_integers_and_keys_can_be_passed_for_each_edge(either_way):
+    graph = gp.Graph.from_edges([0] * 20, [1] * 20, 2, edges=np.full(20, 4, np.int32))
+    graph, keys = (
+        gp.pad(graph, gp.Budget(2, nodes=3, edges=40)),
+        jax.random.split(jax.random.key(0), 40),
+    )
+
+    def total(scale):
+        def message(_, edges, __):
+            return scale * jax.vmap(jax.random.uniform)(edges[1]) / edges[0].astype(np.float32)
+
+        return gp.propagate(graph, "edges", None, message=message, edges=(graph.edges, keys)).sum()
+
+    assert_close(jax.grad(total)(1.0), jax.vmap(jax.random.uniform)(keys[:20]).sum() / 4)
+
+
 def test_an_infinity_stays_at_its_own_receivers(small_blocks):
     graph = gp.sort_edges(gp.Graph.from_edges([0] * 21 + [1] * 21, [0] * 21 + [1] * 21, 2))
     assert gp.propagate(graph, "edges", jnp.array([np.inf, 1])).tolist() == [np.inf, 21]

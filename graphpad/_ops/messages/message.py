@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..._core.arrays import Array, PyTree, as_array, describe, expand, is_float
+from ..._core.arrays import Array, PyTree, as_array, describe, expand
 from ..reductions import zero_unless
 from .routes import Edges, Place
 
@@ -98,7 +98,7 @@ def with_function(message: UserMessage, structure: Any, edges: Edges) -> Callabl
 
 def _real_rows_only(is_real: Array, has_edges: Array, rows: Array) -> Array:
     """The first row is a real edge's. Zeros would not do, since a norm has no gradient there."""
-    if not is_float(rows):
+    if jnp.issubdtype(rows.dtype, jax.dtypes.prng_key):
         return rows
     first = jnp.where(has_edges, rows[:1], jnp.ones((), rows.dtype))
     return jnp.where(expand(is_real, rows.ndim), rows, jax.lax.stop_gradient(first))
