@@ -9,6 +9,7 @@ import jax
 from ._core.coo import Coo
 from ._core.graph import Graph
 from ._core.index import Index
+from ._core.layer import Layer
 from ._core.ragged import Ragged
 from ._core.schema import SEEDS, Schema, schema_with_hops
 from ._core.schema_json import decode_schema, encode_schema
@@ -32,7 +33,7 @@ def register_for_export(package: str) -> None:
 
     for cls in (Graph, Dataset):
         register(cls, _schema_to_text, _schema_from_text)
-    for node in (NodeSet, EdgeSet, Index, Ragged, Coo):
+    for node in (NodeSet, EdgeSet, Index, Ragged, Coo, Layer):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
     register(VerletList, json.dumps, static_from_json)
     register(Budget, Budget.to_json, Budget.from_json)

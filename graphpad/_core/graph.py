@@ -564,7 +564,8 @@ def check_name(name: str, names: Iterable[str]) -> None:
 def check_graph(graph: object, function: str, *, stacked: bool = False) -> None:
     """Raise unless `graph` is a `Graph`, and an unstacked one unless `stacked` is set."""
     if not isinstance(graph, Graph):
-        raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}")
+        remedy = getattr(type(graph), "remedy_for_graphs", "")
+        raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}{remedy}")
     _leaves_of(graph)
     if not stacked and leading_axes(graph):
         raise ValueError(

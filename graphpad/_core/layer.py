@@ -19,6 +19,8 @@ class Layer(Node):
     # `_kept` says which of the rows that come in are written, for each set whose first ones aren't.
     _children = ("_read", "_written", "_kept")
 
+    remedy_for_graphs = "; call it on the batch, and cut its result with gp.trim in each layer"
+
     _read: Graph
     _written: Graph
     _kept: Mapping[str, Array]

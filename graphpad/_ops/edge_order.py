@@ -19,6 +19,9 @@ BY_SENDER = "by_sender"
 def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
     """For a graph on the host. The sorts are stable, and no row leaves its graph."""
     check_name(name, table.schema.edge_sets)
+    is_taken = any((f.owner, f.path) == (name, (BY_SENDER,)) for f in table.schema.fields)
+    if is_taken and name not in by_sender_columns(table.schema):
+        raise ValueError(f'"{name}" has a "{BY_SENDER}" of its own, which would be lost; rename it')
     senders, receivers = (
         single_indices(graph, index_field(graph, name, end)) for end in ("senders", "receivers")
     )

@@ -54,9 +54,9 @@ def layers(graph: Graph, count: int) -> list[Any]:
     outputs and gradients as on the whole sample, with far less work.
 
     `gp.propagate`, and `gp.gather` at the senders, take values for the rows that a layer reads.
-    Those are the batch's for the first layer. The other operations work on the rows that it writes,
-    and `gp.trim` cuts values down to those. A statistic over a layer's rows, such as a batch
-    normalisation or a sender's degree, sees only those rows.
+    Those are the batch's for the first layer. `gp.aggregate`, `gp.mask`, `gp.pool` and their like
+    work on the rows that it writes, and `gp.trim` cuts values down to those. A statistic over a
+    layer's rows, such as a batch normalisation or a sender's degree, sees only those rows.
 
     Args:
         graph: Any graph, stacked or not. If it is no sampler's batch, or has been given other rows

@@ -211,12 +211,14 @@ def test_values_for_the_wrong_rows_get_the_remedy(batch):
         gp.gather(first, "edges", h, at="receivers")
     with pytest.raises(AttributeError, match='at="receivers"'):
         _ = first.receivers
-    with pytest.raises(TypeError, match="select needs a Graph, got Layer"):
+    with pytest.raises(TypeError, match="select needs a Graph, got Layer; call it on the batch"):
         gp.select(first, {})
 
 
 def test_a_layer_is_a_pytree_and_lowers_for_accelerators(batch):
-    first = gp.layers(batch, 2)[0]
+    stored = pickle.dumps(gp.layers(batch, 2)[0])
+    assert b"graphpad._" not in stored
+    first = pickle.loads(stored)
     degrees = jax.jit(lambda layer: gp.aggregate(layer, "edges", jnp.ones(36), at="senders"))(first)
     assert_same(degrees, gp.aggregate(batch, "edges", np.ones(36, np.float32), at="senders"))
     exported = jax.export.export(jax.jit(jax.grad(loss_of(2, True))), platforms=["cuda", "tpu"])

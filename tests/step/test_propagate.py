@@ -226,6 +226,27 @@ def test_integers_and_keys_can_be_passed_for_each_edge(either_way):
     assert_close(jax.grad(total)(1.0), jax.vmap(jax.random.uniform)(keys[:20]).sum() / 4)
 
 
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_a_small_graph_calls_the_function_once_so_that_it_may_create_parameters(xp):
+    created = []
+
+    def message(sent, *_):
+        created.append(jnp.ones(2))
+        return sent @ created[-1]
+
+    found = gp.propagate(typed_graph(0), "buys", xp.ones((9, 2), "f4"), message=message)
+    assert found.sum() == 600
+    assert [parameter.tolist() for parameter in created] == [[1, 1]]
+
+
+def test_messages_that_tie_once_they_are_rounded_share_the_gradient(either_way):
+    graph = gp.Graph.from_edges([0, 1] + [2] * 30, [0, 0] + [1] * 30, 3)
+    x = jnp.array([1 + 2**-7, 1 + 2**-6, 0], jnp.bfloat16)
+    weights = jnp.ones(32, jnp.bfloat16).at[0].set(1 + 2**-7)
+    found = jax.grad(lambda x: gp.propagate(graph, "edges", x, "max", weights=weights)[0])(x)
+    assert found.tolist() == [(1 + 2**-7) / 2, 0.5, 0]
+
+
 def test_an_infinity_stays_at_its_own_receivers(small_blocks):
     graph = gp.sort_edges(gp.Graph.from_edges([0] * 21 + [1] * 21, [0] * 21 + [1] * 21, 2))
     assert gp.propagate(graph, "edges", jnp.array([np.inf, 1])).tolist() == [np.inf, 21]
@@ -277,7 +298,7 @@ ONES = np.ones((9, 2), np.float32)
         ({"message": max, "edges": ONES}, r'"edges", needs .* 300 rows of "buys"'),
         (
             {"message": lambda s, *_: s[1:]},
-            r"one row for each edge.* 7 edges it gave float32\[6,2\]",
+            r"one row for each edge.* edges it gave float32\[1\d,2\]",
         ),
         ({"message": lambda s, *_: {"a": s.sum()}}, r"it gave float32\[\] at \['a'\]"),
         ({"message": lambda s, *_: s * np.ones((300, 2), "f4")}, "must be passed in edges="),
@@ -287,6 +308,6 @@ ONES = np.ones((9, 2), np.float32)
         ({"values": gp.Ragged.from_list([[1]] * 9)}, "takes dense arrays"),
     ],
 )
-def test_a_mistake_gets_a_clear_error(xp, options, error):
+def test_a_mistake_gets_a_clear_error(small_blocks, xp, options, error):
     with pytest.raises((TypeError, ValueError), match=error):
         gp.propagate(typed_graph(0), **{"name": "buys", "values": xp.asarray(ONES)} | options)

@@ -145,5 +145,7 @@ def test_it_gives_back_jax_arrays_and_refuses_what_it_cannot_sort():
     assert isinstance(gp.sort_edges(jax.device_put(plain())).senders, jax.Array)
     with pytest.raises(TypeError, match="sort_edges"):
         jax.jit(gp.sort_edges)(plain())
+    with pytest.raises(ValueError, match='a "by_sender" of its own'):
+        gp.sort_edges(plain().add_features("edges", {"by_sender": np.ones(200)}))
     with pytest.raises(TypeError, match="give the present ones a name"):
         gp.sort_edges(plain().replace(edges=np.ones(200)))

@@ -1,9 +1,8 @@
 """`propagate` with JAX: all edges at once if they are few, and otherwise a block at a time."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -16,19 +15,15 @@ from ..reductions import mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .extremes import extremes
 from .loop import Loop, counting
 from .message import (
-    TRIAL_ROWS,
     Arguments,
     UserMessage,
     Weighted,
-    messages_of,
     with_function,
     without_closure,
 )
 from .routes import Edges, Place
 from .rules import over_blocks
 from .sums import divided
-
-Function = Callable[..., Sequence[Array]]
 
 # On a CPU, all messages are made at once if they stay in its cache. A block of plain ones is large
 # enough to share between threads. A message function holds more than it shows, and gets less.
@@ -47,32 +42,41 @@ def reduce_messages(
     is_of_a_sample: bool,
 ) -> PyTree:
     """For each receiver, its reduced messages. `lengths` counts the senders and the receivers."""
-    trial = jax.tree.map(lambda leaf: gather(leaf, np.zeros(TRIAL_ROWS, np.int32)), given)
-    make = functools.partial(messages_of, message, count=TRIAL_ROWS)
-    tried, made = jax.make_jaxpr(make, return_shape=True)(trial)
-    (inputs, structure), (kinds, tree) = jax.tree.flatten(given), jax.tree.flatten(made)
-    width = max(_row_bytes(inputs), _row_bytes(kinds), _LEAST_ROW_BYTES)
+    inputs, structure = jax.tree.flatten(given)
+    width = max(_row_bytes(inputs), _LEAST_ROW_BYTES)
     loop = Loop(
         Weighted(structure) if message is None else with_function(message, structure, edges),
         given.places(),
-        (Place.RECEIVERS,) * len(kinds),
+        (),
         *lengths,
         block=_block_for(len(edges.senders), width, is_plain=message is None),
         is_plain=message is None,
         is_of_a_sample=is_of_a_sample,
     )
     if loop.block >= len(edges.senders) or not all(lengths):
-        return jax.tree.unflatten(tree, _at_once(loop, edges, inputs, reduce))
+        return _at_once(loop, edges, inputs, reduce)
+    return _traced_in_blocks(loop, edges, inputs, reduce, frozenset())
 
-    # Under `shard_map`, all arrays with rows must vary between the devices if anything does.
-    axes = frozenset().union(*map(varying_axes, [*edges, *inputs, *tried.consts]))
+
+def _traced_in_blocks(
+    loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any, axes: frozenset[Hashable]
+) -> PyTree:
+    """Under `shard_map`, all arrays with rows must vary along the `axes` that anything does."""
+    axes = axes.union(*map(varying_axes, [*edges, *inputs]))
     edges = Edges(*(made_varying(array, axes) for array in edges))
     inputs = [made_varying(array, axes) for array in inputs]
-    if message is not None:
-        function, shared = without_closure(loop.function, _first_block(loop, edges, inputs))
-        reads, inputs = loop.reads + (Place.SHARED,) * len(shared), [*inputs, *shared]
-        loop = dataclasses.replace(loop, function=function, reads=reads)
-    return jax.tree.unflatten(tree, _in_blocks(loop, edges, inputs, reduce, kinds))
+    function, shared, made = without_closure(loop.function, _first_block(loop, edges, inputs))
+    if (all_axes := axes.union(*map(varying_axes, shared))) != axes:
+        return _traced_in_blocks(loop, edges, inputs, reduce, all_axes)
+
+    kinds, tree = jax.tree.flatten(made)
+    loop = dataclasses.replace(
+        loop,
+        function=loop.function if loop.is_plain else function,
+        reads=loop.reads + (Place.SHARED,) * len(shared),
+        writes=(Place.RECEIVERS,) * len(kinds),
+    )
+    return jax.tree.unflatten(tree, _in_blocks(loop, edges, [*inputs, *shared], reduce, kinds))
 
 
 def _row_bytes(arrays: Sequence[Any]) -> int:
@@ -99,23 +103,31 @@ def _groups(loop: Loop, edges: Edges, end: Place) -> Groups:
     return groups.in_runs() if loop.is_of_a_sample and end is Place.RECEIVERS else groups
 
 
-def _at_once(loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any) -> list[Array]:
+def _at_once(loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any) -> PyTree:
     rows = [
         x if place is Place.EDGES else copy_to_rows(x, _groups(loop, edges, place))
         for place, x in zip(loop.reads, inputs, strict=True)
     ]
     groups = _groups(loop, edges, Place.RECEIVERS)
-    return [reduce_groups(made, groups, reduce) for made in loop.function(groups.real, *rows)]
+    made = loop.function(groups.real, *rows)
+    return jax.tree.map(lambda leaf: reduce_groups(leaf, groups, reduce), made)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Cast:
-    function: Function
+    """The leaves of a function's result in wider `dtypes`. XLA may skip rounding them first."""
+
+    function: Callable[..., PyTree]
     dtypes: tuple[np.dtype, ...]
+    keeps_ties: bool
 
     def __call__(self, *arguments: Array) -> list[Array]:
-        pairs = zip(self.function(*arguments), self.dtypes, strict=True)
-        return [made.astype(dtype) for made, dtype in pairs]
+        return list(map(self._cast, jax.tree.leaves(self.function(*arguments)), self.dtypes))
+
+    def _cast(self, made: Array, dtype: np.dtype) -> Array:
+        if self.keeps_ties and made.dtype == jnp.bfloat16:
+            return jax.lax.reduce_precision(made.astype(dtype), exponent_bits=8, mantissa_bits=7)
+        return made.astype(dtype)
 
 
 def _in_blocks(
@@ -123,8 +135,9 @@ def _in_blocks(
 ) -> list[Array]:
     """For messages of these `kinds`. The results have the dtypes that `aggregate` gives."""
     dtypes = [_result_dtype(kind, reduce) for kind in kinds]
-    loop = dataclasses.replace(loop, function=_Cast(loop.function, tuple(map(sum_dtype, dtypes))))
-    if reduce in ("max", "min"):
+    is_extreme, wide = reduce in ("max", "min"), tuple(map(sum_dtype, dtypes))
+    loop = dataclasses.replace(loop, function=_Cast(loop.function, wide, keeps_ties=is_extreme))
+    if is_extreme:
         totals = extremes(dataclasses.replace(loop, reduce=reduce), edges, list(inputs))
     else:
         totals = over_blocks(loop, edges, inputs)

@@ -8,33 +8,33 @@ import numpy as np
 from ..._core.arrays import Array, PyTree, expand, gather, is_float, namespace
 from ..groups import Groups
 from ..reductions import mean_dtype, reduce_groups
-from .message import TRIAL_ROWS, Arguments, UserMessage, messages_of
+from .message import Arguments, UserMessage, messages_of
 from .routes import Edges, Place
 
 _FEWEST_ROWS = 16384  # A block is also as long as the result, so that merging costs it no more.
 
 
-def stays_on_host(edges: Edges, given: Arguments, message: UserMessage | None) -> bool:
-    """Whether the message function, too, makes NumPy arrays of NumPy arrays."""
-    trial = _messages(edges, given, message, np.arange(min(int(edges.num_real), TRIAL_ROWS)))
-    return namespace(jax.tree.leaves(trial)) is np
-
-
 def reduce_on_host(
     edges: Edges, length: int, given: Arguments, message: UserMessage | None, reduce: Any
-) -> PyTree:
-    """For each of `length` receivers, its reduced messages."""
+) -> PyTree | None:
+    """For each of `length` receivers, its reduced messages; or `None` if JAX must do the blocks."""
     count, block = int(edges.num_real), max(length, _FEWEST_ROWS)
     blocks = np.array_split(np.arange(count, dtype=np.int32), max(-(-count // block), 1))
-    empty, tree = jax.tree.flatten(_messages(edges, given, message, blocks[0][:TRIAL_ROWS]))
-    totals = [_Total(rows[:0], reduce) for rows in empty]
-    reached = np.zeros(0, np.int32)
+    made, receivers = _messages(edges, given, message, blocks[0]), edges.receivers[:count]
+    if len(blocks) == 1:
+        groups = Groups(receivers, np.ones(count, bool), length)
+        return jax.tree.map(lambda leaf: reduce_groups(leaf, groups, reduce), made)
+    leaves, tree = jax.tree.flatten(made)
+    if namespace(leaves) is not np:
+        return None
+
+    totals, reached = [_Total(leaf[:0], reduce) for leaf in leaves], np.zeros(0, np.int32)
     for rows in blocks:
-        reached, ids = np.unique(np.append(reached, edges.receivers[rows]), return_inverse=True)
-        made = jax.tree.leaves(_messages(edges, given, message, rows))
-        for total, messages in zip(totals, made, strict=True):
+        made = made if rows is blocks[0] else _messages(edges, given, message, rows)
+        reached, ids = np.unique(np.append(reached, receivers[rows]), return_inverse=True)
+        for total, messages in zip(totals, jax.tree.leaves(made), strict=True):
             total.add(messages, Groups(ids, np.ones(len(ids), bool), len(reached)))
-    degrees = np.bincount(edges.receivers[:count], minlength=length)
+    degrees = np.bincount(receivers, minlength=length)
     return jax.tree.unflatten(tree, [total.result(reached, degrees) for total in totals])
 
 

@@ -13,8 +13,6 @@ from .routes import Edges, Place
 
 UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]
 
-TRIAL_ROWS = 7  # A message function is tried on this many rows, which few other axes have.
-
 
 class Arguments(NamedTuple):
     """The arrays that were given to `propagate`, under the names that they have there."""
@@ -72,26 +70,26 @@ def _weighted(messages: Array, weights: Any) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Weighted:
-    """From whether each edge is real, and the leaves of its `Arguments`, to those of its message.
+    """From whether each edge is real, and the leaves of its `Arguments`, to its message.
 
     This one has no message function. It is a class so that equal loops are compiled only once.
     """
 
     structure: Any
 
-    def __call__(self, is_real: Array, *leaves: Array) -> list[Array]:
+    def __call__(self, is_real: Array, *leaves: Array) -> PyTree:
         rows = self.structure.unflatten(zero_unless(is_real, leaf) for leaf in leaves)
-        return jax.tree.leaves(messages_of(None, rows, len(is_real)))
+        return messages_of(None, rows, len(is_real))
 
 
-def with_function(message: UserMessage, structure: Any, edges: Edges) -> Callable[..., list[Array]]:
+def with_function(message: UserMessage, structure: Any, edges: Edges) -> Callable[..., PyTree]:
     """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
     has_edges = edges.num_real > 0
 
-    def function(is_real: Array, *leaves: Array) -> list[Array]:
+    def function(is_real: Array, *leaves: Array) -> PyTree:
         rows = structure.unflatten(_real_rows_only(is_real, has_edges, leaf) for leaf in leaves)
-        made = jax.tree.leaves(messages_of(message, rows, len(is_real)))
-        return [zero_unless(is_real, leaf) for leaf in made]
+        made = messages_of(message, rows, len(is_real))
+        return jax.tree.map(lambda leaf: zero_unless(is_real, leaf), made)
 
     return function
 
@@ -105,10 +103,14 @@ def _real_rows_only(is_real: Array, has_edges: Array, rows: Array) -> Array:
 
 
 def without_closure(
-    function: Callable[..., Sequence[Array]], arguments: Sequence[Array]
-) -> tuple[Callable[..., list[Array]], list[Array]]:
-    """A function that takes the traced values which this one closes over last, and those values."""
+    function: Callable[..., PyTree], arguments: Sequence[Array]
+) -> tuple[Callable[..., list[Array]], list[Array], PyTree]:
+    """A function of leaves alone, the traced values that it takes last, and its result's types."""
     # `jit` takes in the constants, so that the trace's own are the traced values.
-    traced = jax.make_jaxpr(jax.jit(function))(*arguments)
+    traced, made = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
     jaxpr, count = traced.jaxpr, len(arguments)
-    return lambda *given: jax.core.eval_jaxpr(jaxpr, given[count:], *given[:count]), traced.consts
+
+    def flat(*given: Array) -> list[Array]:
+        return jax.core.eval_jaxpr(jaxpr, given[count:], *given[:count])
+
+    return flat, traced.consts, made

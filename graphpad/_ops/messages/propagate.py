@@ -29,7 +29,7 @@ from ..masks import count_real_rows
 from ..segments import check_leading_axes, check_rows_of, index_field, single_indices, target_of
 from ..trust import has_failed
 from .compiled import reduce_messages
-from .host import reduce_on_host, stays_on_host
+from .host import reduce_on_host
 from .message import Arguments, UserMessage
 from .routes import Edges
 
@@ -119,9 +119,8 @@ def _in_one_shard(
     edges = Edges(count, senders, receivers, by_sender_of(graph, name))
 
     on_host = graph_namespace(graph) is np and namespace(jax.tree.leaves(given)) is np
-    if on_host and stays_on_host(edges, given, message):
-        result = reduce_on_host(edges, num_receivers, given, message, reduce)
-    else:
+    result = reduce_on_host(edges, num_receivers, given, message, reduce) if on_host else None
+    if result is None:
         edges, given = _on_device(edges, given, failed)
         lengths, is_drawn = (num_senders, num_receivers), is_drawn_in_a_layer(graph, name)
         result = reduce_messages(edges, lengths, given, message, reduce, is_of_a_sample=is_drawn)
