@@ -181,7 +181,7 @@ def growth(nodes: int, edges: int) -> Record:
 
 
 def on_copper(side: int, rounds: int, limit: float = math.inf) -> Iterator[Record]:
-    graph = gp.radius_graph(atoms.copper([side] * 3, seed=0), models.CUTOFF)
+    graph = gp.unpad(gp.VerletList(atoms.copper([side] * 3, seed=0), models.CUTOFF, skin=0).graph)
     arguments = jax.device_put((models.schnet_weights(), graph))
     for work, function_of, target, share in (
         ("Forces", models.forces, 2, 1 / 8),

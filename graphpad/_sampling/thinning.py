@@ -42,7 +42,8 @@ class Space:
 
     def __init__(self, recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int]) -> None:
         self._recipe, self._indexes, self._rooms = recipe, indexes, rooms
-        self._whole_rooms, self._was_capped = rooms, False
+        self._whole_rooms = rooms
+        self._was_capped: Any = False  # whether an earlier hop has filled a cap of its own
         self._lengths = dict.fromkeys(rooms, 0)  # static bounds of `used`, for the sets
         self._may_be_thinned = False
         self.used: dict[str, Any] = dict.fromkeys(rooms, 0)
@@ -51,7 +52,8 @@ class Space:
     def start_hop(self, hop: int) -> None:
         if caps := self._recipe.caps:
             self._rooms = {**self._whole_rooms, **dict(caps[hop])}
-            self._was_capped = any(caps[:hop])
+            for name, cap in caps[hop - 1] if hop else ():
+                self._was_capped |= self.used[name] >= cap
 
     def edges_that_fit(
         self, name: str, key: Array, counts: Array, fanout: int, graphs: Array | None
@@ -68,9 +70,9 @@ class Space:
         if self._surely_fit(name, len(counts) * fanout) and not self._may_be_thinned:
             return expand_runs(counts, most)
         self._may_be_thinned, room = True, self._rooms[name] - self.used[name]
-        # A set that has lost an edge takes none from a later hop, unless each hop has its own room.
-        if before is not None and not self._was_capped:
-            room = xp.where(total_of(before) > self.used[name], 0, room)
+        if before is not None:  # A set that has lost an edge to the whole budget takes no more.
+            has_lost = total_of(before) > self.used[name]
+            room = xp.where(xp.where(self._was_capped, False, has_lost), 0, room)
         return _expand_at_most(key, counts, room, most)
 
     def rows_that_fit(self, name: str, key: Array, items: Array, ids: Array | None) -> Array:
