@@ -118,7 +118,7 @@ def sampled(
         hand_over(pyg, x=large.x, y=large.y, ends=large.ends, seeds=seeds)
     if pyg and with_limits:
         limits["PyG on ready-made CSR blocks"] = lambda _: pyg(work="ready_blocks", **size)
-    times = race(programs.contenders | limits, 2 * rounds, limit=limit)
+    times = race(programs.contenders | limits, 2 * rounds, limit=limit, repeat=True)
     over = [figure(f"over {name}", ratios(times, NEW, name)) for name in limits]
     yield record(f"{work}: a step", times, *programs.figures(times, NEW, targets[0]), *over)
 
@@ -159,7 +159,7 @@ def weighted_sums(
             request = {"work": "weighted_sum", "sparse": own is not as_given}
             contenders[peer] = lambda _, request=request: pyg(**request)
             np.testing.assert_allclose(pyg(**request)["loss"], contenders[NEW](0)[0], rtol=1e-3)
-        times = race(contenders, 2 * rounds, limit=limit)
+        times = race(contenders, 2 * rounds, limit=limit, repeat=True)
         figures = programs.figures(times, NEW, targets[0], share=1 / 5)
         if pyg:
             figures.append(figure(f"times {peer}", ratios(times, peer, NEW), least=targets[1]))
@@ -189,7 +189,7 @@ def on_copper(side: int, rounds: int, limit: float = math.inf) -> Iterator[Recor
     ):
         calls = {name: (function_of(way), *arguments) for name, way in ((OLD, PLAIN), (NEW, FAST))}
         programs = Programs(calls, rounds)
-        times = race(programs.contenders, rounds, limit=limit)
+        times = race(programs.contenders, rounds, limit=limit, repeat=True)
         figures = programs.figures(times, NEW, target, share)
         yield record(f"{work}, {graph.n_node[0]:,} copper atoms", times, *figures)
 

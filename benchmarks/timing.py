@@ -21,13 +21,18 @@ def run_suite(name: str, rounds: int) -> list[Record]:
 
 
 def race(
-    contenders: Mapping[str, Callable[[int], object]], rounds: int, *, limit: float = math.inf
+    contenders: Mapping[str, Callable[[int], object]],
+    rounds: int,
+    *,
+    limit: float = math.inf,
+    repeat: bool = False,
 ) -> Times:
     """Seconds for each contender in each round. It is called with the round's number.
 
     Contenders take turns, so that a slow spell of the machine falls on all, and every other round
     runs in reverse order. Round 0 compiles and warms caches, and is left out. After round 1, no
-    round starts once `limit` seconds have passed.
+    round starts once `limit` seconds have passed. With `repeat`, each timed call follows an untimed
+    one, as in a training loop, so that none pays for the memory that another has just given back.
     """
     gc.collect()
     gc.freeze()  # or whoever triggers a collection pays for walking the peers' lists of graphs
@@ -36,6 +41,8 @@ def race(
         if number > 1 and time.monotonic() > deadline:
             break
         for name in reversed(list(contenders)) if number % 2 else contenders:
+            if repeat and number:
+                contenders[name](number)
             seconds[name].append(clock(contenders[name], number))
     gc.unfreeze()
     return {name: values[1:] for name, values in seconds.items()}

@@ -87,6 +87,9 @@ def test_a_race_pairs_its_rounds_and_keeps_to_its_limit(monkeypatch):
     contenders = {"slow": lambda i: 3.0 * i, "quick": lambda i: 2.0 * i}
     assert timing.ratios(timing.race(contenders, 3), "slow", "quick") == [1.5] * 3
     assert timing.race(contenders, 3, limit=-1) == {"slow": [3], "quick": [2]}
+    calls = []
+    assert len(timing.race({"only": calls.append}, 2, repeat=True)["only"]) == 2
+    assert calls == [0, 1, 1, 2, 2]
 
 
 def test_a_search_that_finds_other_pairs_is_caught():
