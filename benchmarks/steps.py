@@ -35,7 +35,7 @@ def run(rounds: int) -> Iterator[Record]:
         yield growth(100_000, 2_000_000)
         yield from on_copper(10, rounds)
         yield graph_epochs(*load("dd"), "GCN", pyg, rounds, target=1.3)
-        yield graph_epochs(*load("hiv"), "GIN", pyg, min(rounds, 5), target=1)
+        yield graph_epochs(*load("hiv"), "GIN", pyg, min(rounds, 3), target=1)
 
 
 class Programs:
