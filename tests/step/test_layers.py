@@ -135,7 +135,8 @@ def network(nodes=300, edges=2000):
     )
 
 
-@pytest.mark.parametrize("disjoint", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("disjoint", [False, True])
 def test_a_compiled_scan_on_a_mesh_gets_the_same_gradients(small_blocks, disjoint):
     sampler = gp.LinkSampler(network(), np.arange(30), [3, 2], 4, disjoint=disjoint)
     sharding = jax.NamedSharding(mesh_of("Auto"), jax.P("data"))

@@ -29,6 +29,7 @@ def expected_for_shards(kind, sort):
     return jax.jit(step)(arrays_for(shards(sort)), shards(sort))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "how"),
     [("weighted", how) for how in ("stacked", "shard_map", "Auto", "Explicit")]
@@ -86,6 +87,7 @@ def test_devices_may_share_the_graph_and_differ_in_a_parameter(small_blocks):
     assert_close(*(step(propagate, matrices, arrays) for propagate in BOTH))
 
 
+@pytest.mark.slow
 def test_a_hessian_and_an_ensemble_map_over_the_values_alone(small_blocks):
     graph = padded_batch(0, sort=True)
     arrays = arrays_for(graph)
