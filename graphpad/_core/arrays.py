@@ -246,6 +246,16 @@ def true_first(keep: Array) -> Array:
     return jnp.nonzero(keep, size=len(keep), fill_value=-1)[0].astype(np.int32)
 
 
+def inverse_of(order: Array) -> Array:
+    """Each row's place in an order."""
+    rows = np.arange(len(order), dtype=np.int32)
+    if isinstance(order, jax.Array):
+        return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=np.int32))
+    places = np.empty_like(rows)
+    places[order] = rows
+    return places
+
+
 def describe(array: Any) -> str:
     """A short form such as `float32[3,2]`; anything that is no array gets its repr."""
     if hasattr(array, "shape") and hasattr(array, "dtype"):

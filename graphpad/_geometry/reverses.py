@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, count_ids, gather, is_traced, namespace, starts_of
+from .._core.arrays import Array, count_ids, gather, inverse_of, is_traced, namespace, starts_of
 from .._core.graph import Graph, graph_namespace
 from .._core.index import Index
 from .._core.overflow import Cause, main_cause, unless
@@ -124,13 +124,3 @@ def _parts_of_shift(shift: Array, name: str) -> list[Array]:
             f"is {shift.dtype}{list(shift.shape)}; cast it, or give it another name"
         )
     return list(shift.astype(np.int32).T)
-
-
-def inverse_of(order: Array) -> Array:
-    """Each row's place in an order."""
-    rows = np.arange(len(order), dtype=np.int32)
-    if isinstance(order, jax.Array):
-        return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=np.int32))
-    places = np.empty_like(rows)
-    places[order] = rows
-    return places

@@ -11,6 +11,7 @@ from .._core.arrays import (
     Array,
     count_ids,
     gather,
+    inverse_of,
     namespace,
     owners_of,
     splits_of,
@@ -37,7 +38,7 @@ from .attach import (
     loose_edges,
 )
 from .ordering import order_by
-from .reverses import inverse_of, reverses_of
+from .reverses import reverses_of
 
 
 @jax.named_scope("add_triplets")

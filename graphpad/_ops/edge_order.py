@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Array, PyTree, gather, namespace
+from .._core.arrays import Array, PyTree, gather, inverse_of, namespace
 from .._core.convert import axis_lengths, to_graph
 from .._core.frozen import unchecked
 from .._core.graph import Graph, check_name, padding_of, schema_of
@@ -27,7 +27,7 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
     )
     owners = graph_ids(graph, name)
     orders = {name: _stable_order(receivers, owners)}
-    places = {name: _inverse(orders[name])}
+    places = {name: inverse_of(orders[name])}
     by_sender = _stable_order(senders[orders[name]], owners)
 
     columns = []
@@ -36,7 +36,7 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
             column = gather(places[into], column)
             if axis not in (*table.schema.sets, GLOBALS):  # These values follow their rows.
                 orders[axis] = np.argsort(column, stable=True)
-                places[axis] = _inverse(orders[axis])
+                places[axis] = inverse_of(orders[axis])
         columns.append(gather(column, orders[axis]) if axis in orders else column)
     result = to_graph(table._replace(columns=columns), axis_lengths(graph), padding_of(graph))
     return result.add_features(name, {BY_SENDER: Index(by_sender, name)})
@@ -45,12 +45,6 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
 def _stable_order(ids: Array, owners: Array) -> np.ndarray:
     """A real edge stays inside its graph anyway, but a padding edge may point into another."""
     return np.argsort(owners.astype(np.int64) << 32 | ids, stable=True).astype(np.int32)
-
-
-def _inverse(order: np.ndarray) -> np.ndarray:
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
-    return places
 
 
 def by_sender_columns(schema: Schema) -> dict[str, int]:

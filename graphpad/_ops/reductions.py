@@ -49,9 +49,14 @@ def reduce_groups(values: Array, groups: Groups, reduce: Reduce) -> Array:
     else:
         total = sum_groups(values.astype(sum_dtype(result)), groups)
     if reduce == "mean":
-        sizes = namespace([total]).maximum(groups.sizes(), 1)
-        total = total / expand(sizes, total.ndim).astype(total.dtype)
+        total = divided(total, groups.sizes())
     return total.astype(result)
+
+
+def divided(totals: Array, counts: Array) -> Array:
+    """Means, which are 0 where nothing was added."""
+    counts = namespace([totals]).maximum(counts, 1)
+    return totals / expand(counts, totals.ndim).astype(totals.dtype)
 
 
 def _add_on_host(values: Array, groups: Groups, dtype: type | np.dtype) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._core.arrays import Array, PyTree, gather, is_float, made_varying, varying_axes
 from ..groups import Groups, copy_to_rows
-from ..reductions import mean_dtype, reduce_groups, sum_dtype, zero_unless
+from ..reductions import divided, mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .extremes import extremes
 from .loop import Loop, counting
 from .message import (
@@ -23,7 +23,6 @@ from .message import (
 )
 from .routes import Edges, Place
 from .rules import over_blocks
-from .sums import divided
 
 # On a CPU, all messages are made at once if they stay in its cache. A block of plain ones is large
 # enough to share between threads. A message function holds more than it shows, and gets less.

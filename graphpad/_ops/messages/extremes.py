@@ -15,11 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, is_float
-from ..reductions import zero_unless
+from ..reductions import divided, zero_unless
 from .loop import Loop
 from .routes import Edges, Place
 from .rules import over_blocks
-from .sums import divided
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

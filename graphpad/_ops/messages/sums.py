@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, expand, gather, made_varying, resize, starts_of, varying_axes
+from ..._core.arrays import Array, gather, made_varying, resize, starts_of, varying_axes
 from ..pieces import deal
 from ..reductions import zero_unless
 
@@ -27,11 +27,6 @@ def scatter(total: jax.Array, targets: Array, rows: Array, reduce: str = "sum") 
     """`total` with each of the `rows` combined into its target. Those with -1 are left out."""
     combine = getattr(total.at[targets], "add" if reduce == "sum" else reduce)
     return combine(rows.astype(total.dtype), mode="drop", wrap_negative_indices=False)
-
-
-def divided(totals: Array, counts: Array) -> Array:
-    """Means, which are 0 where nothing was added."""
-    return totals / expand(jnp.maximum(counts, 1), totals.ndim).astype(totals.dtype)
 
 
 class ByDegree(NamedTuple):
