@@ -64,7 +64,7 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/python
 
 # OGB's reader needs only pandas and six. One of its other dependencies would go online on import.
 $(PEERS)/.has-pyg: pyproject.toml | $(PEERS)/bin/python
-	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest pandas six
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest six
 	$(PEERS)/bin/python -m pip install --quiet --no-deps ogb==1.3.6
 	touch $@
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,15 +19,21 @@ from .io._files import nearest_folder
 __all__ = ["main"]
 
 # The readers' options, and the formats that each is for.
+_TABLES = ("tables", "relational")
 _OPTIONS = {
-    "max_unpacked_bytes": ("tu", "ogb", "records", "tables"),
+    "max_unpacked_bytes": ("tu", "ogb", "records", *_TABLES),
     "reverse_edges": ("ogb",),
     "schema": ("records",),
     "cutoff": ("xyz", "store"),
-    **dict.fromkeys(("nodes", "edges", "graphs"), ("tables",)),
+    "decimal": ("tu", *_TABLES),
+    "ignore": ("ogb", *_TABLES),
+    "info": ("xyz", "tables"),
+    "edges": _TABLES,
+    **dict.fromkeys(("nodes", "graphs", "one_kind"), ("tables",)),
     **dict.fromkeys(("node_id", "source", "target", "graph_id"), ("tables",)),
     **dict.fromkeys(("node_columns", "edge_columns", "graph_columns"), ("tables",)),
-    **dict.fromkeys(("groups", "classes", "info", "ignore"), ("tables",)),
+    **dict.fromkeys(("groups", "classes", "verbatim", "date_format"), _TABLES),
+    **dict.fromkeys(("tables", "keys", "references", "columns"), ("relational",)),
 }
 
 
@@ -37,21 +43,26 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+    return [name.strip() for name in text.split(",")] if text else []
 
 
-def _group(text: str) -> tuple[str, list[str]]:
-    name, _, columns = text.partition("=")
-    if not name or not columns:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like position=x,y,z or words=w*")
-    return name, _names(columns)
+def _pair(example: str, read: Callable[[str], Any] = str) -> dict[str, Any]:
+    """What makes a flag such as `--keys films=id`, which may be repeated."""
+
+    def split(text: str) -> tuple[str, Any]:
+        name, sign, value = text.partition("=")
+        if not name or not sign:
+            raise argparse.ArgumentTypeError(f"{text!r} is not like {example}")
+        return name, read(value)
+
+    return {"action": "append", "type": split, "metavar": example}
 
 
 def _parser() -> argparse.ArgumentParser:
     reading = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     add = reading.add_argument_group("reading").add_argument
     add("--max-unpacked-bytes", type=int, metavar="N", help="the limit for archives (16 GiB)")
-    add("--reverse-edges", action=argparse.BooleanOptionalAction, help="OGB: add them (default)")
+    add("--reverse-edges", action=argparse.BooleanOptionalAction, help="OGB: whether to add them")
     add("--schema", metavar="FILE", help="records: the schema (NAME.schema.json)")
     for name, default in (
         ("node-id", "id"),
@@ -61,28 +72,44 @@ def _parser() -> argparse.ArgumentParser:
     ):
         add(f"--{name}", metavar="COLUMN", help=f"tables: this column's name ({default})")
     for noun in ("node", "edge", "graph"):
-        add(f"--{noun}s", metavar="FILE", help=f"tables: this file inside PATH ({noun}s.csv)")
+        inside = f"tables: this file inside PATH ({noun}s.csv)"
+        if noun == "edge":
+            inside += "; relational: a table whose rows are edges; repeatable"
+        add(f"--{noun}s", action="append", metavar="FILE", help=inside)
         add(
             f"--{noun}-columns",
             type=_names,
             metavar="A,B*,C",
             help="tables: the names, if it has no header; one with * takes the columns left over",
         )
+    for flag, pair, text in (
+        ("groups", _pair("NAME=A,B", _names), "tables: make one feature of these, or of w*"),
+        ("tables", _pair("TABLE=FILE"), "relational: a table's file inside PATH (TABLE.csv)"),
+        ("keys", _pair("TABLE=COLUMN"), "relational: a table's column of ids"),
+        ("references", _pair("TABLE.COLUMN=TARGET"), "relational: a column of another's ids"),
+        ("columns", _pair("TABLE=A,B", _names), "relational: the only features to keep"),
+    ):
+        add(f"--{flag}", **pair, help=f"{text}; repeatable")
+    for flag, text in (
+        ("classes", "tables: number its text"),
+        ("info", "tables and xyz: keep a graph's text"),
+        ("ignore", "tables: leave it out; OGB: leave out this file or folder"),
+        ("verbatim", "tables: take its ids or classes as they are written"),
+    ):
+        add(f"--{flag}", action="append", metavar="COLUMN", help=f"{text}; repeatable")
+    add("--one-kind", action="store_true", help="tables: sources and targets are the same nodes")
+    add("--decimal", metavar="MARK", help="tables and TU: the decimal mark, . or ,")
     add(
-        "--groups",
+        "--date-format",
         action="append",
-        type=_group,
-        metavar="NAME=A,B",
-        help="tables: make one feature of these columns, or of a pattern such as w*; repeatable",
+        metavar="[COLUMN=]FORM",
+        help="tables: the form of dates, such as %%d/%%m/%%Y; repeatable with a column",
     )
-    add("--classes", action="append", metavar="COLUMN", help="tables: number its text; repeatable")
-    add("--info", action="append", metavar="COLUMN", help="tables: keep a graph's text; repeatable")
-    add("--ignore", action="append", metavar="COLUMN", help="tables: leave it out; repeatable")
     add("--cutoff", type=float, metavar="R", help="xyz or a store: join atoms closer than this")
 
     source = (
         "a store, a TU or OGB folder or zip, records, an xyz file, an edge list, or a folder or "
-        "zip with nodes.csv and edges.csv"
+        "zip with nodes.csv and edges.csv, or with the tables that --keys and --references name"
     )
     parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
@@ -106,11 +133,43 @@ def _options(arguments: argparse.Namespace, kind: str) -> dict[str, Any]:
         if kind not in _OPTIONS[name]:
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} does not apply: the format of {arguments.path} is {kind}")
-    if "groups" in options:
-        options["groups"] = dict(options["groups"])
+    for name in options.keys() & {"groups", "tables", "keys", "columns"}:
+        options[name] = dict(options[name])
+    for name in options.keys() & {"nodes", "edges", "graphs"} if kind == "tables" else ():
+        options[name] = _only(options[name], name)
+    if "references" in options:
+        options["references"] = _by_table(options["references"])
+    if "date_format" in options:
+        pairs = [text.partition("=")[::2] for text in options["date_format"]]
+        has_columns = all(form for _, form in pairs)
+        options["date_format"] = (
+            dict(pairs) if has_columns else _only(options["date_format"], "date-format")
+        )
     if "cutoff" in options:
         as_length(options["cutoff"], "--cutoff")
     return options
+
+
+def _only(values: list[str], flag: str) -> str:
+    if len(values) > 1:
+        raise ValueError(f"--{flag} takes one value here, and was given {values}")
+    return values[0]
+
+
+def _by_table(references: list[tuple[str, str]]) -> dict[str, dict[str, str]]:
+    by_table: dict[str, dict[str, str]] = {}
+    for name, target in references:
+        table, dot, column = name.partition(".")
+        if not dot:
+            raise ValueError(f"--references {name}={target} is not like TABLE.COLUMN=TARGET")
+        by_table.setdefault(table, {})[column] = target
+    return by_table
+
+
+def _kind(arguments: argparse.Namespace) -> str:
+    if any(name in arguments for name in ("tables", "keys", "references")):
+        return "relational"
+    return "tables" if "edges" in arguments or "nodes" in arguments else detect(arguments.path)
 
 
 def _with_edges(data: Dataset, cutoff: float | None, path: str | None = None) -> Dataset:
@@ -121,12 +180,12 @@ def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int
     """Write the store, and return its number of graphs. An xyz file is never whole in memory."""
     cutoff = options.pop("cutoff", None)
     if kind == "xyz" and cutoff is None:
-        return len(read(source, kind, path=store))
+        return len(read(source, kind, path=store, **options))
     if kind == "xyz":
         with tempfile.TemporaryDirectory(
             dir=nearest_folder(Path(store).absolute().parent)
         ) as atoms:
-            return len(_with_edges(read(source, kind, path=atoms), cutoff, store))
+            return len(_with_edges(read(source, kind, path=atoms, **options), cutoff, store))
     data = read(source, kind, **options)
     if kind == "store":  # A save in place would not read the files that it keeps.
         validate(data)
@@ -155,7 +214,7 @@ def _verify(path: str) -> str:
 def _run(arguments: argparse.Namespace) -> str:
     if arguments.command == "verify":
         return _verify(arguments.path)
-    kind = "tables" if "edges" in arguments else detect(arguments.path)
+    kind = _kind(arguments)
     options = _options(arguments, kind)
     if arguments.command == "convert":
         count = _convert(arguments.path, kind, options, arguments.store)

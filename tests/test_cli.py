@@ -19,7 +19,12 @@ SOURCES = {
     ),
     "ogb": (
         "",
-        {"raw/num-node-list.csv": "2\n", "raw/num-edge-list.csv": "1\n", "raw/edge.csv": "0,1\n"},
+        {
+            "raw/num-node-list.csv": "2\n",
+            "raw/num-edge-list.csv": "1\n",
+            "raw/edge.csv": "0,1\n",
+            "split/scaffold/train.csv": "0\n",
+        },
     ),
     "tables": ("", {"Nodes.csv": "id\na\nb\n", "edges.tsv": "source\ttarget\na\tb\n"}),
     "records": (
@@ -81,6 +86,38 @@ def test_the_options_for_tables(tmp_path, run):
     nodes = {name: values.tolist() for name, values in data[0].nodes.items()}
     assert nodes == {"w": [[1, 0], [0, 1]], "position": [[5, 6], [7, 8]], "colour": [1, 0]}
     assert (data.info["name"].tolist(), data[0].senders.tolist()) == (["first"], [1])
+
+
+def test_the_options_that_settle_a_doubt(tmp_path, run):
+    edges = "user;film;w;day;tag\n1;2;1.200;01/02/1970;a\n2;1;3;02/02/1970;A\n"
+    write_files(tmp_path, {"e.csv": edges})
+    options = "--source user --target film --one-kind --decimal , --classes tag --verbatim tag"
+    for form in ("%m/%d/%Y", "day=%m/%d/%Y"):
+        run(
+            "convert", tmp_path / "e.csv", tmp_path / "out", *options.split(), "--date-format", form
+        )
+        found = {name: x.tolist() for name, x in gp.Dataset.open(tmp_path / "out")[0].edges.items()}
+        assert found == {"w": [1200, 3], "day": [86400, 32 * 86400], "tag": [1, 0]}
+
+
+def test_tables_that_refer_to_each_other(tmp_path, run):
+    files = {"films.csv": "id,year,name\n5,1995,A\n2,2001,B\n", "r.csv": "user,film,stars\n2,2,4\n"}
+    write_files(tmp_path / "in/db", files | {"ratings.csv": files["r.csv"], "README.txt": "Hello"})
+    archive = shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")
+    options = """--keys films=id --references ratings.user=users --references ratings.film=films
+        --edges ratings --columns films=year""".split()  # noqa: SIM905
+    expected = gp.io.read_relational(
+        archive,
+        keys={"films": "id"},
+        references={"ratings": {"user": "users", "film": "films"}},
+        edges=["ratings"],
+        ignore=["name"],
+    )
+    assert expected[0].sets["ratings"].receivers.values.tolist() == [1]
+    for named in ([], ["--tables", "films=db/films.csv", "--tables", "ratings=db/r.csv"]):
+        run("convert", archive, tmp_path / "out", *options, *named)
+        assert_same(gp.Dataset.open(tmp_path / "out").graph, expected.graph)
+    assert "rev_ratings" in run("inspect", archive, *options)
 
 
 def test_an_edge_list_is_recognised_in_each_form(tmp_path, run, capsys):

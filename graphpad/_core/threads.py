@@ -8,6 +8,10 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_two_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:
     """The jobs' results. The caller and a helper each take the next job whenever they are free.
 
@@ -20,8 +24,7 @@ def in_two_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:
         for number, job in waiting:
             results[number] = job()
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cores == 1:
+    if usable_cores() == 1:
         work()
     else:
         with ThreadPoolExecutor(1, "graphpad-copy") as pool:

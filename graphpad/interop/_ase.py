@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -25,6 +24,7 @@ def from_ase(
     atoms: Any,
     *,
     dtype: Any = np.float64,
+    info: str | Iterable[str] = (),
     path: StorePath | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -36,7 +36,7 @@ def from_ase(
 
     Raises:
         ValueError: If a constraint is neither `FixAtoms` nor `FixCartesian`, or if the atoms have
-            changed since their results were stored in a `SinglePointCalculator`.
+            changed since their calculator's results were found.
 
     >>> import ase
     >>> hydrogen = ase.Atoms("H2", [[0, 0, 0], [0, 0, 0.74]], info={"name": "hydrogen"})
@@ -49,9 +49,9 @@ def from_ase(
         raise TypeError("from_ase takes Atoms; for a file, use gp.io.read_xyz or ase.io.iread")
     if not isinstance(atoms, require("ase", "atoms").Atoms):
         frames = _frames(atoms, progress)
-        return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, path)
-    if path is not None:
-        raise ValueError("from_ase takes a path only for a Dataset; pass a list of Atoms")
+        return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, info, path)
+    if path is not None or info:
+        raise ValueError("from_ase takes info or a path only for a Dataset; pass a list of Atoms")
     return graph_of_frame(_frame(atoms, "the frame"), "the frame", dtype)
 
 
@@ -70,19 +70,11 @@ def _frames(images: Iterable[Any], progress: bool | None) -> Iterator[Frame]:
 
 def _frame(atoms: Any, label: str) -> Frame:
     if getattr(atoms.calc, "results", None) and (changes := atoms.calc.check_state(atoms)):
-        stored = require("ase.calculators.singlepoint", "atoms").SinglePointCalculator
-        if isinstance(atoms.calc, stored):  # These are labels, and cannot be calculated again.
-            raise ValueError(
-                f"{label}: the stored results are for other {', '.join(changes)}. If they still "
-                "hold, set atoms.calc = SinglePointCalculator(atoms, **atoms.calc.results). To go "
-                "without them, set atoms.calc = None."
-            )
-        warnings.warn(
-            f"{label}: the calculator's results are for other {', '.join(changes)}, so they are "
-            "left out; calculate them again",
-            stacklevel=2,
+        raise ValueError(
+            f"{label}: the stored results are for other {', '.join(changes)}. Calculate them "
+            "again, or if they still hold, set atoms.calc = SinglePointCalculator(atoms, "
+            "**atoms.calc.results). To go without them, pass atoms.copy(), which has no calculator."
         )
-        atoms = atoms.copy()  # A copy has no calculator.
     return frame_of(atoms, label)
 
 

@@ -3,7 +3,7 @@
 from ._ogb import read_ogb
 from ._record_files import read_records
 from ._records import RecordSchema
-from ._tables import read_tables
+from ._tables import read_relational, read_tables
 from ._tu import read_tu
 from ._writer import StoreWriter
 from ._xyz import read_xyz
@@ -13,6 +13,7 @@ __all__ = [
     "StoreWriter",
     "read_ogb",
     "read_records",
+    "read_relational",
     "read_tables",
     "read_tu",
     "read_xyz",

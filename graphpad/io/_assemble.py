@@ -52,8 +52,8 @@ def assemble(
         ends[1],
         n_node,
         n_edge=n_edge,
-        nodes=_in_order(nodes, node_order),
-        edges=_in_order(edges, edge_order),
+        nodes=take_rows(nodes, node_order),
+        edges=take_rows(edges, edge_order),
         globals=dict(globals or {}) or None,
     )
     return graph, node_order
@@ -65,7 +65,8 @@ def _grouped(owners: np.ndarray, num_graphs: int) -> tuple[Order, np.ndarray]:
     return order, np.bincount(owners, minlength=num_graphs)
 
 
-def _in_order(columns: Columns | None, order: Order) -> dict[str, Any] | None:
+def take_rows(columns: Columns | None, order: Order) -> dict[str, Any] | None:
+    """Some rows of each feature, or `None` if there are no features."""
     return {name: _take(column, order) for name, column in (columns or {}).items()} or None
 
 

@@ -7,14 +7,14 @@ from typing import Any
 from .._data.dataset import Dataset, dataset_of_graph
 from .._data.store.manifest import MANIFEST
 from . import _ogb, _tu, _xyz
-from ._files import MAX_UNPACKED_BYTES, Files, PathLike
+from ._files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from ._names import key_of
 from ._parquet import Parquet, is_parquet
 from ._record_files import read_records
-from ._tables import read_tables
+from ._tables import read_relational, read_tables
+from ._tables.opening import tables_called
 
-_TABLE = r"\.(?:csv|tsv|txt|parquet|pq)"
-_EDGE_LIST = r".*\.(?:csv|tsv|txt|edges|edgelist)(?:\.gz)?"
+_EDGE_LIST = rf".*\.(?:csv|tsv|txt|edges|edgelist){COMPRESSED}"
 _TABLES = ("nodes", "edges", "graphs")
 
 
@@ -23,12 +23,12 @@ def detect(path: PathLike) -> str:
     path = Path(path)
     if (path / MANIFEST).exists():
         return "store"
-    files = Files(path, 0)
+    files = Files(path, MAX_UNPACKED_BYTES)
     is_file = files.names == [""]
     if is_parquet(path.name):
-        names = Parquet(Files(path, MAX_UNPACKED_BYTES)).schema.names if is_file else []
+        names = Parquet(files).schema.names if is_file else []
         return "records" if "first_id" in map(key_of, names) else "tables"
-    if path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+    if re.search(rf"\.(?:jsonl|ndjson){COMPRESSED}\Z", path.name, re.I):
         return "records"
     if path.is_file() and re.search(rf"{_xyz.SUFFIX}\Z", path.name, re.I):
         return "xyz"
@@ -36,7 +36,7 @@ def detect(path: PathLike) -> str:
         return "tu"
     if files.find(_ogb.MARK):
         return "ogb"
-    if _found(files, "nodes") or _found(files, "edges"):
+    if tables_called(files, "nodes") or tables_called(files, "edges"):
         return "tables"
     if is_file and re.fullmatch(_tu.MARK, path.name, re.I):
         raise ValueError(f"cannot tell the format of {path}; for a TU data set, give its folder")
@@ -45,7 +45,8 @@ def detect(path: PathLike) -> str:
     raise ValueError(
         f"cannot tell the format of {path}. Expected a store (with {MANIFEST}), a TU or OGB folder "
         "or zip, records (.jsonl or .parquet), atoms (.xyz or .extxyz), an edge list (.csv), or a "
-        "folder or zip with nodes.csv and edges.csv. For tables with other names, give --edges."
+        "folder or zip with nodes.csv and edges.csv. For tables with other names, give --edges, "
+        "and for tables that refer to each other, --keys and --references."
     )
 
 
@@ -57,34 +58,26 @@ def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
         return dataset_of_graph(read_records(path, **options))
     if kind == "xyz":
         return _xyz.read_xyz(path, **options)
+    if kind == "relational":
+        given = {name: Path(path, table) for name, table in options.pop("tables", {}).items()}
+        return read_relational(given or path, **options)
     if kind == "tables":
         files = Files(path, options.get("max_unpacked_bytes", MAX_UNPACKED_BYTES))
         tables = {name: _table(files, name, options.pop(name, None)) for name in _TABLES}
         if not any(tables.values()):
             tables["edges"] = files.path  # It is an edge list, or the parts of one.
-        if tables["edges"] is None:
+        if tables["edges"] is None and len(files.names) > sum(map(bool, tables.values())):
             raise ValueError(f"{path} needs an edges.csv or edges.parquet; name another in --edges")
         return read_tables(tables.pop("nodes"), tables.pop("edges"), **tables, **options)
     return {"tu": _tu.read_tu, "ogb": _ogb.read_ogb}[kind](path, **options)  # type: ignore[operator]
 
 
-def _found(files: Files, table: str) -> list[str]:
-    """The files or folders of parts that are called after a table. A zip may wrap them in one."""
-    tops = {name.partition("/")[0] for name in files.names}
-    wrapper = "(?:[^/]+/)?" if len(tops) == 1 and not files.path.is_dir() else ""
-    single = files.find(f"{wrapper}{table}{_TABLE}")
-    parts = files.find(f"({wrapper}{table}(?:{_TABLE})?)/.*(?:part|=).*")
-    return [match.string for match in single] or sorted({match[1] for match in parts})
-
-
 def _table(files: Files, table: str, given: str | None) -> Path | None:
     if given is not None:
         return files.path / given
-    found = _found(files, table)
+    found = tables_called(files, table)
     if len(found) > 1:
         raise ValueError(
             f"{files.path} has several tables of {table}, {found}; name one in --{table}"
         )
-    if found and found[0] in files.names:
-        files.check_twins(found[0])
     return files.path / found[0] if found else None

@@ -1,10 +1,13 @@
 """The files in a folder or a zip, read as streams, with a limit on what is unpacked."""
 
+import bz2
 import codecs
 import contextlib
+import fnmatch
 import gzip
 import hashlib
 import io
+import lzma
 import os
 import re
 import zipfile
@@ -16,11 +19,16 @@ from typing import IO, Any, TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 16 << 30
-BLOCK = 1 << 20  # the characters of text that are parsed at a time
+BLOCK = 1 << 21  # the characters of text that are parsed at a time
 _LONGEST_LINE = 1 << 26
 _DEEPEST = 4  # as in "download/name/split/scheme/train.csv"
-_SAVE = ". Save it as that. Files such as .xlsx, .feather, .bz2 and .xz are not read."
-_GZIP = b"\x1f\x8b"
+_SAVE = ". Save it as that. Files such as .xlsx, .feather and .zst are not read."
+COMPRESSED = r"(?:\.gz|\.bz2|\.xz)?"  # what may follow a file's own suffix
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
 
 
 class Files:
@@ -48,8 +56,8 @@ class Files:
         return list(self._members)
 
     def find(self, pattern: str) -> list[re.Match[str]]:
-        """The names that match a regular expression, which may be followed by `.gz`."""
-        matches = (re.fullmatch(rf"(?:{pattern})(?:\.gz)?", name, re.I) for name in self._members)
+        """The names that match a regular expression, which may be followed by `.gz` or such."""
+        matches = (re.fullmatch(f"(?:{pattern}){COMPRESSED}", name, re.I) for name in self._members)
         return list({_stem(match.string): match for match in matches if match}.values())
 
     def get(self, name: str) -> str | None:
@@ -59,6 +67,18 @@ class Files:
         if (found := self.get(name)) is None:
             raise FileNotFoundError(f"{self.label(name)} is missing")
         return found
+
+    def leave_out(self, pattern: str) -> bool:
+        """Forget the files and folders that match a shell pattern, and say whether any did."""
+        forms = [f"{above}{pattern.lower().strip('/')}/*" for above in ("", "*/")]
+        found = [
+            name
+            for name in self._members
+            for spelling in (name.lower(), _stem(name))
+            if any(fnmatch.fnmatchcase(f"{spelling}/", form) for form in forms)
+        ]
+        self._members = {name: x for name, x in self._members.items() if name not in found}
+        return bool(found)
 
     def label(self, name: str = "") -> str:
         return str(self.path / name)
@@ -74,20 +94,21 @@ class Files:
 
     def source(self, name: str) -> Path | bytes:
         """The file for a library that seeks in it: its path, or its bytes if it is in a zip."""
-        if self._zip is None:
-            return self.path / self._members[name]
         with self._open(name) as file:
-            return file.read()
+            return self.path / self._members[name] if self._zip is None else file.read()
 
     def text(self, name: str = "") -> str:
         """The whole text of a small file."""
         return "".join(text for _, text in self.blocks(name))
 
-    def blocks(self, name: str = "") -> Iterator[tuple[int, str]]:
-        """The text in blocks of whole lines, each with the number of its first line."""
+    def blocks(self, name: str = "", scale: float = 1) -> Iterator[tuple[int, str]]:
+        """The text in blocks of whole lines, each with the number of its first line.
+
+        A block has about `scale` times the usual size.
+        """
         if name not in self._counted:
             self.check_twins(name)
-        return self._blocks(name)
+        return self._blocks(name, max(int(scale * BLOCK), 1))
 
     def check_twins(self, name: str) -> None:
         """Raise if a file lies beside its own `.gz`, and the two hold different text."""
@@ -101,18 +122,18 @@ class Files:
 
     def _digest(self, name: str) -> bytes:
         unpacked, digest = self._unpacked, hashlib.sha256()
-        for _, text in self._blocks(name):
+        for _, text in self._blocks(name, BLOCK):
             digest.update(text.encode())
         self._unpacked = unpacked  # Only the twin that is parsed counts against the limit.
         self._counted.discard(name)
         return digest.digest()
 
-    def _blocks(self, name: str) -> Iterator[tuple[int, str]]:
+    def _blocks(self, name: str, size: int) -> Iterator[tuple[int, str]]:
         label, line = self.label(name), 1
         with self._open(name) as file:
             wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             with io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "surrogateescape") as f:
-                while text := f.read(BLOCK):
+                while text := f.read(size):
                     rest = "" if text.endswith("\n") else f.readline(_LONGEST_LINE)
                     text += rest
                     _check_text(text, len(rest), label, line)
@@ -132,8 +153,9 @@ class Files:
                 self._count(name)
                 self._counted.add(name)
             with self._open_stored(name) as file:
-                yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+                refuse_lfs_pointer(file.peek(64), self.label(name))
+                yield _unpacked(file)
+        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
             raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from None
         except UnicodeError as error:
             raise ValueError(f"{self.label(name)} is cut short or damaged: {error}") from None
@@ -144,10 +166,12 @@ class Files:
                 # zipfile unpacks no more than the size that a member declares.
                 self.spend(archive.getinfo(self._members[name]).file_size, name)
         with self._open_stored(name) as file:
-            if file.peek(2).startswith(_GZIP):
-                stream = gzip.GzipFile(fileobj=file)
-                while piece := stream.read(BLOCK):
+            stream = _unpacked(file)
+            try:
+                while stream is not file and (piece := stream.read(BLOCK)):
                     self.spend(len(piece), name)
+            except OSError as error:  # That is what gzip and bz2 raise for damage.
+                raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from None
 
     @contextlib.contextmanager
     def _open_stored(self, name: str) -> Iterator[Any]:
@@ -161,6 +185,17 @@ class Files:
         else:  # A pipe can be read only once.
             self._piped = path.read_bytes() if self._piped is None else self._piped
             yield io.BufferedReader(io.BytesIO(self._piped))
+
+
+def _unpacked(file: Any) -> Any:
+    opener = next((o for magic, o in _UNPACKERS.items() if re.match(magic, file.peek(10))), None)
+    return file if opener is None else opener(file)
+
+
+def refuse_lfs_pointer(start: bytes, label: str) -> None:
+    """Raise if a file's first bytes show that Git has not fetched it."""
+    if start.startswith(b"version https://git-lfs."):
+        raise ValueError(f"{label} is a Git LFS pointer, and not the data; run git lfs pull")
 
 
 def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
@@ -181,7 +216,7 @@ def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
 
 
 def _stem(name: str) -> str:
-    return name.lower().removesuffix(".gz")
+    return re.sub(rf"{COMPRESSED}\Z", "", name.lower())
 
 
 def _is_zip(path: Path) -> bool:
@@ -194,6 +229,8 @@ def _members_of_zip(archive: Path, path: Path) -> dict[str, str]:
         with zipfile.ZipFile(archive) as file:
             members = _without_litter([i.filename for i in file.infolist() if not i.is_dir()])
     except zipfile.BadZipFile as error:
+        with archive.open("rb") as stored:
+            refuse_lfs_pointer(stored.read(64), str(archive))
         raise ValueError(f"{archive} is truncated, or is no zip: {error}") from None
     if path == archive:
         return members

@@ -10,8 +10,7 @@ import itertools
 import json
 import pickle
 import tempfile
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -91,12 +90,13 @@ class _Key:
 class _Schema:
     """The keys of all frames, and how each is to be kept."""
 
-    def __init__(self, label: Callable[[int], str], dtype: Any) -> None:
+    def __init__(self, label: Callable[[int], str], dtype: Any, info: Collection[str] = ()) -> None:
         if not jnp.issubdtype(dtype, np.floating):
             raise TypeError(f"dtype must be one of floats, got {dtype!r}")
         self._label, self._float, self.num_frames = label, np.dtype(dtype), 0
         self._arrays, self._values = dict[str, _Key](), dict[str, _Key]()
         self._texts = dict[str, int]()  # The first frame that has each as no number.
+        self._info = info
 
     def note(self, frame: Frame) -> None:
         number = self.num_frames
@@ -119,19 +119,27 @@ class _Schema:
 
     def finish(self) -> list[str]:
         """Settle which values are kept as text, and return their names."""
+        if absent := [name for name in self._info if name not in {*self._values, *self._texts}]:
+            raise ValueError(
+                f"info names {absent}, and the frames have {[*self._values, *self._texts]}"
+            )
         for name, key in list(self._values.items()):
-            if name in self._texts:
-                frame, fault = self._texts[name], "is no number here, and is one in other frames"
+            is_mixed, frame = name in self._texts, self._texts.get(name, 0)
+            # Integers among words are names. Any other mixture would take a label out of the graph.
+            if name in self._info or (is_mixed and key.dtype.kind in "biu"):
+                self._texts[name] = frame
+                del self._values[name]
+                continue
+            if is_mixed:
+                fault = "is no number here, and is one in other frames"
             elif len({shape[1:] for shape in key.shapes}) > 1:
                 frame, fault = max(key.shapes.values()), f"has the shapes {list(key.shapes)}"
             else:
                 continue
-            message = (
-                f'{self._label(frame)}: "{name}" {fault}, so all of it is kept as text in info'
+            raise ValueError(
+                f'{self._label(frame)}: "{name}" {fault}. Mend it, or keep all of it as text with '
+                f'info=["{name}"].'
             )
-            warnings.warn(message, stacklevel=4)
-            self._texts[name] = frame
-            del self._values[name]
         return list(self._texts)
 
     def graph(self, frames: Sequence[Frame], first: int) -> Graph:
@@ -198,14 +206,18 @@ def graph_of_frame(frame: Frame, label: str, dtype: Any) -> Graph:
 
 
 def dataset_of_frames(
-    frames: Iterable[Frame], label: Callable[[int], str], dtype: Any, path: StorePath | None
+    frames: Iterable[Frame],
+    label: Callable[[int], str],
+    dtype: Any,
+    info: str | Iterable[str],
+    path: StorePath | None,
 ) -> Dataset:
     """Read at least one frame, once. Messages call the frame with a number `label(number)`."""
-    schema = _Schema(label, dtype)
+    schema = _Schema(label, dtype, [info] if isinstance(info, str) else list(info))
     with _kept(_chunks(frames, schema), path) as chunks:
-        info = {name: list[str]() for name in schema.finish()}
-        for frame in itertools.chain.from_iterable(chunks() if info else ()):
-            for name, texts in info.items():
+        texts_by_name = {name: list[str]() for name in schema.finish()}
+        for frame in itertools.chain.from_iterable(chunks() if texts_by_name else ()):
+            for name, texts in texts_by_name.items():
                 texts.append(_text_in(frame, name))
 
         def tables() -> Iterator[Table]:
@@ -214,7 +226,7 @@ def dataset_of_frames(
                 yield rebase(validated_table(schema.graph(chunk, first)), local=True)
                 first += len(chunk)
 
-        return dataset_of_tables(tables(), schema.num_frames, info, path)
+        return dataset_of_tables(tables(), schema.num_frames, texts_by_name, path)
 
 
 def _text_in(frame: Frame, name: str) -> str:

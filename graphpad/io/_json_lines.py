@@ -8,7 +8,7 @@ import numpy as np
 
 from ._files import Files
 from ._record_columns import Columns, columns_of
-from ._text.rows import Places
+from ._text.places import Places
 
 Column: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 

@@ -1,7 +1,5 @@
 """Columns of ids or class names: integers, or text with each distinct value held once."""
 
-import collections
-import itertools
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -9,8 +7,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-_INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,18}))(?:\.0*)?")
-_EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]{1,18})?e\+[01][0-9]")  # as R and np.savetxt write
+NULL = r"\N"  # as databases write it; unlike the words below, it is never a name
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "nan", "nat", NULL.lower()})
+
+_INTEGER = re.compile(r"(\+?0|[+-]?[1-9][0-9]{0,19})(?:\.0*)?")
+_EXPONENT = re.compile(r"-?[0-9](?:[.,]([0-9]{1,18}))?([eE])\+([0-9]{2})")
 
 
 class Coded(NamedTuple):
@@ -23,27 +24,14 @@ class Coded(NamedTuple):
 Keys: TypeAlias = np.ndarray | Coded
 
 
-class Coder:
-    """Numbers strings in the order in which it first sees them."""
-
-    def __init__(self) -> None:
-        self._codes = collections.defaultdict[str, int](itertools.count().__next__)
-
-    def encode(self, cells: Sequence[str]) -> np.ndarray:
-        return np.fromiter(map(self._codes.__getitem__, cells), np.int32, len(cells))
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._codes)
-
-
 def coded(codes: np.ndarray, names: Sequence[str]) -> Coded:
     """The column `names[codes]`, where names may repeat or be unused."""
-    is_used = np.zeros(len(names), bool)
+    import pandas as pd
+
+    is_used, new_codes = np.zeros(len(names), bool), np.zeros(len(names), np.int32)
     is_used[codes] = True
-    coder, new_codes = Coder(), np.zeros(len(names), np.int32)
-    new_codes[is_used] = coder.encode(list(itertools.compress(names, is_used)))
-    return Coded(new_codes[codes], coder.names)
+    new_codes[is_used], distinct = pd.factorize(np.array(names, object)[is_used])
+    return Coded(new_codes[codes], distinct.tolist())
 
 
 def as_text(keys: Keys) -> Coded:
@@ -55,11 +43,28 @@ def as_text(keys: Keys) -> Coded:
 
 def to_integer(cell: str) -> int | None:
     """The integer that a cell such as `+7` or `7.0` spells, but not `007`, which may be a name."""
-    if match := _INTEGER.fullmatch(cell):
+    if (match := _INTEGER.fullmatch(cell)) and not ("." in cell and may_be_rounded(cell)):
         return int(match[1])
-    if _EXPONENT.fullmatch(cell) and (value := Decimal(cell)) % 1 == 0:
-        return int(value)
+    if _EXPONENT.fullmatch(cell) and "," not in cell and not may_be_rounded(cell):
+        value = Decimal(cell)  # R and np.savetxt write integers so.
+        return int(value) if value == int(value) else None
     return None
+
+
+def may_be_rounded(cell: str) -> bool:
+    """Whether an id has been through a float, as 1.23457E+15 has, and may have lost digits."""
+    if match := _EXPONENT.fullmatch(cell):
+        decimals, exponent = len(match[1] or ""), int(match[3])
+        # R writes 100000 as 1e+05. Programs that round keep five decimals, or write a capital E.
+        is_cut = decimals < exponent and (decimals > 3 or match[2] == "E")
+        return is_cut or abs(float(cell.replace(",", "."))) > 2**53
+    return "." in cell and bool(_INTEGER.fullmatch(cell)) and abs(float(cell)) >= 2**53
+
+
+def integer_array(integers: Sequence[int]) -> np.ndarray:
+    """int64 if they all fit it, and else objects."""
+    fit = min(integers, default=0) >= -(2**63) and max(integers, default=0) < 2**63
+    return np.array(integers, np.int64 if fit else object)
 
 
 def spelled_integers(names: Sequence[str]) -> list[int] | None:
@@ -81,10 +86,8 @@ def take(keys: Keys, rows: np.ndarray | slice) -> np.ndarray:
     if not isinstance(keys, Coded):
         return keys[rows].astype(np.int64)
     integers = spelled_integers(keys.names)
-    if integers is None:
-        return np.array(keys.names, object)[keys.codes[rows]]
-    fit = all(-(2**63) <= value < 2**63 for value in integers)
-    return np.array(integers, np.int64 if fit else object)[keys.codes[rows]]
+    names = np.array(keys.names, object) if integers is None else integer_array(integers)
+    return names[keys.codes[rows]]
 
 
 def show(keys: Keys, row: int) -> str:

@@ -1,6 +1,6 @@
 """The dtypes that numbers from a table or a text file get."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,12 +15,24 @@ def narrow_integers(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int32, copy=False) if fit else values
 
 
-def as_float32(values: np.ndarray, where: Where) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        result = values.astype(np.float64, copy=False).astype(np.float32)
-    if np.isinf(result).any() and len(lost := np.argwhere(np.isinf(result) & np.isfinite(values))):
-        raise ValueError(f"{where(lost[0][0])}: {values[tuple(lost[0])]} does not fit float32")
-    return result
+def narrow_floats(values: np.ndarray) -> np.ndarray:
+    """A column of float64 as float32, unless that would lose more than noise.
+
+    It would if a value became zero or infinite, or moved by a thousandth of the column's spread.
+    It would too if a value of more than seven digits moved by a hundredth, as a time does.
+    """
+    with np.errstate(all="ignore"):
+        narrow = values.astype(np.float32)
+        errors = np.abs(narrow - values)
+        worst = np.fmax.reduce(errors, initial=0)
+        spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
+        is_tiny = np.abs(narrow) < np.finfo(np.float32).tiny
+        # A spread below a millionth of the error is the rounding of float64 itself.
+        if np.isinf(worst) or errors[is_tiny].any() or 1e-6 * worst < spread < 1e3 * worst:
+            return values
+        moved = values[errors > 0.01]
+        digits = moved / 10 ** (np.floor(np.log10(np.abs(moved))) - 6)
+    return values if (np.abs(digits - np.round(digits)) > 1e-6).any() else narrow
 
 
 def with_gaps(integers: np.ndarray, gaps: np.ndarray, where: Where) -> np.ndarray:
@@ -38,3 +50,13 @@ def with_gaps(integers: np.ndarray, gaps: np.ndarray, where: Where) -> np.ndarra
         f"{where(gap[0])}: a value is missing, so the column needs floats, and no float holds "
         f"{integers[tuple(value)]} ({where(value[0])}) exactly; fill the gap with an integer"
     )
+
+
+def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Columns from text as `[rows, columns]`. Integers join float32 if it holds them exactly."""
+    dtype = np.result_type(*{column.dtype for column in columns})
+    if dtype.kind == "f" and all(column.dtype != np.float64 for column in columns):
+        integers = (column for column in columns if column.dtype.kind == "i")
+        if all((column.astype(np.float32) == column).all() for column in integers):
+            dtype = np.dtype(np.float32)
+    return np.stack(columns, axis=1, dtype=dtype, casting="unsafe")

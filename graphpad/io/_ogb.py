@@ -1,12 +1,15 @@
 """The raw CSV layouts of the Open Graph Benchmark (Hu et al. 2020)."""
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 from .._core.graph import Graph
 from .._data.dataset import Dataset, dataset_of_graph
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
+from ._ogb_known import adds_reverses
 from ._ogb_sets import read_one_type, read_several_types
-from ._ogb_splits import read_splits
+from ._ogb_splits import pickled_splits, read_splits
 from ._ogb_words import read_info
 
 MARK = r"((?:.*/)?)(?:num-(?:node|edge)-list|num-node-dict|triplet-type-list)\.csv"
@@ -16,7 +19,11 @@ _BINARY = r"(?:.*/)?raw/(?:data|edge_index_dict)\.npz"
 
 
 def read_ogb(
-    path: PathLike, *, reverse_edges: bool = True, max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+    path: PathLike,
+    *,
+    reverse_edges: bool | None = None,
+    ignore: str | Iterable[str] = (),
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
 ) -> Dataset:
     """Read an OGB data set from its folder (the one that holds `raw/`) or its zip.
 
@@ -28,12 +35,15 @@ def read_ogb(
 
     A node-level or link-level data set is one graph. Its node splits are row numbers. If it has
     several types, each is a set, its edge sets are named `source__relation__target`, and its splits
-    `"paper/train"` and so on. Pickled splits are never loaded, and cause a warning.
+    `"paper/train"` and so on. Pickled splits are never loaded, and are listed in
+    `data.attrs["pickled_splits"]`.
 
     Args:
         path: The folder or the zip.
-        reverse_edges: Follow each edge with its reverse, as OGB does for its undirected graphs.
-            Between two types, the reverses form the set `target__rev_relation__source`.
+        reverse_edges: Whether to follow each edge with its reverse. Between two types, the
+            reverses form the set `target__rev_relation__source`. By default it is as in OGB's own
+            loader, and it must be given for a data set that is not known as one of OGB's.
+        ignore: Files or folders to leave out, such as `"mapping"` or `"node-feat.csv"`.
         max_unpacked_bytes: The most that the compressed files may unpack to, in all.
 
     >>> import pathlib, tempfile
@@ -42,18 +52,28 @@ def read_ogb(
     ...     pathlib.Path(folder, "raw").mkdir()
     ...     for name, text in files.items():
     ...         _ = pathlib.Path(folder, "raw", name).write_text(text)
-    ...     data = gp.io.read_ogb(folder)
+    ...     data = gp.io.read_ogb(folder, reverse_edges=True)
     >>> data[0].senders.tolist(), data[0].receivers.tolist()
     ([0, 2], [2, 0])
     """
+    path = Path(path)
+    if path.absolute().name == "raw" and (path.absolute().parent / "split").is_dir():
+        path = path.absolute().parent
     files = Files(path, max_unpacked_bytes)
+    for pattern in [ignore] if isinstance(ignore, str) else ignore:
+        if not files.leave_out(pattern):
+            raise ValueError(f'ignore names "{pattern}", which is no file or folder in {path}')
     mark = _mark(files)
     raw, has_types = mark[1], mark[2].lower() in _SEVERAL_TYPES
-    graph: Graph = (read_several_types if has_types else read_one_type)(files, raw, reverse_edges)
     root = re.sub(r"(?i)raw/$", "", raw)
+    if reverse_edges is None:
+        reverse_edges = adds_reverses(files, root)
+    graph: Graph = (read_several_types if has_types else read_one_type)(files, raw, reverse_edges)
     splits = read_splits(files, root, graph, has_types=has_types)
     info = read_info(files, root, raw, graph.num_graphs)
-    return dataset_of_graph(graph, splits=splits, info=info)
+    pickles = pickled_splits(files, root)
+    attrs = {"pickled_splits": pickles} if pickles else None
+    return dataset_of_graph(graph, splits=splits, info=info, attrs=attrs)
 
 
 def _mark(files: Files) -> re.Match[str]:

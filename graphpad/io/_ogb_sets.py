@@ -11,11 +11,9 @@ from .._core.index import Index
 from .._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from ._files import Files
 from ._ogb_words import has_words
-from ._text.dialect import delimiter_of, dialect_of
-from ._text.matrix import Matrix
-from ._text.numbers import Numbers
-from ._text.rows import Rows, head_of
-from ._warn import warn
+from ._text.matrix import Matrix, bare_layout
+from ._text.numbers import Numbers, Spelling
+from ._text.rows import filled
 
 _KEYS = {"feat": "attributes"}
 _MAX_UNSEEN_NODES = 10_000_000  # nodes that neither a feature nor an edge accounts for
@@ -70,9 +68,9 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
 
     relations, triplets = [], _triplets(files, raw, list(types))
     folders = ["___".join(cells) for _, cells in triplets]
-    _warn_of_unlisted(files, f"{raw}relations", folders, "triplet-type-list.csv")
+    _check_listed(files, f"{raw}relations", folders, "triplet-type-list.csv")
     for folder in ("node-feat", "node-label"):
-        _warn_of_unlisted(files, raw + folder, list(types), "num-node-dict.csv")
+        _check_listed(files, raw + folder, list(types), "num-node-dict.csv")
     for where, (source, relation, target) in triplets:
         folder = f"{raw}relations/{source}___{relation}___{target}/"
         edge_list = Matrix(files, files.need(f"{folder}num-edge-list.csv"))
@@ -92,13 +90,8 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
 
 def _table(files: Files, name: str) -> list[tuple[str, list[str]]]:
     """Each line that has anything on it: where it is, and its cells up to the last filled one."""
-    head = head_of(files, name)
-    rows = Rows(files, name, dialect_of(delimiter_of(head[0].text) if head else ","))
-    return [
-        (f"{rows.label}, line {line}", rows.dialect.filled_cells(row))
-        for block in rows
-        for line, row in zip(block.lines, block.rows, strict=True)
-    ]
+    rows = bare_layout(files, name).all_rows()
+    return [(f"{files.label(name)}, line {row.line.number}", filled(row.cells)) for row in rows]
 
 
 def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
@@ -112,9 +105,9 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
     counts = np.zeros((len(header), len(rows)), np.int64)
     for graph, (where, cells) in enumerate(rows):
         hint = f"; the first line, {header}, names the types, and the others hold counts"
-        reader = Numbers(len(cells), lambda *_, at=where: at, gaps=False, hint=hint)  # type: ignore[misc]
-        reader.add(np.array([cells], object))
-        numbers = reader.exact()[0].astype(np.float64)
+        reader = Numbers("", lambda _, at=where: at, Spelling(gaps=False), hint)  # type: ignore[misc]
+        reader.add(cells)
+        numbers = reader.exact().astype(np.float64)
         are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
         if len(cells) != len(header) or not are_counts.all():
             raise ValueError(f"{where}: {cells} is not a count for each of the types {header}")
@@ -141,12 +134,13 @@ def _triplets(files: Files, raw: str, types: list[str]) -> list[tuple[str, list[
     return rows
 
 
-def _warn_of_unlisted(files: Files, folder: str, listed: list[str], listing: str) -> None:
+def _check_listed(files: Files, folder: str, listed: list[str], listing: str) -> None:
     found = files.find(rf"{re.escape(folder)}/([^/]+)/[^/]+\.csv")
     if unlisted := sorted({match[1].lower() for match in found} - set(map(str.lower, listed))):
-        warn(
-            f"{files.label(folder)} has {unlisted}, which {listing} does not list, so they "
-            "were not read"
+        paths = [f"{folder.rpartition('/')[2]}/{name}" for name in unlisted]
+        raise ValueError(
+            f"{files.label(folder)} has {unlisted}, which {listing} does not list. Add them to "
+            f"it, or leave them out with ignore={paths}."
         )
 
 

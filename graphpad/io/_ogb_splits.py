@@ -9,7 +9,6 @@ from .._core.index import Index
 from .._core.sets import NodeSet
 from ._files import Files
 from ._text.matrix import Matrix
-from ._warn import warn
 
 
 def read_splits(
@@ -17,9 +16,6 @@ def read_splits(
 ) -> dict[str, np.ndarray | Index]:
     """The files `split/scheme/part.csv`, or `split/scheme/type/part.csv` for a type of node."""
     folder = re.escape(f"{root}split/")
-    _warn_of_pickles(files, folder)
-    if files.path.name == "raw" and (files.path.parent / "split").is_dir():
-        warn(f"{files.path} has no splits; to get them, read its parent")
     found = files.find(rf"{folder}([^/]+)/{'(?:([^/]+)/)?' if has_types else '()'}([^/]+)\.csv")
     found = [match for match in found if match[3].lower() != "nodetype-has-split"]
     matrices = [Matrix(files, match.string) for match in found]
@@ -40,17 +36,17 @@ def read_splits(
         splits[name] = ids if into is None else Index(ids, into)
         with_zero.setdefault((scheme, into), []).extend([matrix] * int((ids == 0).sum()))
     for holders in with_zero.values():
-        _warn_of_header(holders)
+        _check_for_header(holders)
     return splits
 
 
-def _warn_of_header(holders: list[Matrix]) -> None:
+def _check_for_header(holders: list[Matrix]) -> None:
     """`holders` has a file for each time that one scheme lists the number 0."""
     suspects = [matrix for matrix in holders if matrix.starts_like_a_header()]
     if len(holders) > 1 and suspects:
-        warn(
-            f"the splits list 0 {len(holders)} times, first at {suspects[0].where(0)}. If that "
-            "line is a header that pandas wrote, remove it."
+        raise ValueError(
+            f"the splits list 0 {len(holders)} times, and {suspects[0].where(0)} may be a header "
+            "that pandas wrote. If it is, remove it. If it is meant, write it as +0."
         )
 
 
@@ -69,11 +65,7 @@ def _node_type(graph: Graph, folder: str, matrix: Matrix) -> str:
     raise ValueError(f'{matrix.label} is a split of "{folder}", but the node types are {types}')
 
 
-def _warn_of_pickles(files: Files, folder: str) -> None:
-    if pickles := files.find(rf"{folder}.*\.(?:pt|pth|pkl|pickle)"):
-        names = ", ".join(match.string for match in pickles)
-        warn(
-            f"{files.path} has pickled splits ({names}). They were not loaded, because a pickle "
-            "can run any code. If you trust them, read them with torch.load; a LinkSampler takes "
-            'their "edge" arrays as its ids.'
-        )
+def pickled_splits(files: Files, root: str) -> list[str]:
+    """The files that are never loaded, because a pickle can run any code."""
+    found = files.find(rf"{re.escape(root)}(split/.*\.(?:pt|pth|pkl|pickle))")
+    return [match[1] for match in found]

@@ -2,18 +2,13 @@
 
 import re
 
-import numpy as np
-
 from ._files import Files
 from ._keys import as_text
 from ._names import key_of
-from ._tables.sheet import Request
 from ._tables.text_sheet import TextSheet
-from ._text.dialect import dialect_of
 from ._text.header import NoHeader, with_header
-from ._text.numbers import NotANumber, Numbers
-from ._text.rows import Rows, head_of
-from ._warn import warn
+from ._text.numbers import NotANumber, Numbers, Spelling
+from ._text.rows import TextLayout, filled, head_of
 
 
 def read_info(files: Files, root: str, raw: str, num_graphs: int) -> dict[str, list[str]]:
@@ -24,8 +19,9 @@ def read_info(files: Files, root: str, raw: str, num_graphs: int) -> dict[str, l
     if name := files.get(f"{root}mapping/mol.csv"):
         try:
             info["smiles"] = _smiles(files, name, num_graphs)
-        except (OSError, ValueError) as error:  # The graphs are whole without their names.
-            warn(f'{error}. The graphs were read without info["smiles"].')
+        except ValueError as error:
+            remedy = 'To read the graphs without their SMILES, pass ignore=["mapping"].'
+            raise ValueError(f"{str(error).rstrip('.')}. {remedy}") from None
     return info
 
 
@@ -35,22 +31,21 @@ def has_words(files: Files, name: str) -> bool:
     for line in head:
         first = re.split(r"[\s,;|]", line.text.replace('"', "").strip())[0]
         try:
-            Numbers(1, lambda *_: "", gaps=True).add(np.array([[first]], object))
+            Numbers("", str, Spelling(), "").add([first])
         except NotANumber:
             words += bool(re.match(r"[^\W\d]", first))
     return 2 * words > len(head)
 
 
 def _words(files: Files, name: str, num_graphs: int) -> list[str]:
-    dialect = dialect_of(",")
-    rows = [row for block in Rows(files, name, dialect) for row in block.rows]
+    rows = list(TextLayout(files, name, ",", 1, [""], [], "").all_rows())
     if len(rows) != num_graphs:
         raise ValueError(
             f"{files.label(name)} has {len(rows)} labels that are words, and there are "
             f"{num_graphs} graphs; it needs a line for each, and no header"
         )
     return [
-        ",".join(dialect.filled_cells(row)) if '"' in row else row.strip(" \t,") for row in rows
+        ",".join(filled(x)) if '"' in line.text else line.text.strip(" \t,") for line, x in rows
     ]
 
 
@@ -61,7 +56,7 @@ def _smiles(files: Files, name: str, num_graphs: int) -> list[str]:
     except NoHeader:
         raise ValueError(f'{label} has no column "smiles" in its first line') from None
     column = list(map(key_of, sheet.names)).index("smiles")
-    codes, names = as_text(sheet.read([Request([column])])[0])
+    codes, names = as_text(sheet.read([column], [])[0][0])
     if len(codes) != num_graphs:
         raise ValueError(f"{label} has {len(codes)} rows, and there are {num_graphs} graphs")
     return [names[code] for code in codes.tolist()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.graph import Graph
-from ._files import MAX_UNPACKED_BYTES, Files, PathLike
+from ._files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from ._json_lines import read_json_lines
 from ._parquet import Parquet, flatten, is_parquet
 from ._record_columns import Columns
@@ -24,7 +24,7 @@ def read_records(
     """Decode a JSON Lines or Parquet file of records, as `RecordSchema.decode` does.
 
     Args:
-        path: A `.parquet` file, or JSON Lines, which may be gzipped.
+        path: A `.parquet` file, or JSON Lines, which may be compressed.
         schema: The schema, or its JSON file. By default that is `NAME.schema.json` beside the
             file, or else a Parquet file's own column types.
         max_unpacked_bytes: The most that the file may unpack to.
@@ -39,7 +39,7 @@ def read_records(
     [10, 20]
     """
     path = Path(path)
-    beside = path.with_name(re.sub(r"(?i)\.[^.]*?(\.gz)?$", "", path.name) + ".schema.json")
+    beside = path.with_name(re.sub(rf"(?i)\.[^.]*?{COMPRESSED}$", "", path.name) + ".schema.json")
     if schema is None and beside.exists():
         schema = beside
     if is_parquet(path.name):

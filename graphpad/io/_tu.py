@@ -1,26 +1,32 @@
 """The TU format (Morris et al. 2020)."""
 
-import re
-
 import numpy as np
 
 from .._core.ragged import Ragged
 from .._data.dataset import Dataset, dataset_of_graph
 from ._assemble import assemble
 from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
-from ._text.matrix import Matrix
-from ._warn import warn
+from ._text.matrix import Matrix, may_have_decimal_commas
+from ._text.numbers import check_decimal
 
 MARK = r"(.+)_(?:A|graph_indicator)\.txt"
 
 
-def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> Dataset:
+def read_tu(
+    path: PathLike, *, decimal: str | None = None, max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+) -> Dataset:
     """Read a TU data set from a folder or its published zip.
 
     Every graph is kept, the empty ones too, and so is every edge, repeats included. Nodes, edges
     and globals are each a dict with what the files hold, or `None`: `"label"` (as stored, and
-    `[rows]` if it has one column) and `"attributes"` (float32 `[rows, columns]`). Labels whose
-    lines differ in length, as in the temporal data sets, are a `Ragged`.
+    `[rows]` if it has one column) and `"attributes"` (floats, `[rows, columns]`). The labels of
+    the temporal data sets, whose lines have any number of pairs, are a `Ragged`.
+
+    Args:
+        path: The folder or the zip.
+        decimal: The decimal mark of the attributes, `"."` or `","`. It settles whether a line
+            such as `1,5` is two numbers or one.
+        max_unpacked_bytes: The most that the compressed files may unpack to, in all.
 
     Raises:
         FileNotFoundError: If a required file is missing.
@@ -36,6 +42,7 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
     >>> data[0].senders.tolist(), data[0].globals["label"].tolist()
     ([0], [5])
     """
+    check_decimal(decimal)
     files = Files(path, max_unpacked_bytes)
     has_edges = files.find(r".+_A\.txt")
     mark = only_one(
@@ -46,12 +53,12 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
     indicator = Matrix(files, files.need(f"{prefix}_graph_indicator.txt"))
 
     def matrices(kind: str) -> dict[str, Matrix]:
-        names = {
-            "label": f"{prefix}_{kind}_labels.txt",
-            "attributes": f"{prefix}_{kind}_attributes.txt",
-        }
-        found = {key: files.get(name) for key, name in names.items()}
-        return {k: Matrix(files, name, ragged=k == "label") for k, name in found.items() if name}
+        found = {}
+        if name := files.get(f"{prefix}_{kind}_labels.txt"):
+            found["label"] = Matrix(files, name, ragged=True)
+        if name := files.get(f"{prefix}_{kind}_attributes.txt"):
+            found["attributes"] = _attributes(files, name, decimal)
+        return found
 
     # Only the labels show how many graphs there are: the last ones may have no nodes.
     per_graph = matrices("graph")
@@ -83,7 +90,7 @@ def read_tu(path: PathLike, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> 
         for matrix in found.values():
             matrix.expect(len(source), f"{source.label} has {len(source)}")
         return {
-            key: _labels(matrix) if key == "label" else _attributes(matrix, adjacency)
+            key: _labels(matrix) if key == "label" else matrix.floats()
             for key, matrix in found.items()
         }
 
@@ -103,7 +110,7 @@ def _check_for_header(per_graph: list[Matrix]) -> None:
     """Nothing else gives the number of graphs, so pandas' header would pass for the first label."""
     if all(matrix.starts_like_a_header() for matrix in per_graph):
         raise ValueError(
-            f"{per_graph[0].where(0)}: {per_graph[0].first_line!r} may be a header that pandas "
+            f"{per_graph[0].where(0)}: {per_graph[0].first_row!r} may be a header that pandas "
             f"wrote, because the file has {len(per_graph[0])} rows and the nodes name one graph "
             "fewer. If it is, remove it. If the last graph really has no nodes, write that line's "
             "0 as +0."
@@ -115,21 +122,18 @@ def _labels(matrix: Matrix) -> np.ndarray | Ragged:
         return matrix.features()[:, 0] if matrix.width == 1 else matrix.features()
     if (matrix.lengths % 2).any():  # Temporal labels are pairs of a time and a label.
         row = int(np.argmax(matrix.lengths != matrix.lengths[0]))
-        warn(
+        raise ValueError(
             f"{matrix.where(row)}: there are {matrix.lengths[row]} values, and the first line has "
-            f"{matrix.lengths[0]}, so the labels were read as a Ragged. If each row should have "
-            "the same number, mend the file."
+            f"{matrix.lengths[0]}. Give each line the same number, or for a temporal data set, "
+            "pairs of a time and a label."
         )
     return Ragged.from_lengths(matrix.features()[:, 0], [matrix.lengths])
 
 
-def _attributes(matrix: Matrix, adjacency: Matrix) -> np.ndarray:
-    """The edges' file shows how values are separated, which a file of one column cannot."""
-    is_bare = re.compile(r"[+-]?\d+,\d+").fullmatch
-    if is_bare(matrix.first_line) and len(adjacency) and not is_bare(adjacency.first_line):
-        warn(
-            f"{matrix.label} was read as two columns, but {matrix.first_line!r} may be one "
-            "number with a decimal comma. If it is, save the file with decimal points; if not, "
-            "put a space after the first comma."
+def _attributes(files: Files, name: str, decimal: str | None) -> Matrix:
+    if decimal is None and (line := may_have_decimal_commas(files, name)):
+        raise ValueError(
+            f"{files.label(name)}, line {line.number}: {line.text!r} may be two numbers, or one "
+            'with a decimal comma; pass decimal="." for two, or decimal="," for one'
         )
-    return matrix.floats()
+    return Matrix(files, name, decimal=decimal)

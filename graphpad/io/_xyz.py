@@ -1,19 +1,13 @@
-"""Plain and extended xyz files.
-
-ASE parses each frame. The frames are told apart here, because ASE would stop at a blank line
-without a word, drop surplus columns, and not say which frame is broken.
-"""
+"""Plain and extended xyz files. ASE parses each frame, once it is spelled as ASE expects."""
 
 import contextlib
 import io
-import itertools
 import lzma
 import os
 import re
-import warnings
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,21 +15,34 @@ from .._data.dataset import Dataset
 from .._extras import require
 from .._progress import progress_bar
 from ._ase_frames import frame_of
-from ._files import PathLike
+from ._files import PathLike, refuse_lfs_pointer
 from ._frames import Frame, dataset_of_frames
+from ._xyz_frames import QM9, FrameText, frame_texts
 
 SUFFIX = r"\.(?:ext)?xyz(?:\.gz|\.bz2|\.xz)?"
 
 _PLAIN = "species:S:1:pos:R:3"
 _PAIR = re.compile(r"""([^\s="']+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(\S+))""")
-_OTHER_LATTICE = re.compile(r"""\b(lattice)\s*=\s*["'\[]+\s*[-+.0-9]""", re.IGNORECASE)
 _EXTENDED = re.compile(r"\b(?:Properties|Lattice)\s*=")
+# These keys mean the same in any letter case, if their values are such as they take.
+_KEYS = {
+    "Lattice": re.compile(r"""(?i)(?<!\S)lattice(?=\s*=\s*["'\[{]+\s*[-+.0-9])"""),
+    "Properties": re.compile(r"""(?i)(?<!\S)properties(?=\s*=\s*["']?\w+:[RISL]:\d)"""),
+    "pbc": re.compile(r"""(?i)(?<!\S)pbc(?=\s*=\s*["'\[]*(?:[TF01]|true|false)\b)"""),
+}
+# Mathematica writes 2.5e-6 as 2.5*^-6, and Fortran as 2.5D-06.
+_EXPONENT = re.compile(r"(?<=[\d.])(?:\*\^|[dD])(?=[-+]?\d)")
+_EXPONENT_IN_HEADER = re.compile(r"(?<![\w.])([-+]?\d*\.\d*)(?:\*\^|[dD](?=[-+]))([-+]?\d+)\b")
+_LABEL = re.compile(r"([A-Z][a-z]?|[a-z]{1,2})[_-]?\d+[A-Za-z']?")  # but not CA1, a carbon
+_QM9_NAMES = ["index", "A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve"]
+_QM9_NAMES += ["U0", "U", "H", "G", "Cv"]
 
 
 def read_xyz(
     file: PathLike,
     *,
     dtype: Any = np.float64,
+    info: str | Iterable[str] = (),
     path: PathLike | None = None,
     progress: bool | None = None,
 ) -> Dataset:
@@ -50,6 +57,7 @@ def read_xyz(
         file: A file of UTF-8 text. It may be compressed, if its name ends in `.gz`, `.bz2` or
             `.xz`.
         dtype: The dtype of all floats.
+        info: Keys of the header to keep as text in `info`, even where they look like numbers.
         path: If given, the dataset is written to a store in this folder, in bounded memory, and
             then opened.
         progress: Whether to show a progress bar, as in `Dataset.save`.
@@ -68,35 +76,22 @@ def read_xyz(
     """
     name = os.fspath(file)
     frames = _frames(name, progress)
-    return dataset_of_frames(frames, lambda number: f"{name}, frame {number}", dtype, path)
-
-
-class _Block(NamedTuple):
-    """One frame's text. `vectors` are the `VEC` lines that give a cell in some plain files."""
-
-    label: str
-    comment: str
-    atoms: list[str]
-    vectors: list[str]
-    first_atom_line: int
+    return dataset_of_frames(frames, lambda number: f"{name}, frame {number}", dtype, info, path)
 
 
 def _frames(name: str, progress: bool | None) -> Iterator[Frame]:
     opener = require("ase.io.formats", "atoms").open_with_compression
+    if os.path.isfile(name):
+        with open(name, "rb") as stored:
+            refuse_lfs_pointer(stored.read(64), name)
     with (
         io.TextIOWrapper(opener(name, "rb"), encoding="utf-8-sig") as text,
         contextlib.closing(progress_bar(None, "frames", progress)) as bar,
     ):
-        count, warned = 0, set()
+        count = 0
         try:
-            for block in _blocks(text, name):
-                frame, columns = _parse(block)
-                doubts = _surplus_columns(block, columns), _unread_cell(block), _cut_short(block)
-                for kind, doubt in enumerate(doubts):
-                    if doubt and kind not in warned:
-                        warnings.warn(doubt, stacklevel=2)
-                        warned.add(kind)
-                yield frame
+            for frame in frame_texts(text, name):
+                yield _parse(frame)
                 count += 1
                 bar.update(1)
         except UnicodeDecodeError as error:
@@ -109,58 +104,101 @@ def _frames(name: str, progress: bool | None) -> Iterator[Frame]:
         raise ValueError(f"{name} holds no frames")
 
 
-def _blocks(lines: Iterator[str], name: str) -> Iterator[_Block]:
-    block, number, frames = None, 0, 0
-    for line in lines:
-        number += 1
-        if not line.strip():
-            continue
-        if block is not None and line.lstrip().startswith("VEC"):
-            block.vectors.append(line)
-            continue
-        label = f"{name}, frame {frames} (line {number})"
-        if block is not None:
-            yield block
-        if not re.fullmatch(r"\s*[0-9]{1,9}\s*", line):
-            hint = f"; the frame before may have more than its {len(block.atoms)}" if block else ""
-            raise ValueError(f"{label} must start with its number of atoms, not {line!r:.60}{hint}")
-        comment, atoms = next(lines, ""), list(itertools.islice(lines, int(line)))
-        if len(atoms) < int(line):
-            raise ValueError(
-                f"{label} should have {int(line)} atoms, and the file ends after {len(atoms)}"
-            )
-        block = _Block(label, comment.strip(), atoms, [], number + 2)
-        number, frames = number + 1 + len(atoms), frames + 1
-    if block is not None:
-        yield block
-
-
-def _parse(block: _Block) -> tuple[Frame, int]:
-    """The frame, and the columns that were read from each atom's line."""
-    extxyz = require("ase.io.extxyz", "atoms")
-    written = {key: "".join(forms) for key, *forms in _PAIR.findall(block.comment)}
-    properties = written.get("Properties") or _plain_properties(block)
-    columns = sum(int(count) for count in properties.split(":")[2::3] if count.isdecimal())
+def _parse(text: FrameText) -> Frame:
+    extxyz, is_qm9 = require("ase.io.extxyz", "atoms"), bool(QM9.fullmatch(text.comment))
+    comment = _respelled(text.comment)
+    if is_qm9:
+        comment = " ".join(map("{}={}".format, _QM9_NAMES, comment.split()[1:]))
+    written = {key: "".join(forms) for key, *forms in _PAIR.findall(comment)}
+    rows = [line.split() for line in text.atoms]
+    properties = written.get("Properties") or _plain_properties(rows, is_qm9)
+    kinds = _kinds_of_columns(properties, text, rows, is_declared="Properties" in written)
+    labels, vectors = _respell_atoms(rows, kinds), [] if is_qm9 else text.after
     try:
-        header = _header(block.comment, written, extxyz.key_val_str_to_dict)
+        header = _header(comment, written, extxyz.key_val_str_to_dict)
         header["Properties"] = properties
-        text = io.StringIO("".join([f"{len(block.atoms)}\n-\n", *block.atoms, *block.vectors]))
-        (atoms,) = extxyz.read_xyz(text, 0, properties_parser=lambda _: header)
+        lines = [f"{len(rows)}\n-\n", *(" ".join(row) + "\n" for row in rows), *vectors]
+        (atoms,) = extxyz.read_xyz(
+            io.StringIO("".join(lines)), 0, properties_parser=lambda _: header
+        )
+        if vectors:  # ASE has then taken the line for a comment, without asking the parser.
+            atoms.info = {"comment": text.comment}
+        if is_qm9:
+            atoms.info |= _after_qm9(text.after)
     except (AttributeError, LookupError, OSError, OverflowError, TypeError, ValueError) as error:
         fault = f"{error} is no chemical symbol" if isinstance(error, KeyError) else str(error)
-        raise ValueError(f"{block.label}: {_uneven_line(block, columns) or fault}") from None
+        raise ValueError(f"{text.label}: {fault}") from None
     if not re.search(r"(?:^|:)(?:pos|positions):[RI]:3", properties):  # ASE would make up zeros.
-        raise ValueError(f"{block.label}: Properties has no pos:R:3, so there are no positions")
-    if block.vectors:  # ASE has then taken the line for a comment, without asking the parser.
-        atoms.info = {"comment": block.comment}
-    frame = frame_of(atoms, block.label)
+        raise ValueError(f"{text.label}: Properties has no pos:R:3, so there are no positions")
+    if labels:
+        atoms.arrays.setdefault("labels", np.array(labels))
+    frame = frame_of(atoms, text.label)
     frame.texts.update({key: written[key] for key in frame.values if key in written})
-    return frame, columns
+    return frame
 
 
-def _plain_properties(block: _Block) -> str:
-    has_numbers = block.atoms and block.atoms[0].lstrip()[:1].isdecimal()
-    return "Z:I:1:pos:R:3" if has_numbers else _PLAIN
+def _respelled(comment: str) -> str:
+    for key, pattern in _KEYS.items():
+        comment = comment if re.search(rf"\b{key}\s*=", comment) else pattern.sub(key, comment, 1)
+    return _EXPONENT_IN_HEADER.sub(r"\1e\2", comment)
+
+
+def _plain_properties(rows: list[list[str]], is_qm9: bool) -> str:
+    """The columns of a file that does not declare them. Any after the positions are `"extra"`."""
+    first = rows[0] if rows else []
+    properties = "Z:I:1:pos:R:3" if "".join(first[:1]).isdecimal() else _PLAIN
+    if len(first) <= 4:
+        return properties
+    if is_qm9 and len(first) == 5:
+        return f"{properties}:charges:R:1"
+    are_numbers = all(re.match(r"(?i)[-+.]*(?:\d|nan$|inf$)", cell) for cell in first[4:])
+    return f"{properties}:extra:{'R' if are_numbers else 'S'}:{len(first) - 4}"
+
+
+def _kinds_of_columns(
+    properties: str, text: FrameText, rows: list[list[str]], *, is_declared: bool
+) -> str:
+    """ASE's letter for each column, or E for the species. ASE would drop any surplus columns."""
+    parts = properties.split(":")
+    counts = [int(count) if count.isdecimal() else 0 for count in parts[2::3]]
+    for number, row in enumerate(rows, text.first_atom_line):
+        if len(row) != sum(counts):
+            hint = "; name each in Properties=" if is_declared and len(row) > sum(counts) else ""
+            raise ValueError(
+                f"{text.label}: line {number} has {len(row)} columns, and an atom needs "
+                f"{sum(counts)}{hint}"
+            )
+    pairs = zip(parts[0::3], parts[1::3], counts, strict=False) if rows else ()
+    return "".join(("E" if name == "species" else kind[:1] or "?") * n for name, kind, n in pairs)
+
+
+def _respell_atoms(rows: list[list[str]], kinds: str) -> list[str]:
+    """Mend the exponents and the species in place. If those are labels such as O1, return them."""
+    labels = []
+    for at, kind in enumerate(kinds):
+        column = [row[at] for row in rows]
+        if kind == "R" and _EXPONENT.search(joined := " ".join(column)):
+            mended = _EXPONENT.sub("e", joined).split()
+        elif kind == "E" and not "".join(column).isalpha():
+            matches = map(_LABEL.fullmatch, labels := column)
+            mended = [x[1] if x else label for x, label in zip(matches, labels, strict=True)]
+        else:
+            continue
+        for row, cell in zip(rows, mended, strict=True):
+            row[at] = cell
+    return labels
+
+
+def _after_qm9(lines: list[str]) -> dict[str, Any]:
+    """The frequencies, and the molecule's names before and after it was relaxed."""
+    if not lines:
+        return {}
+    cells = [line.split() for line in lines]
+    if list(map(len, cells[1:])) != [2, 2]:
+        raise ValueError("QM9's atoms are followed by frequencies, two SMILES and two InChIs")
+    names = ("smiles", "smiles_relaxed", "inchi", "inchi_relaxed")
+    frequencies = np.array(_EXPONENT.sub("e", lines[0]).split(), float)
+    return {"frequencies": frequencies, **dict(zip(names, cells[1] + cells[2], strict=True))}
 
 
 def _header(comment: str, written: dict[str, str], parse: Any) -> dict[str, Any]:
@@ -177,36 +215,3 @@ def _header(comment: str, written: dict[str, str], parse: Any) -> dict[str, Any]
         except (LookupError, ValueError):
             values["comment"] = comment
     return values | empty
-
-
-def _uneven_line(block: _Block, columns: int) -> str:
-    for number, line in enumerate(block.atoms, block.first_atom_line):
-        if len(line.split()) != columns:
-            return f"line {number} has {len(line.split())} columns, and an atom needs {columns}"
-    return ""
-
-
-def _surplus_columns(block: _Block, columns: int) -> str:
-    """A warning, if a plain frame has columns that were not read. An extended one may have none."""
-    if len(" ".join(block.atoms).split()) == columns * len(block.atoms):
-        return ""
-    fault = f"{block.label}: {_uneven_line(block, columns)}"
-    if "Properties" in block.comment:
-        raise ValueError(f"{fault}; name each column in Properties=")
-    return f"{fault}, so the rest are left out; name them, as in Properties={_PLAIN}:forces:R:3"
-
-
-def _unread_cell(block: _Block) -> str:
-    key = _OTHER_LATTICE.search(block.comment)
-    if key is None or "Lattice" in block.comment:
-        return ""
-    return f"{block.label} has no cell; if {key[1]}= is meant as one, write it as Lattice="
-
-
-def _cut_short(block: _Block) -> str:
-    """A warning, if the file ends within a line that is shorter than all of the aligned others."""
-    *others, last = block.atoms or ["\n"]
-    widths = {len(line.rstrip()) for line in others}
-    if last.endswith("\n") or len(others) < 3 or len(widths) > 1 or len(last) >= min(widths):
-        return ""
-    return f"{block.label}: the file ends in {last[-20:]!r}, so its last value may be cut off"

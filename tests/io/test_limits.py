@@ -70,6 +70,7 @@ def test_what_is_under_the_limit_costs_a_small_multiple_of_its_arrays(tmp_path):
     dense = write_gzip(tmp_path / "b.gz", b"source,target\n", b"0,0\n", 16)  # 32 MiB of indices
     write_gzip(tmp_path / "c.gz", b"source,target\n0,0\n", b"\n", 192)
     script = """
+import pandas
 limit(64)
 attempt(gp.io.read_tables, edges="a.gz", ignore="note")
 attempt(gp.io.read_tables, edges="c.gz")

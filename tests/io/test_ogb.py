@@ -65,6 +65,9 @@ def test_a_zip_of_plain_files_without_reverse_edges(tmp_path):
         ('1\n""\n0\n', [[1], [None], [0]]),
         ("\n1\n\n", [[None], [1], [None]]),
         ("1\r\n\r\n0\r\n\r\n", [[1], [None], [0]]),
+        ("#N/A\n1\n\n", [[None], [1], [None]]),
+        ("# labels\n\n1\n0\n", [[None], [1], [0]]),
+        (",\n1,0\n,1\n", [[None, None], [1, 0], [None, 1]]),
         ("1\nnan\nNA\n", [[1], [None], [None]]),
     ],
 )
@@ -141,10 +144,11 @@ def test_public_sets(data_dir, name, count):
         ("C\nN\nO\n", 'no column "smiles"'),
     ],
 )
-def test_faulty_smiles_are_a_warning_and_the_graphs_are_read(tmp_path, text, message):
+def test_faulty_smiles_can_be_left_out(tmp_path, text, message):
     write_files(tmp_path, FILES | {"mapping/mol.csv.gz": text})
-    with pytest.warns(UserWarning, match=f"mol.csv.gz.*{message}"):
-        data = gp.io.read_ogb(tmp_path)
+    with pytest.raises(ValueError, match=rf'mol.csv.gz.*{message}.*ignore=\["mapping"\]'):
+        gp.io.read_ogb(tmp_path)
+    data = gp.io.read_ogb(tmp_path, ignore=["mapping"])
     assert (len(data), list(data.info)) == (3, [])
 
 
@@ -165,7 +169,9 @@ def test_a_file_edited_beside_its_gzip(tmp_path):
         gp.io.read_ogb(tmp_path)
 
 
-def test_a_header_from_pandas_in_a_split_is_a_warning(tmp_path):
+def test_a_header_from_pandas_in_a_split_is_no_graph(tmp_path):
     write_files(tmp_path, FILES | {"split/scaffold/test.csv.gz": "0\n1\n"})
-    with pytest.warns(UserWarning, match="test.csv.gz, line 1. If that line is a header"):
+    with pytest.raises(ValueError, match="test.csv.gz, line 1 may be a header.*as .0"):
         gp.io.read_ogb(tmp_path)
+    write_files(tmp_path, {"split/scaffold/test.csv.gz": "+0\n1\n"})
+    assert gp.io.read_ogb(tmp_path).splits["test"].tolist() == [0, 1]

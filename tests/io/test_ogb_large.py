@@ -4,8 +4,10 @@ import importlib.util
 import pickle
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import graphpad as gp
@@ -48,9 +50,9 @@ TYPES = {
 }
 
 
-def read(folder, files, **options):
+def read(folder, files, reverse_edges=True, **options):
     write_files(folder, files)
-    return gp.io.read_ogb(folder, **options)
+    return gp.io.read_ogb(folder, reverse_edges=reverse_edges, **options)
 
 
 def splits_in(data):
@@ -157,11 +159,66 @@ class Trap:
 def test_pickled_splits_are_never_loaded(tmp_path):
     files = {name: text for name, text in ONE_TYPE.items() if "split" not in name}
     files |= {f"split/target/{name}.pt": pickle.dumps(Trap()) for name in ("train", "split_dict")}
-    with pytest.warns(
-        UserWarning, match="split_dict.pt, split/target/train.pt.*not loaded"
-    ) as seen:
-        data = read(tmp_path, files)
-    assert (seen[0].filename, dict(data.splits), data.sizes["edges"][0]) == (__file__, {}, 6)
+    data = read(tmp_path, files)
+    assert data.attrs["pickled_splits"] == ["split/target/split_dict.pt", "split/target/train.pt"]
+    assert (dict(data.splits), data.sizes["edges"][0]) == ({}, 6)
+
+
+BARE = {name: ONE_TYPE[name] for name in list(ONE_TYPE)[:3]}
+PUBLISHED = {  # the name of its download, its split, its other files, and whether it gets reverses
+    "ogbg-molhiv": ("hiv", "scaffold", [], True),
+    "ogbg-ppa": ("ogbg_ppi_medium", "species", [], True),
+    "ogbg-code2": (
+        "code2",
+        "project",
+        ["node_is_attributed", "node_dfs_order", "node_depth"],
+        False,
+    ),
+    "ogbl-ppa": ("ppassoc", "throughput", [], True),
+    "ogbl-collab": ("collab", "time", ["edge_weight", "edge_year"], True),
+    "ogbl-citation2": ("citation-v2", "time", ["node_year"], False),
+    "ogbl-wikikg2": ("wikikg-v2", "time", ["edge_reltype"], False),
+    "ogbl-ddi": ("ddi", "target", [], True),
+    "ogbl-biokg": ("biokg", "random", ["edge_reltype"], False),
+    "ogbn-proteins": ("proteins", "species", ["node_species"], True),
+    "ogbn-products": ("products", "sales_ranking", [], True),
+    "ogbn-arxiv": ("arxiv", "time", ["node_year"], False),
+    "ogbn-mag": ("mag", "time", ["node_year", "edge_reltype"], False),
+}
+
+
+def test_the_published_sets_are_as_in_ogbs_own_tables(ogb):
+    tables = Path(ogb.__file__).parent.parent.glob("*/master.csv")
+    theirs = pd.concat([pd.read_csv(x, index_col=0, keep_default_na=False).T for x in tables])
+    for name, own in PUBLISHED.items():
+        row = theirs.loc[name]
+        files = f"{row['additional node files']},{row['additional edge files']}".split(",")
+        extras = [file for file in files if file != "None"]
+        assert own == (
+            row["download_name"],
+            row["split"],
+            extras,
+            row["add_inverse_edge"] == "True",
+        )
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_reverses_are_added_where_ogb_adds_them(tmp_path, name):
+    download, scheme, extras, has_reverses = PUBLISHED[name]
+    files = BARE | {f"raw/{x}.csv.gz": "1\n" * (4 if x[0] == "n" else 3) for x in extras}
+    files[f"split/{scheme}/train.csv.gz"] = "0\n"
+    write_files(tmp_path / name.replace("-", "_"), BARE)
+    write_files(tmp_path / "renamed", files)
+    write_files(tmp_path / download, files)
+    archive = shutil.make_archive(tmp_path / "download", "zip", tmp_path, download)
+    for path in (tmp_path / name.replace("-", "_"), tmp_path / "renamed", archive):
+        assert gp.io.read_ogb(path).sizes["edges"].tolist() == [6 if has_reverses else 3]
+
+
+def test_an_unknown_set_must_say_whether_it_is_directed(tmp_path):
+    with pytest.raises(ValueError, match="not known as one of OGB's.*reverse_edges=False"):
+        read(tmp_path, BARE, reverse_edges=None)
+    assert "paper__rev_writes__author" not in read(tmp_path / "m", TYPES, None).sizes
 
 
 @pytest.mark.parametrize(
@@ -186,9 +243,11 @@ def test_faults_name_the_file_and_line(tmp_path, changes, message):
         read(tmp_path, TYPES | changes)
 
 
-def test_a_relation_that_is_not_listed_is_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="'paper___cites___paper'.*not read"):
-        data = read(tmp_path, TYPES | {"raw/triplet-type-list.csv.gz": "author,writes,paper\n"})
+def test_a_relation_that_is_not_listed_is_not_dropped(tmp_path):
+    files = TYPES | {"raw/triplet-type-list.csv.gz": "author,writes,paper\n"}
+    with pytest.raises(ValueError, match=r"ignore=\['relations/paper___cites___paper'\]"):
+        read(tmp_path, files)
+    data = read(tmp_path, files, ignore=["relations/paper___cites___paper"])
     assert "paper__cites__paper" not in data.sizes
     with pytest.raises(ValueError, match='lists rows of "paper", so pass name="paper"'):
         gp.NodeSampler(data, "paper/train", [1], 1, name="author")
@@ -196,12 +255,13 @@ def test_a_relation_that_is_not_listed_is_a_warning(tmp_path):
         gp.NodeSampler(data, "train", [1], 1, name="paper")
 
 
-def test_features_and_splits_that_are_not_read_are_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match=r"node-feat has \['papers'\], which num-node-dict"):
+def test_no_features_or_splits_are_left_out_unasked(tmp_path):
+    with pytest.raises(ValueError, match=r"node-feat has \['papers'\], which num-node-dict"):
         read(tmp_path / "a", TYPES | {"raw/node-feat/papers/node-feat.csv": "1\n"})
-    write_files(tmp_path / "b", ONE_TYPE)
-    with pytest.warns(UserWarning, match="read its parent"):
-        gp.io.read_ogb(tmp_path / "b/raw")
+    assert "year" not in read(tmp_path / "b", ONE_TYPE, ignore="node_year.csv")[0].nodes
+    assert splits_in(read(tmp_path / "b/raw", {}))["train"] == [3, 0]
+    with pytest.raises(ValueError, match='ignore names "year", which is no file'):
+        read(tmp_path / "b", {}, ignore="year")
 
 
 def test_the_binary_layout_is_named(tmp_path):

@@ -41,7 +41,14 @@ def test_string_ids_that_restart_in_each_graph(tmp_path):
     )
     columns = {"graph_id": "Mol", "node_id": "name", "source": "from", "target": "to"}
     data, node_ids, graph_ids = read(
-        tmp_path, nodes, edges, graphs, ignore=["note"], return_ids=True, **columns
+        tmp_path,
+        nodes,
+        edges,
+        graphs,
+        ignore=["note"],
+        verbatim=["name"],
+        return_ids=True,
+        **columns,
     )
     features = {"y": np.float32([1, np.nan, 3]), "ok": [True, False, True]}
     assert_same(
@@ -67,13 +74,9 @@ def test_parquet_beside_csv(tmp_path):
     assert_same(
         graph, gp.Graph.from_edges([1], [0], 2, nodes={"pos": columns["pos"], "z": np.int8([1, 6])})
     )
-    for column, message in (
-        ([[1], [1, 2]], "row 2.*2 values"),
-        (["a", "b"], "ignore"),
-    ):
-        pq.write_table(pa.table({**columns, "z": column}), tmp_path / "n.parquet")
-        with pytest.raises(ValueError, match=message):
-            gp.io.read_tables(tmp_path / "n.parquet", tmp_path / "e.csv")
+    pq.write_table(pa.table({**columns, "z": ["a", "b"]}), tmp_path / "n.parquet")
+    with pytest.raises(ValueError, match="ignore"):
+        gp.io.read_tables(tmp_path / "n.parquet", tmp_path / "e.csv")
     with pytest.raises(ValueError, match="past the limit"):
         gp.io.read_tables(tmp_path / "n.parquet", tmp_path / "e.csv", max_unpacked_bytes=40)
 

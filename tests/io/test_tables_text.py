@@ -1,8 +1,9 @@
 """Tables in text, as people and programs write them."""
 
+import bz2
 import csv
 import io
-import itertools
+import lzma
 import os
 import shutil
 import threading
@@ -11,11 +12,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import graphpad as gp
-from graphpad.io._text.dialect import DELIMITERS, Dialect
 
 from helpers import assert_same, write_files
 
@@ -24,19 +24,11 @@ EDGES = "source,target\n10,20\n30,10\n"
 EXPECTED = gp.Graph.from_edges([1, 0], [2, 1], 3, nodes={"mass": np.float32([0.5, 1.5, 2.5])})
 
 
-@pytest.fixture(params=[7, None], ids=["tiny blocks", "one block"])
-def read(request, tmp_path, monkeypatch):
-    """Where the blocks of a file end must make no difference."""
-    if request.param:
-        monkeypatch.setattr("graphpad.io._files.BLOCK", request.param)
-
-    def read(nodes, edges=EDGES, graphs=None, **options):
-        texts = {"nodes": nodes, "edges": edges, "graphs": graphs}
-        write_files(tmp_path, {f"{name}.csv": text for name, text in texts.items()})
-        paths = {name: tmp_path / f"{name}.csv" for name, t in texts.items() if t is not None}
-        return gp.io.read_tables(**paths, **options)
-
-    return read
+@pytest.fixture
+def read(read_text):
+    return lambda nodes, edges=EDGES, *graphs, **options: read_text(
+        nodes, edges, *graphs, **options
+    )
 
 
 SAVED = {
@@ -51,6 +43,12 @@ SAVED = {
     "R's write.csv": '"","id","mass"\n"3",30,0.5\n"1",10,1.5\n"2",20,2.5\n',
     "R's write.table": '"id" "mass"\n"3" 30 0.5\n"1" 10 1.5\n"2" 20 2.5\n',
     "commas after the rows alone": '"id","mass"\n"30","0.5",\n"10","1.5",\n"20","2.5",\n',
+    "parts joined": "\ufeffid,mass\n30,0.5\n\ufeffid,mass\n10,1.5\nid,mass\n20,2.5\n",
+    "Markdown": "| id | mass |\n|:---|--:|\n| 30 | 0.5 |\n| 10 | 1.5 |\n| 20 | 2.5 |\n",
+    "empty rows": 'id,mass\n30,0.5\n,\n10,1.5\n"",""\n20,2.5\n,\n',
+    "a line break in the header": '"id","mass\n"\n30,0.5\n10,1.5\n20,2.5\n',
+    "xz": lzma.compress(NODES.encode()),
+    "bz2": bz2.compress(NODES.encode()),
     "a late decimal comma": "id;mass\n30;0.5\n10;1.5\n20;2,5\n",
 }
 
@@ -95,6 +93,18 @@ def test_integers_keep_their_spelling_if_a_later_id_is_text(read):
         (["1", "2", "\N{MINUS SIGN}2.5"], np.float32([1, 2, -2.5])),
         (["True", "", "false"], np.float32([1, np.nan, 0])),
         (["", "", ""], np.float32([np.nan] * 3)),
+        (["1", "\\N", "NULL"], np.float32([1, np.nan, np.nan])),
+        (["1700000001.5", "1700000050.25", ""], np.float64([1700000001.5, 1700000050.25, np.nan])),
+        (
+            ["-1234567.891", "-1234567.902", "-76.4"],
+            np.float64([-1234567.891, -1234567.902, -76.4]),
+        ),
+        (["1e-60", "0.5", "1"], np.float64([1e-60, 0.5, 1])),
+        (["1e60", "0.5", "1"], np.float64([1e60, 0.5, 1])),
+        (["5.0000001", "5.0000002", "5.0000003"], np.float64([5.0000001, 5.0000002, 5.0000003])),
+        (["0.30000000000000004", "0.3", "0.3"], np.float32([0.3] * 3)),
+        (["3.141592653589793", "-1234.56789", "inf"], np.float32([np.pi, -1234.56789, np.inf])),
+        (["0.000000000000000000123", "0", "1.5"], np.float32([1.23e-19, 0, 1.5])),
         (["1,200", "3", "0,5"], np.float32([1.2, 3, 0.5])),
     ],
 )
@@ -132,9 +142,28 @@ def test_stray_quotes(read):
     edges = 'source\ttarget\tnote\n10\t20\t"oops\n' + rows
     with pytest.raises(ValueError, match="edges.csv, line 2: .*quote that is never closed"):
         read(NODES, edges, ignore="note")
-    with pytest.warns(UserWarning, match="lines 2 to 1002 were read as one row"):
+    with pytest.raises(ValueError, match="line 2: .*closed on line 1002.*look like rows"):
         read(NODES, edges + '10\t20\t5"\n', ignore="note")
     assert read(NODES, edges.replace('"oops', '"a" 5"'), ignore="note")[0].n_edge == [1000]
+
+
+def test_text_may_have_line_breaks_and_be_long(read):
+    note = "Hello,\n\n# I like a, b, and c\n" + "x" * 200_000
+    data = read(NODES, f'source,target,note\n10,20,"{note}"\n30,10,b\n', classes="note")
+    assert data.attrs["classes"]["edges"]["note"] == [note, "b"]
+    with pytest.raises(ValueError, match="edges.csv, line 6: node 11 is not in"):
+        read(NODES, f'source,target,note\n10,20,"{note}"\n30,11,b\n', ignore="note")
+
+
+def test_rows_that_stop_early(read):
+    edges = "source,target,w,note\n10,20,,\n10,20\n30,10\n30,10,2,x\n"
+    assert_same(read(NODES, edges, ignore="note")[0].edges["w"], np.float32([np.nan] * 3 + [2]))
+    with pytest.raises(ValueError, match="line 6: there are 3 values.*may have been cut short"):
+        read(NODES, edges + "30,10,2", ignore="note")
+    with pytest.raises(ValueError, match="line 3: there are 2 values"):
+        read(NODES, edges.replace(",,", ",1,"), ignore="note")
+    with pytest.raises(ValueError, match="line 3: there are 3 values"):
+        read(NODES, 'source,target,note,w\n10,20,"a,b",1\n10,20,"c,d"\n10,20,e,2\n', ignore="note")
 
 
 def test_groups(read):
@@ -169,30 +198,25 @@ def test_classes_and_info(read):
         read(nodes, edges, graphs, info=["kind"])
 
 
-@pytest.mark.parametrize(
-    ("nodes", "edges", "options", "message"),
-    [
-        (NODES, EDGES, {"ignore": ["lable"]}, r"ignore names \['lable'\].*'mass'"),
-        (NODES + "Total,4.5\n", EDGES, {}, "line 5: 'Total' was read as a node"),
-        ("id\na\nb\nSum\n", "source,target\na,b\n", {}, "line 4: 'Sum' was read as a node"),
-        ("id;n\n10;3\n20;1.200\n30;4\n", EDGES, {}, "line 3.*'1.200' was read as 1.2, but"),
-        (
-            None,
-            "source,target\nAnn,Bo\nBO,Ann\n",
-            {},
-            "'BO' and 'Bo', which were read as two nodes",
-        ),
-        (None, "source,target,t\n1,2,1289241911.7\n", {}, "line 2.*float32 rounds 1289241911.7"),
-        (None, "from,to\na,b\n", {"edge_columns": "source,target"}, "line 1.*If it is a header"),
-        (None, EDGES + "source,target\n", {}, "line 4: 'source' was read as a node"),
-        (None, "source,target\na,b\n# c, d\n", {}, "was read as a row. If it is a comment"),
-        ("id,k\n10,cat\n20,Cat\n30,dog\n", EDGES, {"classes": "k"}, "both 'Cat' and 'cat'"),
-    ],
-)
-def test_doubts_are_warnings(read, nodes, edges, options, message):
-    with pytest.warns(UserWarning, match=message) as caught:
-        read(nodes, edges, **options)
-    assert caught[0].filename == __file__
+def test_given_classes_number_two_tables_alike(read):
+    first = read("id,k,n\n10,b,7\n20,c,\n30,a,9\n", classes=["k", "n"])
+    for classes in (first.attrs["classes"], {"k": ["a", "b", "c"], "nodes.n": [7, 9]}):
+        second = read("id,k,n\n10,c,9.0\n20,,NA\n30,\\N,9\n", classes=classes)
+        assert_same(second[0].nodes, {"k": np.int32([2, -1, -1]), "n": np.int32([1, -1, 1])})
+        assert second.attrs == first.attrs
+    with pytest.raises(ValueError, match="line 3: 'd' is not among the classes of \"k\""):
+        read("id,k\n10,c\n20,d\n30,a\n", classes={"k": ["c", "a"]})
+    with pytest.raises(ValueError, match="have a repeat"):
+        read("id,k\n10,c\n20,c\n30,c\n", classes={"k": ["c", "c"]})
+
+
+def test_a_table_of_nodes_alone(read):
+    data = read("graph_id,id,x\n5,a,1\n6,a,2\n5,b,3\n", None)
+    expected = gp.Graph.from_edges([], [], [2, 1], n_edge=[0, 0], nodes={"x": np.int32([1, 3, 2])})
+    assert_same(data.graph, expected)
+    for edges in (EDGES, "id,source,target\n0,1,2\n"):
+        with pytest.raises(ValueError, match="edge list alone.*edges="):
+            read(edges, None)
 
 
 def test_an_edge_list_alone(read):
@@ -206,7 +230,7 @@ def test_an_edge_list_alone(read):
     assert read(None, edges, "graph_id\nx\nz\ny\n").sizes["nodes"].tolist() == [2, 0, 3]
     assert read(None, "source,target\n").sizes["nodes"].tolist() == [0]
     with pytest.raises(TypeError, match="edges="):
-        gp.io.read_tables("edges.csv")
+        gp.io.read_tables()
 
 
 def test_files_in_zips_and_folders_of_parts(tmp_path):
@@ -265,7 +289,6 @@ IDS = st.one_of(
 )
 
 
-@pytest.mark.filterwarnings("ignore:.*were read as one row")
 @given(
     IDS, st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.data()
 )
@@ -280,16 +303,11 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, ids, mark, qu
     ):
         with open(folder / name, "w", newline="", encoding="utf-8") as file:
             csv.writer(file, delimiter=mark, quoting=quoting).writerows(table)
-    data, found, _ = gp.io.read_tables(folder / "n.csv", folder / "e.csv", return_ids=True)
+    try:
+        data, found, _ = gp.io.read_tables(folder / "n.csv", folder / "e.csv", return_ids=True)
+    except ValueError as error:
+        assume("look like rows of their own" not in str(error))
+        raise
     graph = data[0]
     assert found.tolist() == ids
     assert list(zip(graph.senders, graph.receivers, graph.edges["w"], strict=True)) == edges
-
-
-@pytest.mark.parametrize("mark", DELIMITERS)
-def test_the_quick_look_at_quotes_passes_no_open_line(mark):
-    dialect = Dialect(mark)
-    texts = map("".join, itertools.product(['"', mark, "a", " ", "\n"], repeat=6))
-    passed = [text for text in texts if dialect.has_only_plain_quotes(text + "\n")]
-    assert f'"a"{mark}""' in passed
-    assert [text for text in passed if not all(map(dialect.is_closed, text.split("\n")))] == []

@@ -10,7 +10,7 @@ import pytest
 
 import graphpad as gp
 
-from helpers import assert_same
+from helpers import assert_same, write_files
 
 NODES = pd.DataFrame({"id": [30, 10, 20], "mass": np.float32([0.5, 1.5, 2.5])})
 EDGES = pd.DataFrame({"source": [10, 30], "target": [20, 10]})
@@ -97,8 +97,7 @@ def test_groups_classes_and_other_names(read):
         ({"id": [[1], [2], [3]]}, "an id or a class is one value"),
         ({"x": ["1", "<0.1", "2"]}, "such as '<0.1' .*row 2.*in graph_id.*in classes"),
         ({"id": [1, 1, 2]}, "node 1 is also at .*several graphs.*graph_id"),
-        ({"x": pd.Timestamp(0)}, '"x" holds .*time.*not numbers'),
-        ({"x": [[1], [1], [1, 2]]}, "row 3.*the list has 2 values"),
+        ({"x": pd.Timedelta(1)}, '"x" holds .*(timedelta|duration).*not numbers'),
         ({"x": pd.array([2**53 + 1, None, 1], "Int64")}, "row 2.*no float holds"),
     ],
 )
@@ -148,3 +147,42 @@ def test_many_ids_are_found_where_pandas_finds_them(spread):
         edges.iloc[-1, 0] = stray
         with pytest.raises(ValueError, match=f"row 300000: node {stray} is not in the node table"):
             gp.io.read_tables(pd.DataFrame({"id": ids}), edges)
+
+
+def test_lists_of_differing_lengths_are_ragged(read):
+    nodes = NODES.assign(x=[[1, 2], None, [3]], graph_id=["b", "a", "b"])
+    found = read(nodes, EDGES[:0]).graph.nodes["x"]
+    assert (found.to_list(), found.values.dtype) == ([[1, 2], [3], []], np.int64)
+    with pytest.raises(ValueError, match='"x" has lists of differing lengths; keep it out'):
+        read(nodes, EDGES[:0], groups={"both": ["mass", "x"]})
+
+
+def test_partitions_lose_the_ids_in_a_range_index(tmp_path):
+    nodes = pd.DataFrame({"kind": [1, 0, 1], "x": [10, 11, 12]}).rename_axis("id")
+    nodes.to_parquet(tmp_path / "parted", partition_cols=["kind"])
+    with pytest.raises(ValueError, match="RangeIndex of 3.*reset_index"):
+        gp.io.read_tables(tmp_path / "parted")
+    (tmp_path / "cut").mkdir()
+    nodes[2:].to_parquet(tmp_path / "cut/part-0.parquet")
+    nodes[:2].to_parquet(tmp_path / "cut/part-1.parquet")
+    data, ids, _ = gp.io.read_tables(tmp_path / "cut", return_ids=True)
+    assert (ids.tolist(), data[0].nodes["x"].tolist()) == ([2, 0, 1], [12, 10, 11])
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/1.commit"])
+def test_a_folder_with_a_log_of_changes_is_refused(tmp_path, log):
+    write_files(tmp_path, {log: '{"remove": {"path": "part-0.parquet"}}'})
+    EDGES.to_parquet(tmp_path / "part-0.parquet")
+    with pytest.raises(ValueError, match="rows that were removed.*deltalake"):
+        gp.io.read_tables(edges=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text", [pa.string_view(), pa.string(), pa.dictionary(pa.uint32(), pa.string_view())]
+)
+def test_an_empty_table_with_text_ids_as_polars_exports_it(text):
+    schema = pa.schema({"source": text, "target": text})
+    edges = pa.RecordBatchReader.from_batches(schema, [])
+    assert_same(
+        gp.io.read_tables(pd.DataFrame({"id": ["a"]}), edges)[0], gp.Graph.from_edges([], [], 1)
+    )

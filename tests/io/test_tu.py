@@ -82,7 +82,10 @@ def test_nodes_may_come_in_any_order_and_edges_may_be_absent(tmp_path):
             "1\n" * 5,
             "X_edge_attributes.txt, line 5: the file goes on too long",
         ),
-        ("X_edge_attributes.txt", "1\n1e60\n1\n1\n", "line 2: 1e.60 does not fit float32"),
+        ("X_A.txt", "#N/A,3\n4, 3\n", "X_A.txt, line 1: '#N/A' is not a number"),
+        ("X_A.txt", "4, 3\n#N/A,3\n", "X_A.txt, line 2: '#N/A' is not a number"),
+        ("X_A.txt", "4, 3\n#x,3\n", "X_A.txt, line 2: '#x' is not a number"),
+        ("X_node_labels.txt", "0,5\n1,05\n2,5\n3,5\n4,5\n", "line 2: '1,05'.*decimal comma"),
         (
             "X_graph_labels.txt",
             "1\n1\n",
@@ -157,7 +160,7 @@ def test_label_lines_of_different_lengths_are_ragged(tmp_path):
     found = gp.io.read_tu(tmp_path).graph.nodes["label"]
     assert found.to_list() == [[0, 3], [0, 4], [0, 5, 6, 1, 7, 0], [0, 1], [0, 2, 5, 1]]
     write_files(tmp_path, {"X_node_labels.txt": "1\n2\n3, 4\n5\n6\n"})
-    with pytest.warns(UserWarning, match="line 3: there are 2 values.*read as a Ragged"):
+    with pytest.raises(ValueError, match="line 3: there are 2 values.*pairs of a time"):
         gp.io.read_tu(tmp_path)
 
 
@@ -170,7 +173,15 @@ def test_a_public_temporal_set(data_dir):
 
 @pytest.mark.parametrize("edges", [FILES["X_A.txt"], FILES["X_A.txt"].replace(" ", "")])
 def test_one_column_with_decimal_commas_is_not_taken_for_two_in_silence(tmp_path, edges):
-    attributes = "0,5\n1,5\n2,5\n3,5\n" if " " in edges else "0,5\n1,05\n2,5\n3,5\n"
-    write_files(tmp_path, FILES | {"X_A.txt": edges, "X_edge_attributes.txt": attributes})
-    with pytest.warns(UserWarning, match="read as two columns.*decimal comma"):
+    write_files(tmp_path, FILES | {"X_A.txt": edges, "X_edge_attributes.txt": "1,5\n2,25\n" * 2})
+    with pytest.raises(ValueError, match="line 1: '1,5' may be two numbers.*decimal="):
         gp.io.read_tu(tmp_path)
+    for decimal, first in ((",", [2.25]), (".", [2, 25])):
+        assert gp.io.read_tu(tmp_path, decimal=decimal)[0].edges["attributes"][0].tolist() == first
+
+
+def test_comments_and_attributes_that_need_64_bits(tmp_path):
+    changes = {"X_A.txt": "#from, to\n# edges\n" + FILES["X_A.txt"] + "# 1, 2\n"}
+    write_files(tmp_path, FILES | changes | {"X_edge_attributes.txt": "1\n1e60\n1e-60\nnan\n"})
+    found = gp.io.read_tu(tmp_path).graph.edges["attributes"]
+    assert_same(found, np.float64([[1e60], [1e-60], [np.nan], [1]]))

@@ -47,8 +47,7 @@ CLEAN = TWO_FRAMES.replace("id=007", "id=x007")
 
 def test_frames_with_different_keys(read, tmp_path, monkeypatch):
     monkeypatch.setattr("graphpad.io._frames._CHUNK_ATOMS", 1)
-    with pytest.warns(UserWarning, match='frame 1: "id" is no number here'):
-        data = read(TWO_FRAMES)
+    data = read(TWO_FRAMES)
     nan = np.nan
     nodes = {
         "forces": np.array([[1, 2, 3], [4, 5, 6], [nan] * 3]),
@@ -133,8 +132,56 @@ def test_plain_files(read):
     assert not data.graph.globals["pbc"].any()
     wire = read("1\nwire\nC 0 0 0\nVEC1 2 0 0\n0\nnothing\n")
     assert wire.graph.globals["pbc"].tolist() == [[True, False, False], [False] * 3]
-    with pytest.warns(UserWarning, match="line 3 has 5 columns, .* the rest are left out"):
-        assert len(read("1\n\nC 0 0 0 -0.3\n" * 2)) == 2
+
+
+def test_surplus_columns_are_kept(read):
+    assert read("1\n\nC 0 0 0 -0.3 2\n" * 2).graph.nodes["extra"].tolist() == [[-0.3, 2]] * 2
+    assert read("2\n\nC 0 0 0 top\nH 0 0 1 side\n").info["extra"][0] == '["top", "side"]'
+    with pytest.raises(ValueError, match="line 4 has 5 columns, and an atom needs 4"):
+        read("2\n\nC 0 0 0\nH 0 0 1 0.5\n")
+
+
+def test_a_number_among_words_is_kept_as_text_only_on_request(read):
+    for text, fault in (
+        ("gap=failed", "is no number here"),
+        ('gap="_JSON [[1, 2]]"', "has the shapes"),
+    ):
+        frames = f"1\ngap=1.50\nH 0 0 0\n1\n{text}\nH 0 0 0\n"
+        with pytest.raises(ValueError, match=rf'frame 1: "gap" {fault}.*info=\["gap"\]'):
+            read(frames)
+        assert read(frames, info=["gap"]).info["gap"][0] == "1.50"
+    with pytest.raises(ValueError, match=r"info names \['gpa'\]"):
+        read(frames, info="gpa")
+
+
+def test_other_spellings_of_numbers_and_species(read):
+    data = read("3\nE=-1.5D+02 id=1D2\nO1 1.0D+00 2.5*^-6 0\nH12 0 0 1d-1\nCl_2 0 0 0\n")
+    assert data.graph.nodes["positions"].tolist() == [[1, 2.5e-6, 0], [0, 0, 0.1], [0, 0, 0]]
+    assert (data.graph.nodes["numbers"].tolist(), data.graph.globals["E"][0]) == ([8, 1, 17], -150)
+    assert (data.info["labels"][0], data.info["id"][0]) == ('["O1", "H12", "Cl_2"]', "1D2")
+    with pytest.raises(ValueError, match="no chemical symbol"):  # It is a carbon, or calcium.
+        read("1\n\nCA1 0 0 0\n")
+
+
+def test_the_layout_of_qm9(read):
+    """The values are synthetic."""
+    frame = "2\ngdb {}\t" + "\t".join(f"{k}.5" for k in range(15)) + "\t\n"
+    frame += "C\t0.0\t 2.5*^-6\t0.0\t-0.25\nO\t0.0\t0.0\t1.1\t 1.*^-6\n"
+    frame += "{}\n[C-]#[O+]\tC#O\t\nInChI=1S/CO/c1-2\tInChI=1S/CO/c1-2\n"
+    data = read(frame.format(7, "2143.1") + frame.format(8, "1.5\t2.5"))
+    nodes, values = data.graph.nodes, data.graph.globals
+    assert (nodes["positions"][0, 1], nodes["charges"].tolist()) == (2.5e-6, [-0.25, 1e-6] * 2)
+    assert [values[key][0] for key in ("index", "A", "gap", "U0", "Cv")] == [
+        7,
+        0.5,
+        7.5,
+        10.5,
+        14.5,
+    ]
+    assert values["frequencies"].to_list() == [[2143.1], [1.5, 2.5]]
+    assert (data.info["smiles"][1], data.info["smiles_relaxed"][1]) == ("[C-]#[O+]", "C#O")
+    with pytest.raises(ValueError, match="frame 0 .*two SMILES and two InChIs"):
+        read(frame.format(7, "2143.1")[:-20])
 
 
 def test_a_header_array_of_any_length_is_ragged(read):
@@ -192,8 +239,9 @@ def test_atoms_there_and_back():
 
     first.positions += 0.1
     assert_same(one.nodes["positions"], back[0].positions)
-    with pytest.warns(UserWarning, match="results are for other positions"):
-        assert "energy" not in gp.interop.from_ase(first).globals
+    with pytest.raises(ValueError, match=r"results are for other positions.*atoms.copy\(\)"):
+        gp.interop.from_ase(first)
+    assert "energy" not in gp.interop.from_ase(first.copy()).globals
     second.info["cell"] = 3
     with pytest.raises(ValueError, match='frame 0 has two different values called "cell"'):
         gp.interop.from_ase([second])
@@ -220,14 +268,19 @@ def test_the_command(read, tmp_path, capsys):
     assert "--cutoff must be finite" in capsys.readouterr().err
 
 
-def test_a_cell_under_another_spelling_and_a_file_cut_in_a_number_are_warned_of(read):
-    with pytest.warns(UserWarning, match="frame 0 .* if lattice= is meant as one"):
-        read('1\nlattice="3 0 0 0 3 0 0 0 3"\nH 0 0 0\n')
+def test_keys_in_another_letter_case(read):
+    lower = CLEAN.replace("Lattice", "lattice").replace("Properties", "properties")
+    assert_same(read(lower.replace("pbc", "PBC")).graph, read(CLEAN).graph)
     assert read("1\nlattice=fcc\nH 0 0 0\n").info["lattice"][0] == "fcc"
-    aligned = "4\n\n" + "H 0.000 0.000 0.125\n" * 4
-    assert read(aligned[:-1]).graph.nodes["positions"][-1, -1] == 0.125
-    with pytest.warns(UserWarning, match="its last value may be cut off"):
-        read(aligned[:-2])
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_file_that_ends_within_a_number(read, count):
+    text = f"{count}\n\n" + "H 0.000 0.000 11.125\n" * count
+    assert read(text[:-1]).graph.nodes["positions"][-1, -1] == 11.125
+    for end in range(2, 7):
+        with pytest.raises(ValueError, match="its last value may be cut off.*add a line break"):
+            read(text[:-end])
 
 
 def in_order(rows):

@@ -1,5 +1,6 @@
-"""Graphs from a table of nodes and a table of edges."""
+"""Graphs from tables of nodes and edges, and from tables that refer to each other."""
 
 from .read import read_tables
+from .relational import read_relational
 
-__all__ = ["read_tables"]
+__all__ = ["read_relational", "read_tables"]

@@ -18,14 +18,14 @@ from .typed_sheet import Column, TypedSheet
 def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     """Anything that exports Arrow's stream interface, as Polars and DuckDB do."""
     table = require("pyarrow", "parquet").table(source)
-    index = _range_index(table.schema, table.num_rows, needed)
+    index = _range_index([(label, table.schema, table.num_rows)], needed)
     names = [*table.column_names, *index]
 
     def load(positions: list[int]) -> Iterator[Column]:
         for at in positions:
             yield _column(table.column(at)) if at < table.num_columns else index[names[at]]
 
-    return TypedSheet(label, names, load)
+    return TypedSheet(label, names, table.num_rows, load)
 
 
 def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -> TypedSheet:
@@ -39,7 +39,9 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
                 f"{files.label(members[0])} has {stored}; the files in a folder must be parts of "
                 "one table"
             )
-    extra = _range_index(parts[0].schema, sum(sizes), needed) | _partitions(members, sizes)
+    labels, extra = [files.label(name) for name in members], _partitions(members, sizes)
+    schemas = list(zip(labels, (part.schema for part in parts), sizes, strict=True))
+    extra |= _range_index(schemas, [x for x in needed if key_of(x) not in map(key_of, extra)])
     extra = {name: column for name, column in extra.items() if name not in stored}
     names = [*stored, *extra]
 
@@ -53,22 +55,32 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
         for at in positions:
             yield _column(table[names[at]]) if at < len(stored) else extra[names[at]]
 
-    labels = [files.label(name) for name in members]
-    return TypedSheet(files.label(), names, load, list(zip(labels, sizes, strict=True)))
+    return TypedSheet(files.label(), names, sum(sizes), load, list(zip(labels, sizes, strict=True)))
 
 
-def _range_index(schema: Any, num_rows: int, needed: Sequence[str]) -> dict[str, Column]:
-    """pandas stores an index of evenly spaced integers as a note, and not as a column."""
-    for index in (schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index["kind"] == "range":
-            name, rows = (
-                str(index["name"] or ""),
-                range(index["start"], index["stop"], index["step"]),
+def _range_index(parts: Sequence[tuple[str, Any, int]], needed: Sequence[str]) -> dict[str, Column]:
+    """pandas stores an index of evenly spaced integers as a note, and not as a column.
+
+    `parts` has the label, the schema and the number of rows of each part.
+    """
+    notes = [
+        (schema.pandas_metadata or {}).get("index_columns") or [None] for _, schema, _ in parts
+    ]
+    if not all(isinstance(note[0], dict) and note[0]["kind"] == "range" for note in notes):
+        return {}
+    name, pieces = str(notes[0][0]["name"] or ""), []
+    if key_of(name) not in set(map(key_of, needed)) - set(map(key_of, parts[0][1].names)):
+        return {}
+    for (label, _, num_rows), (index,) in zip(parts, notes, strict=True):
+        rows = range(index["start"], index["stop"], index["step"])
+        if len(rows) != num_rows:
+            raise ValueError(
+                f'{label} has {num_rows} rows, and its ids "{name}" are only a note of a '
+                f"RangeIndex of {len(rows)}, so they do not say which row has which; call "
+                "reset_index() before the table is split or saved"
             )
-            is_needed = key_of(name) in set(map(key_of, needed)) - set(map(key_of, schema.names))
-            if is_needed and len(rows) == num_rows:
-                return {name: Column(np.arange(rows.start, rows.stop, rows.step), "int64")}
-    return {}
+        pieces.append(np.arange(rows.start, rows.stop, rows.step))
+    return {name: Column(np.concatenate(pieces), "int64")}
 
 
 def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, Column]:
@@ -95,6 +107,8 @@ def _column(chunks: Any) -> Column:
         chunks = chunks.cast(arrow.float32())
     if _is_number(chunks.type):
         return _numbers(chunks, kind)
+    if arrow.types.is_timestamp(chunks.type) or arrow.types.is_date(chunks.type):
+        return Column(chunks.to_numpy(), kind)  # Arrow keeps times in UTC.
     if holds_lists(chunks.type) and _is_number(chunks.type.value_type):
         lists = chunks.combine_chunks()
         lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
@@ -118,6 +132,8 @@ def _numbers(chunks: Any, kind: str) -> Column:
 
 def _text(chunks: Any) -> Coded:
     arrow = require("pyarrow", "parquet")
+    if not len(chunks):
+        return Coded(np.zeros(0, np.int32), [])
     if arrow.types.is_dictionary(chunks.type) and arrow.types.is_string_view(
         chunks.type.value_type
     ):

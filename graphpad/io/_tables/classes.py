@@ -1,27 +1,43 @@
 """Columns of text as class numbers."""
 
 import unicodedata
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .._keys import Keys, as_text, spelled_integers
-from .._text.numbers import MISSING
-from .strays import warn_of_near_twins
+from .._keys import MISSING, NULL, as_text, coded, show, spelled_integers, to_integer
+from .slips import Named, check_twins
 
 
-def class_numbers(keys: Keys, label: str) -> tuple[np.ndarray, list[str] | list[int]]:
-    """Each row's place among the sorted names, or -1 if it is empty, and those names."""
-    codes, spellings = as_text(keys)
-    spellings = [unicodedata.normalize("NFC", name) for name in spellings]
-    present = [name for name in spellings if name]
-    known = [name for name in present if name.lower() not in MISSING]
-    integers = spelled_integers(known)
-    if integers:  # Among words, NA may be a name, such as North America.
-        present = known
-    values = integers or present
-    names: list = sorted(set(values))
-    numbers = {name: number for number, name in enumerate(names)}
-    by_spelling = {name: numbers[value] for name, value in zip(present, values, strict=True)}
-    if not integers:
-        warn_of_near_twins(names, label, "classes")
-    return np.array([by_spelling.get(name, -1) for name in spellings], np.int32)[codes], names
+def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place among the classes, or -1 if it is empty, and the classes.
+
+    Unless they are `given`, the classes are the distinct values in ascending order.
+    """
+    codes, written = as_text(column.keys)
+    keys = coded(codes, [_composed("" if name == NULL else name) for name in written])
+    listed = [name for name in keys.names if name] if given is None else list(map(_composed, given))
+    # Among words, NA may be a name, such as North America.
+    integers = spelled_integers([name for name in listed if name.lower() not in MISSING])
+    has_integers = bool(integers) and (given is None or len(integers or ()) == len(listed))
+    classes: list[Any] = (integers or []) if has_integers else listed
+    if given is None:
+        classes = sorted(set(classes))
+        check_twins([column._replace(keys=keys)], [] if has_integers else classes)
+    numbers = {value: number for number, value in enumerate(classes)}
+    if len(numbers) < len(classes):
+        raise ValueError(f'the classes of "{column.name}" have a repeat: {classes!r:.200}')
+    found = [numbers.get(to_integer(name) if has_integers else name, -1) for name in keys.names]
+    for code, name in enumerate(keys.names):
+        if found[code] < 0 and name.lower() not in MISSING:
+            row = int(np.argmax(keys.codes == code))
+            raise ValueError(
+                f'{column.sheet.where(row)}: {show(keys, row)} is not among the classes of "'
+                f'{column.name}", {classes!r:.200}; add it to them'
+            )
+    return np.array(found, np.int32)[keys.codes], classes
+
+
+def _composed(name: Any) -> str:
+    return unicodedata.normalize("NFC", str(name))

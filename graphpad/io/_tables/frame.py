@@ -1,5 +1,6 @@
-"""A pandas `DataFrame` as a sheet. It needs no pyarrow, and imports nothing."""
+"""A pandas `DataFrame` as a sheet. It needs no pyarrow."""
 
+import datetime
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from .._keys import coded
 from .._names import key_of
 from .typed_sheet import Column, TypedSheet
+
+_LISTS = (list, tuple, np.ndarray)
 
 
 def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
@@ -24,10 +27,12 @@ def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
             else:
                 yield _column(frame.index.get_level_values(levels[at - len(names)]).to_series())
 
-    return TypedSheet(label, names + [level_names[at] for at in levels], load)
+    return TypedSheet(label, names + [level_names[at] for at in levels], len(frame), load)
 
 
 def _column(series: Any) -> Column:
+    import pandas as pd
+
     kind = str(series.dtype)
     if kind == "category" and series.cat.categories.dtype.kind in "biuf":
         series = series.astype(object)
@@ -36,13 +41,24 @@ def _column(series: Any) -> Column:
     if series.dtype.kind in "biuf":
         return _numbers(series, kind)
     first = next(iter(series.dropna().iloc[:1].tolist()), None)
-    if isinstance(first, (list, tuple, np.ndarray)):
+    if series.dtype.kind == "M" or (isinstance(first, datetime.date) and _has_only_dates(series)):
+        times = (
+            series
+            if isinstance(series.dtype, (np.dtype, pd.DatetimeTZDtype))
+            else series.astype(object)
+        )
+        return Column(pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy(), kind)
+    if isinstance(first, _LISTS):
         return _lists(series.tolist())
     if isinstance(first, (dict, set)):
         return Column(None, "dicts or sets")
     codes, distinct = series.factorize()
     names = [*map(str, distinct.tolist()), ""]
     return Column(coded(np.where(codes < 0, len(distinct), codes), names), kind)
+
+
+def _has_only_dates(series: Any) -> bool:
+    return all(isinstance(value, datetime.date) for value in series.dropna().unique())
 
 
 def _numbers(series: Any, kind: str) -> Column:
@@ -55,7 +71,12 @@ def _numbers(series: Any, kind: str) -> Column:
 
 
 def _lists(cells: list[Any]) -> Column:
-    rows = [np.asarray(c if isinstance(c, (list, tuple, np.ndarray)) else []) for c in cells]
-    if any(row.ndim != 1 or row.dtype.kind not in "biuf" for row in rows):
+    """A row with no list has an empty one, which does not count towards the dtype."""
+    import pandas as pd
+
+    rows = [np.asarray(c if isinstance(c, _LISTS) else []) for c in cells]
+    is_lost = (not isinstance(cell, _LISTS) and not pd.isna(cell) for cell in cells)
+    if any(is_lost) or any(row.ndim != 1 or row.dtype.kind not in "biuf" for row in rows):
         return Column(None, "lists that are not flat lists of numbers")
-    return Column(np.concatenate(rows), "lists", lengths=np.array(list(map(len, rows))))
+    values = np.concatenate([row for row in rows if len(row)] or rows)
+    return Column(values, "lists", lengths=np.array(list(map(len, rows))))

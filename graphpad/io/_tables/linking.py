@@ -1,15 +1,16 @@
 """From the ids in the tables to each node's graph and each edge's nodes."""
 
 import unicodedata
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import is_first_of_run
 from .._keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
-from .choices import Contents
+from .contents import Contents
 from .lookup import Lookup
-from .strays import warn_of_stray_edges, warn_of_unused_strays
+from .slips import Named, check_first_edge, check_ids
 
 
 class Links(NamedTuple):
@@ -26,19 +27,17 @@ class _Graphs:
     """The graphs, from their own table, or in the order in which another first names them."""
 
     def __init__(self, table: Contents, *, is_own: bool) -> None:
-        ids = table.ids.get("graph_id", np.zeros(1, np.int64))
-        self._label, self._lookup = table.sheet.label, Lookup(ids)
-        first = self._lookup.find(ids)
-        is_first = first == np.arange(len(first))
-        if is_own and not is_first.all():
-            row = int(is_first.argmin())
-            where, earlier = table.sheet.where(row), table.sheet.where(first[row])
-            raise ValueError(f"{where}: graph {show(ids, row)} is also at {earlier}")
+        self._column = table.ids.get("graph_id")
+        ids = np.zeros(1, np.int64) if self._column is None else self._column.keys
+        self._label, self._lookup, self._is_own = table.sheet.label, Lookup(ids), is_own
+        if is_own and self._column is not None:
+            check_unique(self._column, self._lookup, "graph")
+        is_first = self._lookup.find(ids) == np.arange(length_of(ids))
         self._numbers = np.append(is_first.cumsum(dtype=np.int32) - 1, np.int32(-1))
         self.ids = _rows_of(ids, np.flatnonzero(is_first))
 
     def numbers_in(self, table: Contents) -> np.ndarray:
-        numbers = self._numbers[self._lookup.find(ids := table.ids["graph_id"])]
+        numbers = self._numbers[self._lookup.find(ids := table.ids["graph_id"].keys)]
         if (numbers < 0).any():
             row = int(numbers.argmin())
             raise ValueError(
@@ -46,12 +45,31 @@ class _Graphs:
             )
         return numbers
 
+    def check(self, owners: np.ndarray) -> None:
+        """Look for slips among the ids, given each node's graph."""
+        if self._column is not None:
+            check_declared(self._column, [owners] if self._is_own else [])
 
-def link(nodes: Contents, edges: Contents, graphs: Contents | None) -> Links:
+
+def check_unique(column: Named, lookup: Lookup, noun: str) -> None:
+    first = lookup.find(column.keys)
+    if len(repeats := np.flatnonzero(first != np.arange(len(first)))):
+        where, earlier = (column.sheet.where(row) for row in (repeats[0], first[repeats[0]]))
+        raise ValueError(f"{where}: {noun} {show(column.keys, repeats[0])} is also at {earlier}")
+
+
+def check_declared(column: Named, uses: Sequence[np.ndarray]) -> None:
+    """Look for slips among a table's ids. `uses` has the rows that other tables refer to."""
+    if isinstance(column.keys, Coded) and spelled_integers(column.keys.names) is None:
+        check_ids([column], column.keys.names, lambda row: any(row in rows for rows in uses))
+
+
+def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Links:
     """Look up each edge's ends. They are matched within its graph if the edges say which."""
-    ids = nodes.ids["node_id"]
+    ids = nodes.ids["node_id"].keys
     listed = _Graphs(graphs or nodes, is_own=graphs is not None)
-    is_grouped, is_scoped = "graph_id" in nodes.ids, "graph_id" in edges.ids
+    is_grouped = "graph_id" in nodes.ids
+    is_scoped = is_grouped if edges is None else "graph_id" in edges.ids
     owners = listed.numbers_in(nodes) if is_grouped else np.zeros(length_of(ids), np.int32)
     by_id = Lookup(ids)
     by_graph = Lookup(_pairs(owners, by_id.find(ids), len(owners))) if is_scoped else None
@@ -71,16 +89,20 @@ def link(nodes: Contents, edges: Contents, graphs: Contents | None) -> Links:
             hint = (
                 "; if the tables hold several graphs, name the column that says which in graph_id"
             )
-        elif not is_scoped:
+        elif edges is not None and not is_scoped:
             hint = f"; if ids restart in each graph, give {edges.sheet.label} a graph-id column too"
         raise ValueError(
             f"{nodes.sheet.where(row)}: {name(ids, row, owners)} is also at "
             f"{nodes.sheet.where(first[row])}{hint}"
         )
 
+    listed.check(owners)
+    if edges is None:
+        check_declared(nodes.ids["node_id"], [])
+        return Links(owners, owners[:0], owners[:0], ids, listed.ids)
     scopes, ends = listed.numbers_in(edges) if is_scoped else owners, []
     for option in ("source", "target"):
-        column = edges.ids.pop(option)  # Its memory is freed as soon as it has been looked up.
+        column = edges.ids.pop(option).keys  # Its memory is freed once it has been looked up.
         ends.append(rows_of(column, scopes))
         if ends[-1].min(initial=0) < 0:
             row = int(ends[-1].argmin())
@@ -93,23 +115,33 @@ def link(nodes: Contents, edges: Contents, graphs: Contents | None) -> Links:
         raise ValueError(
             f"{edges.sheet.where(crossing[0])}: the edge crosses from graph {start} to graph {end}"
         )
-    warn_of_unused_strays(nodes.sheet, ids, ends, "node")
+    check_declared(nodes.ids["node_id"], ends)
     return Links(owners, ends[0], ends[1], ids, listed.ids)
 
 
-def link_edges_alone(edges: Contents, graphs: Contents | None) -> Links:
-    """The nodes are the ids that the edges name, in ascending order within each graph."""
-    ends = [edges.ids.pop(option) for option in ("source", "target")]
-    if any(isinstance(column, Coded) for column in ends):
-        ends = [_composed(as_text(column)) for column in ends]
-    ids = _distinct(*ends)
-    warn_of_stray_edges(edges.sheet, ends, ids)
+def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | None) -> Links:
+    """The nodes are the ids that the edges name, in ascending order within each graph.
+
+    `two_kinds` says why the sources and the targets may be of two kinds, if they may.
+    """
+    ends, ids = distinct_ids([edges.ids.pop(option) for option in ("source", "target")])
+    check_first_edge(ends)
     lookup, count = Lookup(ids), length_of(ids)
-    senders, receivers = (lookup.find(column) for column in ends)
+    senders, receivers = (lookup.find(ends.pop(0).keys) for _ in range(2))
+    # A name that is on both sides is one node. But two kinds of node may each count from 1.
+    if two_kinds and lookup.has_integers:
+        sent, received = (np.bincount(end, minlength=count) > 0 for end in (senders, receivers))
+        if shared := np.count_nonzero(sent & received):
+            raise ValueError(
+                f"{edges.sheet.label}: {two_kinds}, and {shared} ids are on both sides, so each "
+                "would merge two nodes. Read two kinds of node with gp.io.read_relational. If "
+                "they are of one kind, pass one_kind=True."
+            )
     listed = _Graphs(graphs or edges, is_own=graphs is not None)
     if "graph_id" not in edges.ids:
         return Links(np.zeros(count, np.int32), senders, receivers, ids, listed.ids)
     scopes = listed.numbers_in(edges)
+    listed.check(scopes)
     senders, receivers = _pairs(scopes, senders, count), _pairs(scopes, receivers, count)
     nodes = _sorted_distinct(senders, receivers)
     lookup, (owners, rows) = Lookup(nodes), np.divmod(nodes, max(count, 1))
@@ -129,7 +161,8 @@ def _rows_of(ids: Keys, rows: np.ndarray) -> Keys:
 
 def _composed(ids: Coded) -> Coded:
     """An accent may be part of its letter or follow it. Either way it is the same node."""
-    return coded(ids.codes, [unicodedata.normalize("NFC", name) for name in ids.names])
+    names = [unicodedata.normalize("NFC", name) for name in ids.names]
+    return ids if names == ids.names else coded(ids.codes, names)
 
 
 def _sorted_distinct(*columns: np.ndarray) -> np.ndarray:
@@ -138,9 +171,17 @@ def _sorted_distinct(*columns: np.ndarray) -> np.ndarray:
     return values[is_first_of_run(values)]
 
 
-def _distinct(*columns: Keys) -> Keys:
-    if not isinstance(columns[0], Coded):
-        return _sorted_distinct(*map(np.asarray, columns))
-    names = list({name for column in columns for name in as_text(column).names})
-    values = sorted(set[Any](spelled_integers(names) or names))
-    return Coded(np.arange(len(values), dtype=np.int32), list(map(str, values)))
+def distinct_ids(columns: list[Named], gaps: Collection[str] = ()) -> tuple[list[Named], Keys]:
+    """The columns, spelled so that they can be looked up, and their ids in ascending order.
+
+    The names in `gaps` are no ids.
+    """
+    if not any(isinstance(column.keys, Coded) for column in columns):
+        return columns, _sorted_distinct(*(np.asarray(column.keys) for column in columns))
+    texts = [_composed(as_text(column.keys)) for column in columns]
+    columns = [column._replace(keys=text) for column, text in zip(columns, texts, strict=True)]
+    names = [x for x in dict.fromkeys(x for text in texts for x in text.names) if x not in gaps]
+    if (integers := spelled_integers(names)) is None:
+        check_ids(columns, names, lambda row: False)
+    values = sorted(set[Any](integers or names))
+    return columns, Coded(np.arange(len(values), dtype=np.int32), list(map(str, values)))

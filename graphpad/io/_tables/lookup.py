@@ -1,11 +1,10 @@
 """Finding whole columns of ids among the rows of another column."""
 
-import itertools
+from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import is_first_of_run
-from .._keys import Coded, Keys, as_text, spelled_integers, to_integer
+from .._keys import Coded, Keys, as_text, integer_array, spelled_integers, to_integer
 
 _CHUNK = 1 << 18
 
@@ -14,67 +13,59 @@ class Lookup:
     """Gives the first row in which each id occurs.
 
     If all the ids spell integers, they are compared as integers, so that `7.0` finds `7`.
+    Integers that lie close together are found in a table, and all other ids by pandas.
     """
 
     def __init__(self, ids: Keys) -> None:
-        self._integers: _Integers | None = None
-        self._rows_by_name: dict[str | int | None, int] = {}
-        self._has_integer_names = False
-        if not isinstance(ids, Coded):
-            self._integers = _Integers(ids)
-            return
-        integers = spelled_integers(ids.names)
-        self._has_integer_names = integers is not None
-        first = np.full(len(ids.names), len(ids.codes))
-        np.minimum.at(first, ids.codes, np.arange(len(ids.codes)))
-        order = np.argsort(-first).tolist()  # Of two spellings of an integer, the earlier wins.
-        names, rows = integers or ids.names, first.tolist()
-        self._rows_by_name = {names[at]: rows[at] for at in order}
+        import pandas as pd
+
+        integers = spelled_integers(ids.names) if isinstance(ids, Coded) else None
+        self.has_integers = integers is not None or not isinstance(ids, Coded)
+        if isinstance(ids, Coded):
+            names = np.array(ids.names, object) if integers is None else integer_array(integers)
+            ids = names[ids.codes]
+        self._low, self._high = (int(ids.min()), int(ids.max())) if _are_close(ids) else (0, -1)
+        self._index: Any = None
+        if self._low <= self._high:
+            self._rows = np.full(self._high - self._low + 1, len(ids), np.int32)
+            np.minimum.at(self._rows, self._places(ids), np.arange(len(ids), dtype=np.int32))
+            self._rows[self._rows == len(ids)] = -1
+        else:
+            self._index = pd.Index(ids, dtype=object if ids.dtype == object else np.int64)
+            self._rows = np.arange(len(ids), dtype=np.int32)
+            if not self._index.is_unique:
+                is_first = ~self._index.duplicated()
+                self._index, self._rows = self._index[is_first], self._rows[is_first]
+        self._rows = np.append(self._rows, np.int32(-1))
 
     def find(self, ids: Keys) -> np.ndarray:
         """Each id's row, or -1."""
-        if self._integers is not None and not isinstance(ids, Coded):
-            return self._integers.find(ids)
+        if self.has_integers and not isinstance(ids, Coded):
+            return self._find(ids)
         codes, names = as_text(ids)
-        if self._integers is None:
-            wanted = map(to_integer, names) if self._has_integer_names else names
-            rows = map(self._rows_by_name.get, wanted, itertools.repeat(-1))
-            return np.fromiter(rows, np.int32, len(names))[codes]
+        if not self.has_integers:
+            return self._find(np.array(names, object))[codes]
         values = list(map(to_integer, names))
-        usable = [value is not None and -(2**63) <= value < 2**63 for value in values]
-        found = np.full(len(names), -1, np.int32)
-        found[usable] = self._integers.find(
-            np.array([*itertools.compress(values, usable)], np.int64)
-        )
-        return found[codes]
-
-
-class _Integers:
-    """Ids that lie close together are found in a table, and others by binary search."""
-
-    def __init__(self, ids: np.ndarray) -> None:
-        order = np.argsort(ids)
-        ascending = ids[order].astype(np.int64)
-        starts = np.flatnonzero(is_first_of_run(ascending))
-        self._ids, self._table = ascending[starts], None
-        self._rows = np.minimum.reduceat(order, starts).astype(np.int32)
-        if len(ids) and (span := int(self._ids[-1]) - int(self._ids[0])) < 8 * len(ids):
-            self._table = np.full(span + 2, -1, np.int32)
-            self._table[self._ids - self._ids[0]] = self._rows
-
-    def find(self, ids: np.ndarray) -> np.ndarray:
-        found = np.full(len(ids), -1, np.int32)
-        for start in range(0, len(ids) if len(self._ids) else 0, _CHUNK):
-            chunk = slice(start, start + _CHUNK)
-            found[chunk] = self._find(ids[chunk].astype(np.int64, copy=False))
-        return found
+        found = self._find(integer_array([value or 0 for value in values]))
+        return np.where([value is None for value in values], np.int32(-1), found)[codes]
 
     def _find(self, ids: np.ndarray) -> np.ndarray:
-        if self._table is not None:
-            inside = (ids >= self._ids[0]) & (ids <= self._ids[-1])
-            return self._table[np.where(inside, ids - self._ids[0], -1)]
-        order = np.argsort(ids)  # Searching in order is several times faster, thanks to the cache.
-        ascending, found = ids[order], np.empty(len(ids), np.int32)
-        places = np.searchsorted(self._ids, ascending).clip(max=len(self._ids) - 1)
-        found[order] = np.where(self._ids[places] == ascending, self._rows[places], -1)
+        found = np.empty(len(ids), np.int32)
+        for start in range(0, len(ids), _CHUNK):
+            found[start : start + _CHUNK] = self._rows[self._places(ids[start : start + _CHUNK])]
         return found
+
+    def _places(self, ids: np.ndarray) -> np.ndarray:
+        import pandas as pd
+
+        dtype = object if ids.dtype == object else np.int64
+        if self._index is not None:
+            return self._index.get_indexer(pd.Index(ids, dtype=dtype, copy=False))
+        is_inside = (ids >= self._low) & (ids <= self._high)
+        return np.where(is_inside, ids.astype(dtype, copy=False) - self._low, -1).astype(
+            np.int64, copy=False
+        )
+
+
+def _are_close(ids: np.ndarray) -> bool:
+    return ids.dtype != object and len(ids) > 0 and int(ids.max()) - int(ids.min()) < 8 * len(ids)

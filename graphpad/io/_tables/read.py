@@ -1,7 +1,8 @@
 """`read_tables`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, overload
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from .._assemble import assemble
 from .._files import MAX_UNPACKED_BYTES
 from .._keys import length_of, take
 from .._names import key_of
-from .choices import Choices, Contents, as_names
-from .classes import class_numbers
+from .._text.rows import head_of
+from .choices import Choices, Classes, Headings, Names, as_names, naming_hint
+from .contents import Contents, check_filled, id_column, read_contents
 from .linking import link, link_edges_alone
-from .opening import open_sheet
+from .opening import GivenNames, Table, open_sheet
 from .sheet import Sheet
-from .strays import warn_of_unused_strays
-
-Table: TypeAlias = Any  # a path, a pandas DataFrame, or anything that exports an Arrow stream
+from .slips import name_two_kinds
+from .text_sheet import TextSheet
 
 
 @overload
@@ -48,10 +49,14 @@ def read_tables(  # type: ignore[misc]
     node_columns: Sequence[str] | None = None,
     edge_columns: Sequence[str] | None = None,
     graph_columns: Sequence[str] | None = None,
-    groups: Mapping[str, str | Iterable[str]] | None = None,
-    classes: Iterable[str] = (),
-    info: Iterable[str] = (),
-    ignore: Iterable[str] = (),
+    groups: Mapping[str, Names] | None = None,
+    classes: Classes = (),
+    info: Names = (),
+    ignore: Names = (),
+    verbatim: Names = (),
+    one_kind: bool = False,
+    decimal: str | None = None,
+    date_format: str | Mapping[str, str] | None = None,
     return_ids: bool = False,
     max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
 ) -> Dataset | tuple[Dataset, np.ndarray, np.ndarray]:
@@ -60,14 +65,14 @@ def read_tables(  # type: ignore[misc]
     A table is a pandas `DataFrame`, an Arrow table, or the path of a CSV or Parquet file or of a
     folder of its parts. A path may lead into a zip, as `"cora.zip/cora/cora.cites"` does.
 
-    Every other column becomes a feature, named in `lower_case`. Rows keep their order within a
-    graph. If there is no graph-id column, there is one graph, which is `data[0]`.
+    Every other column becomes a feature, named in `lower_case`. Dates become Unix seconds. Rows
+    keep their order within a graph. With no graph-id column there is one graph, which is `data[0]`.
 
     Args:
         nodes: A table with a row for each node. Without it, the nodes are the ids that the edges
             name, in ascending order.
         edges: A table with a row for each directed edge. If it has the graph-id column, node ids
-            need only be unique within a graph.
+            need only be unique within a graph. Without it, there are no edges.
         graphs: A table with a row for each graph, which gives the globals, the graphs' order and
             any empty graphs. Without it, graphs come in the order in which they are first named.
         node_id: The column of the nodes' ids. `""` means an index or a column with no name.
@@ -82,8 +87,16 @@ def read_tables(  # type: ignore[misc]
             `{"position": ["x", "y", "z"]}`, or of those that match a pattern, such as `"w*"`.
         classes: Columns to read as class numbers, with -1 for an empty cell. The sorted names go
             to `data.attrs["classes"]`, under `"nodes"`, `"edges"` or `"globals"` and the column.
+            To fix the numbers, pass a dict of each column's classes, or those `attrs` themselves.
         info: Columns of the graph table to keep as text in `data.info`.
         ignore: Columns to leave out.
+        verbatim: Columns of ids or classes to take as they are written, even where a value looks
+            like a slip, as `alice` does beside `Alice`.
+        one_kind: Whether the sources and the targets of an edge list alone are nodes of one kind,
+            though their columns are named like two.
+        decimal: The decimal mark in text, `"."` or `","`. The other may then group thousands.
+        date_format: The form of dates that are not in ISO's, such as `"%d/%m/%Y"`, or a dict with
+            the form of each column.
         return_ids: Whether to return each node's and each graph's original id too, in the
             dataset's order.
         max_unpacked_bytes: The most that each compressed table may unpack to.
@@ -97,54 +110,68 @@ def read_tables(  # type: ignore[misc]
     >>> data.attrs["classes"]
     {'nodes': {'element': ['H', 'O']}}
     """
-    if edges is None:
+    if nodes is None and edges is None:
         raise TypeError(
             'read_tables takes a table of nodes and one of edges, as in ("nodes.csv", '
             '"edges.csv"), or an edge list alone, as in (edges="edges.csv")'
         )
-    choices, graph_column = Choices(ignore, groups, classes, info), str(graph_id or "graph_id")
+    graph_column = str(graph_id or "graph_id")
     tables = {
         "nodes": (nodes, "node", {"node_id": node_id}, node_columns),
         "edges": (edges, "edge", {"source": source, "target": target}, edge_columns),
         "globals": (graphs, "graph", {"graph_id": graph_column}, graph_columns),
     }
-    sheets, ids = dict[str, Sheet](), dict[str, dict[str, str]]()
-    renamed = {name for name, (*_, given) in tables.items() if given is not None}
+    choices = Choices(
+        list(tables),
+        groups=groups,
+        classes=classes,
+        ignore=ignore,
+        verbatim=verbatim,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    sheets, ids = dict[str, Sheet](), dict[str, dict[str, int]]()
     for name, (table, noun, own_ids, given) in tables.items():
         if table is not None:
-            names = None if given is None else _column_names(given)
-            ids[name] = {option: str(column) for option, column in own_ids.items()}
+            needed = {option: str(column) for option, column in own_ids.items()}
+            remedy = _how_to_name(list(needed), is_alone=edges is None)
             sheets[name] = open_sheet(
-                table, noun, ids[name], graph_column, names, max_unpacked_bytes
+                table,
+                f"{noun}s",
+                f"the {noun} table",
+                list(needed.values()),
+                max_unpacked_bytes,
+                remedy,
+                optional=[graph_column],
+                given=GivenNames(f"{noun}_columns", _column_names(given)),
             )
+            ids[name] = {key: id_column(sheets[name], own, remedy) for key, own in needed.items()}
         elif given is not None:
             raise ValueError(f"{noun}_columns was given, but there is no table of {noun}s")
-    choices.check(sheets)
-
-    naming = [n for n, sheet in sheets.items() if key_of(graph_column) in map(key_of, sheet.names)]
+    if edges is None and {key_of(str(source)), key_of(str(target))} <= _keys_of(sheets["nodes"]):
+        raise ValueError(
+            f'{sheets["nodes"].label} has the columns "{source}" and "{target}", and was given as '
+            "the table of nodes; for an edge list alone, pass it as edges="
+        )
+    naming = [name for name, sheet in sheets.items() if key_of(graph_column) in _keys_of(sheet)]
     if naming or graph_id is not None:
         for name in (*naming, "edges" if nodes is None else "nodes"):
-            ids[name]["graph_id"] = graph_column
-    contents = {
-        name: choices.read(
-            sheet, ids[name], of_graphs=name == "globals", is_renamed=name in renamed
-        )
-        for name, sheet in sheets.items()
-    }
-    of_graphs = contents.get("globals")
+            remedy = _how_to_name(["graph_id"])
+            ids[name]["graph_id"] = id_column(sheets[name], graph_column, remedy)
+    renamed = {name for name, (*_, given) in tables.items() if given is not None}
+    contents = _read(sheets, ids, choices, as_names(info), renamed)
+
     if nodes is None:
-        links = link_edges_alone(contents["edges"], of_graphs)
+        two_kinds = None if one_kind else _why_two_kinds(sheets["edges"], source, target)
+        links = link_edges_alone(contents["edges"], contents.get("globals"), two_kinds)
     else:
-        links = link(contents["nodes"], contents["edges"], of_graphs)
-
-    if of_graphs is not None:
-        warn_of_unused_strays(of_graphs.sheet, links.graph_ids, [links.owners], "graph")
-
-    features, class_names = _features(contents)
+        links = link(contents["nodes"], contents.get("edges"), contents.get("globals"))
+    features = {name: table.features for name, table in contents.items()}
     graph, order = assemble(
         length_of(links.graph_ids), links.owners, links.senders, links.receivers, **features
     )
-    texts = {} if of_graphs is None else of_graphs.info
+    texts = contents["globals"].info if graphs is not None else {}
+    class_names = {name: table.classes for name, table in contents.items() if table.classes}
     data = dataset_of_graph(
         graph,
         info={name: take(column, slice(None)) for name, column in texts.items()},
@@ -155,17 +182,76 @@ def read_tables(  # type: ignore[misc]
     return data, take(links.node_ids, order), take(links.graph_ids, slice(None))
 
 
-def _column_names(given: Sequence[str]) -> list[str]:
-    return as_names(given.split(",") if isinstance(given, str) else given)
+def _column_names(given: Sequence[str] | None) -> list[str] | None:
+    return (
+        None if given is None else as_names(given.split(",") if isinstance(given, str) else given)
+    )
 
 
-def _features(contents: Mapping[str, Contents]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Each table's features, class numbers among them, and the names of the classes."""
-    features, class_names = dict[str, Any](), dict[str, Any]()
-    for name, table in contents.items():
-        features[name] = table.features
-        for column, keys in table.classes.items():
-            numbers, names = class_numbers(keys, f'{table.sheet.label}, column "{column}"')
-            features[name][column] = numbers
-            class_names.setdefault(name, {})[column] = names
-    return features, class_names
+def _keys_of(sheet: Sheet) -> set[str]:
+    return set(map(key_of, sheet.names))
+
+
+def _how_to_name(options: list[str], *, is_alone: bool = False) -> str:
+    """The remedy for a table that lacks an id column."""
+    remedy = f"Say which column to use with {' and '.join(options)}."
+    if options == ["node_id"]:
+        remedy += ' For an index or a first column with no name, pass node_id="".'
+        remedy += " For an edge list alone, pass the table as edges=." if is_alone else ""
+    return remedy
+
+
+def _read(
+    sheets: Mapping[str, Sheet],
+    ids: Mapping[str, Mapping[str, int]],
+    choices: Choices,
+    info: list[str],
+    renamed: set[str],
+) -> dict[str, Contents]:
+    headings = {name: Headings(name, sheet.names) for name, sheet in sheets.items()}
+    for name in info:
+        if "globals" not in headings or not headings["globals"].matching(name):
+            raise ValueError(
+                f'info names "{name}", which is no column of the table of graphs; for text in '
+                f"the other tables, use classes or ignore{naming_hint([name])}"
+            )
+    choices.check(list(headings.values()))
+    contents = {}
+    for name, sheet in sheets.items():
+        contents[name] = read_contents(
+            sheet,
+            headings[name],
+            choices,
+            ids[name],
+            hint=_hint(name == "globals", "graph_id" in ids[name]),
+            info=info if name == "globals" else (),
+            starred=name in renamed,
+        )
+        for column in contents[name].ids.values():
+            check_filled(column)
+    if info and ids["globals"]["graph_id"] in headings["globals"].matching(*info):
+        column = contents["globals"].ids["graph_id"]
+        contents["globals"].info[key_of(column.name)] = column.keys
+    return contents
+
+
+def _hint(of_graphs: bool, has_graph_ids: bool) -> str:
+    graphs = (
+        "" if has_graph_ids else ". If the column says which graph a row is in, name it in graph_id"
+    )
+    info = "in info to keep the text, " if of_graphs else ""
+    return (
+        f"{graphs}. If it is meant to hold text, name it in classes to get class numbers, {info}or "
+        "in ignore to leave it out."
+    )
+
+
+def _why_two_kinds(sheet: Sheet, source: str, target: str) -> str | None:
+    """What shows that an edge list's sources and targets are of two kinds, if anything does."""
+    if isinstance(sheet, TextSheet):
+        head = head_of(sheet.parts[0].files, sheet.parts[0].name)
+        if head and re.match(r"%\s*bip\b", head[0].text):  # KONECT writes this.
+            return f"its first line, {head[0].text!r:.60}, says that it is bipartite"
+    if name_two_kinds(str(source), str(target)):
+        return f'"{source}" and "{target}" are named like two kinds of node'
+    return None

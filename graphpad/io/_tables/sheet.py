@@ -1,37 +1,40 @@
-"""What `read_tables` asks of a table, whatever it is stored as."""
+"""What the readers ask of a table, whatever it is stored as."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..._core.ragged import Ragged
 from .._keys import Keys
+from .._text.numbers import Spelling
+
+Feature = np.ndarray | Ragged
 
 
-class Request(NamedTuple):
-    """Some columns by position, to be read as one result.
+class Wanted(NamedTuple):
+    """A column that is to hold numbers. `hint` says what to do if a value is none."""
 
-    Attributes:
-        columns: One column, unless they are numbers.
-        is_numbers: The result is an array of numbers if this is true, and `Keys` if not.
-        is_group: Whether the result is `[rows, columns]` even for one column.
-        hint: Says what to do if a value is no number.
-    """
-
-    columns: Sequence[int]
-    is_numbers: bool = False
-    is_group: bool = False
-    hint: str = ""
+    at: int
+    spelling: Spelling
+    hint: str
 
 
 class Sheet(Protocol):
-    """A table whose columns' names are known, and whose rows are read once."""
+    """A table whose columns' names are known, and whose rows are read once.
+
+    `is_text` says that the columns have no dtypes of their own.
+    """
 
     label: str
     names: list[str]
+    is_text: bool
+    num_rows: int  # once it has been read
 
-    def read(self, requests: Sequence[Request]) -> Sequence[np.ndarray | Keys]:
-        """One result for each request. No column is in two of them."""
+    def read(
+        self, keys: Sequence[int], numbers: Sequence[Wanted]
+    ) -> tuple[list[Keys], list[Feature]]:
+        """The columns at some positions as ids or names, and other columns as numbers."""
 
     def where(self, row: int) -> str:
         """Names a row that has been read, for messages."""

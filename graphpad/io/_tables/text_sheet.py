@@ -2,58 +2,63 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from .._keys import Keys
-from .._text.header import Layout
-from .._text.keys import KeyReader
-from .._text.numbers import Numbers, read_columns
-from .._text.rows import Places
-from .._text.scan import Reader
-from .sheet import Request
+from .._keys import Coded, Keys
+from .._text.columns import Collector, Names, read_columns
+from .._text.numbers import Numbers
+from .._text.places import Places
+from .._text.rows import TextLayout
+from .sheet import Feature, Wanted
 
 
 class TextSheet:
-    def __init__(self, label: str, parts: Sequence[Layout]) -> None:
-        self.label, self.names = label, parts[0].names
-        self._parts, self._places = parts, Places()
+    is_text = True
+
+    def __init__(self, label: str, parts: Sequence[TextLayout]) -> None:
+        self.label, self.names, self.num_rows = label, parts[0].names, 0
+        self.parts, self._places = parts, Places()
         for part in parts:
             if part.names != self.names:
                 raise ValueError(
-                    f"{part.rows.label} has the columns {part.names}, and {parts[0].rows.label} "
-                    f"has {self.names}; the files in a folder must be parts of one table"
+                    f"{part.label} has the columns {part.names}, and {parts[0].label} has "
+                    f"{self.names}; the files in a folder must be parts of one table"
                 )
 
     def where(self, row: int) -> str:
         return self._places.where(row)
 
-    def read(self, requests: Sequence[Request]) -> list[np.ndarray | Keys]:
-        readers = [self._numbers(r) if r.is_numbers else KeyReader() for r in requests]
-        by_column: list[Reader | None] = [None] * len(self.names)
-        for request, reader in zip(requests, readers, strict=True):
-            for column in request.columns:
-                by_column[column] = reader
-        sources = [part.rows for part in self._parts]
-        read_columns(sources, by_column, self._places, self._parts[0].reason)
-        # Each reader's chunks are freed as soon as they are joined.
-        by_column.clear()
-        return [_finish(readers.pop(0), request) for request in requests]
+    def read(
+        self, keys: Sequence[int], numbers: Sequence[Wanted]
+    ) -> tuple[list[Keys], list[Feature]]:
+        of_keys, of_numbers = dict[int, Names](), dict[int, Numbers]()
 
-    def _numbers(self, request: Request) -> Numbers:
-        in_file_order = sorted(request.columns)
+        def collectors(places: Places) -> list[Collector]:
+            self._places = places
+            of_keys.update({at: Names() for at in keys})
+            of_numbers.update({wanted.at: self._numbers(wanted) for wanted in numbers})
+            return [of_keys.get(at) or of_numbers.get(at) for at in range(len(self.names))]
 
-        def where(row: int, column: int) -> str:
-            return f'{self.where(row)}, column "{self.names[in_file_order[column]]}"'
+        read_columns(self.parts, collectors, may_stop_early=True)
+        self.num_rows = self._places.num_rows
+        # Each collector's chunks are freed as soon as they are joined.
+        features: list[Feature] = [of_numbers.pop(wanted.at).feature() for wanted in numbers]
+        found = [of_keys.pop(at).keys() for at in keys]
+        for at, column in zip(keys, found, strict=True) if not numbers else ():
+            self._check_repeats(self.names[at], column)
+        return found, features
 
-        return Numbers(len(request.columns), where, gaps=True, hint=request.hint)
+    def _check_repeats(self, name: str, column: Keys) -> None:
+        """A row that equals the header was left out. It may be a row if its words are ids too."""
+        part = next((part for part in self.parts if part.repeats), None)
+        if part and isinstance(column, Coded) and name.lower() in map(str.lower, column.names):
+            raise ValueError(
+                f"{part.label}, line {part.repeats[0]}: this may be the header again, or a row, as "
+                f'"{name}" is a value too. Remove the line, or give the column another name.'
+            )
 
+    def _numbers(self, wanted: Wanted) -> Numbers:
+        name = self.names[wanted.at]
 
-def _finish(reader: Numbers | KeyReader, request: Request) -> np.ndarray | Keys:
-    if isinstance(reader, KeyReader):
-        return reader.finish()
-    values, columns = reader.feature(), list(request.columns)
-    if not request.is_group:
-        return values[:, 0]
-    if columns == sorted(columns):
-        return values
-    return values.take(np.searchsorted(sorted(columns), columns), axis=1)
+        def where(row: int) -> str:
+            return f'{self.where(row)}, column "{name}"'
+
+        return Numbers(name, where, wanted.spelling, wanted.hint)

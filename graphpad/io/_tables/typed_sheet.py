@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._keys import Coded, Keys, as_text, coded, show
-from .._narrow import with_gaps
-from .sheet import Request
+from ..._core.ragged import Ragged
+from .._dates import DateFormat, Dates, date_hint, unix_seconds
+from .._keys import MISSING, Coded, Keys, as_text, coded, show
+from .._narrow import Where, with_gaps
+from .sheet import Feature, Wanted
 
 
 class Column(NamedTuple):
     """A column as it is stored.
 
     Attributes:
-        values: Numbers, or the text of anything else. `None` if it is neither, as a struct is.
+        values: Numbers, `datetime64`, or the text of anything else. `None` for such as a struct.
         type: Its type's name, for messages.
         gaps: Which numbers are null, if any are.
         lengths: The length of each row's list, if it holds lists. `values` has them end to end.
@@ -30,14 +32,18 @@ class Column(NamedTuple):
 class TypedSheet:
     """`load` gives the columns at some positions. `parts` has each file's name and rows."""
 
+    is_text = False
+
     def __init__(
         self,
         label: str,
         names: list[str],
+        num_rows: int,
         load: Callable[[list[int]], Iterator[Column]],
         parts: Sequence[tuple[str, int]] = (),
     ) -> None:
         self.label, self.names, self._load, self._parts = label, names, load, parts
+        self.num_rows = num_rows
 
     def where(self, row: int) -> str:
         for label, num_rows in self._parts:
@@ -46,17 +52,12 @@ class TypedSheet:
             row -= num_rows
         return f"{self.label}, row {row + 1}"
 
-    def read(self, requests: Sequence[Request]) -> list[np.ndarray | Keys]:
-        columns = self._load([at for request in requests for at in request.columns])
-        results: list[np.ndarray | Keys] = []
-        for request in requests:
-            names = [self.names[at] for at in request.columns]
-            if not request.is_numbers:
-                results.append(self._keys(next(columns), names[0]))
-                continue
-            arrays = [self._numbers(next(columns), name, request.hint) for name in names]
-            results.append(self._stack(arrays, names) if request.is_group else arrays[0])
-        return results
+    def read(
+        self, keys: Sequence[int], numbers: Sequence[Wanted]
+    ) -> tuple[list[Keys], list[Feature]]:
+        columns = self._load([*keys, *(wanted.at for wanted in numbers)])
+        found = [self._keys(next(columns), self.names[at]) for at in keys]
+        return found, [self._numbers(next(columns), wanted) for wanted in numbers]
 
     def _keys(self, column: Column, name: str) -> Keys:
         values, gaps = column.values, column.gaps
@@ -66,6 +67,8 @@ class TypedSheet:
             )
         if isinstance(values, Coded):
             return values
+        if values.dtype.kind == "M":
+            gaps, values = np.isnat(values), np.datetime_as_string(values, "auto")
         if values.dtype.kind == "f":
             gaps = np.isnan(values)
             values = self._whole(np.where(gaps, 0, values), name)
@@ -87,26 +90,37 @@ class TypedSheet:
             )
         return values.astype(np.int64)
 
-    def _numbers(self, column: Column, name: str, hint: str) -> np.ndarray:
-        def where(row: int) -> str:
+    def _numbers(self, column: Column, wanted: Wanted) -> Feature:
+        name, given = self.names[wanted.at], wanted.spelling.dates or DateFormat()
+        values, gaps, lengths = column.values, column.gaps, column.lengths
+
+        def where(at: int) -> str:
+            row = at if lengths is None else int(np.searchsorted(lengths.cumsum(), at, "right"))
             return f'{self.where(row)}, column "{name}"'
 
-        values, gaps, lengths = column.values, column.gaps, column.lengths
+        if given.named and isinstance(values, np.ndarray) and values.dtype.kind != "M":
+            values, gaps = as_text(self._keys(column, name)), None
+        if (
+            isinstance(values, Coded)
+            and (seconds := _seconds(values, name, given, where)) is not None
+        ):
+            return seconds
         if not isinstance(values, np.ndarray):
             example = "" if values is None else self._first_word(values)
+            dates = date_hint(max(values.names[:2], key=len), name) if values else ""
             raise ValueError(
-                f'{self.label}: "{name}" holds {column.type}{example}, and not numbers{hint}'
+                f'{self.label}: "{name}" holds {column.type}{example}, and not numbers{dates}'
+                + wanted.hint
             )
-        if lengths is not None:
-            if len(odd := np.flatnonzero(lengths != lengths[:1])):
-                raise ValueError(
-                    f"{where(odd[0])}: the list has {lengths[odd[0]]} values, and the first has "
-                    f"{lengths[0]}"
-                )
-            values = values.reshape(len(lengths), lengths.max(initial=0))
-        if gaps is None or values.dtype.kind == "f":
+        if values.dtype.kind == "M":
+            values = unix_seconds(values)
+        elif gaps is not None and values.dtype.kind != "f":
+            values = with_gaps(values, gaps, where)
+        if lengths is None:
             return values
-        return with_gaps(values, gaps.reshape(values.shape), where)
+        if (lengths != lengths[:1]).any():
+            return Ragged.from_lengths(values, [lengths])
+        return values.reshape(len(lengths), lengths.max(initial=0))
 
     def _first_word(self, text: Coded) -> str:
         """One stray word makes a whole column text, so the message shows where it is."""
@@ -114,12 +128,22 @@ class TypedSheet:
         rows = np.flatnonzero(is_word[text.codes])
         return f", such as {show(text, rows[0])} ({self.where(rows[0])})" if len(rows) else ""
 
-    def _stack(self, arrays: list[np.ndarray], names: list[str]) -> np.ndarray:
-        if np.result_type(*arrays).kind == "f":
-            for array, name in zip(arrays, names, strict=True):
-                if array.dtype.kind in "iu" and (abs(array.astype(np.float64)) >= 2**53).any():
-                    raise ValueError(
-                        f'{self.label}: "{name}" has integers that no float holds exactly, and its '
-                        "group needs floats; keep it out of the group"
-                    )
-        return np.column_stack(arrays)
+
+def _seconds(text: Coded, name: str, given: DateFormat, where: Where) -> np.ndarray | None:
+    """Text as Unix seconds, if it holds dates. Text that is all missing is NaN."""
+    cells = [cell.strip() for cell in text.names]
+    present = [code for code, cell in enumerate(cells) if cell.lower() not in MISSING]
+    if not present:
+        return np.full(len(text.codes), np.nan, np.float32)
+    if (dates := Dates.like(cells[present[0]], name, given)) is None:
+        return None
+    dates.add(
+        [cells[code] for code in present],
+        lambda at: where(int(np.argmax(text.codes == present[at]))),
+    )
+    seconds = dates.seconds()
+    if len(present) == len(cells):
+        return seconds[text.codes]
+    by_code = np.full(len(cells), np.nan)
+    by_code[present] = seconds
+    return by_code[text.codes]

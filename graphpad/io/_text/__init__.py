@@ -1,1 +1,1 @@
-"""Delimited text, parsed block by block with NumPy's C reader."""
+"""Delimited text, which pandas parses a block at a time."""

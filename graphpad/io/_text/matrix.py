@@ -1,18 +1,35 @@
 """Text files that hold one matrix of numbers, as TU's and OGB's do."""
 
+import itertools
 import re
 
 import numpy as np
 
 from .._files import Files
-from .._narrow import with_gaps
-from .._warn import warn
-from .dialect import delimiter_of, dialect_of
-from .numbers import Numbers, read_columns
-from .rows import Places, Rows, head_of
-from .scan import WrongWidth
+from .._narrow import narrow_floats, side_by_side, with_gaps
+from .blocks import WrongWidth
+from .columns import Collector, read_columns
+from .header import from_first_row, sample_of, separators_of
+from .numbers import Numbers, Spelling
+from .places import Places
+from .rows import Line, TextLayout, cells_of, filled, head_of
 
 _HINT = "; this file holds only numbers, with no header"
+
+
+def bare_layout(files: Files, name: str, *, gaps: bool = False, never: str = "") -> TextLayout:
+    """A file with no header, whose first row shows its columns. `never` is no separator."""
+    head = head_of(files, name)
+    body = from_first_row(head)
+    # Even a line such as `,` shows the columns, of which all may be missing.
+    lines = body or [line for line in head if line.text.lstrip()[0] not in "#%"]
+    first = lines[0] if lines else Line(head[-1].number + 1 if head else 1, "")
+    separator = next((mark for mark in separators_of(first.text) if mark != never), ";")
+    cells, sample = cells_of(first.text, separator), sample_of(body[:20], separator)
+    start, width = first.number, max(len(cells if gaps else filled(cells)), 1)
+    return TextLayout(
+        files, name, separator, start, [""] * width, sample, f"the first line has {width}"
+    )
 
 
 class Matrix:
@@ -23,64 +40,59 @@ class Matrix:
         name: Its name there.
         gaps: Whether an empty cell is a missing value.
         ragged: Whether the rows may differ in length. If they do, `lengths` is not `None`.
+        decimal: The decimal mark, if it is known.
     """
 
     def __init__(
-        self, files: Files, name: str, *, gaps: bool = False, ragged: bool = False
+        self,
+        files: Files,
+        name: str,
+        *,
+        gaps: bool = False,
+        ragged: bool = False,
+        decimal: str | None = None,
     ) -> None:
-        self.label, self._files, self._name = files.label(name), files, name
-        head = [line.text for line in head_of(files, name) if gaps or line.text.lstrip()[0] != "#"]
-        self.dialect = dialect_of(delimiter_of(head[0]) if head else ",")
-        self._rows = Rows(files, name, self.dialect, is_comment=lambda line: not gaps)
-        head = [line for line in head if not self.dialect.is_blank(line)] or head
-        self.first_line = head[0] if head else ""
-        split = self.dialect.cells if gaps else self.dialect.filled_cells
-        self._first = split(self.first_line)
-        self.width, self._places = max(len(self._first), 1), Places()
+        self._layout = bare_layout(files, name, gaps=gaps, never=decimal or "")
+        self.label, self.width = self._layout.label, len(self._layout.names)
+        self._first = filled(self._layout.sample[0]) if self._layout.sample else []
+        self.first_row = ",".join(self._first)
+        self._spelling, self._places = Spelling(decimal, gaps), Places()
+        self._columns: list[Numbers] = []
         self.lengths: np.ndarray | None = None
-
-        self._numbers = Numbers(self.width, lambda row, _: self.where(row), gaps=gaps, hint=_HINT)
-        expected = f"the first line has {self.width}"
+        is_doubted = decimal is None and self.width == 2 and self._layout.separator == ","
+        if is_doubted and (line := may_have_decimal_commas(files, name, r"0\d")):
+            raise ValueError(
+                f"{self.label}, line {line.number}: {line.text!r} looks like one number with a "
+                "decimal comma, and not like two; save the file with decimal points"
+            )
         try:
-            read_columns([self._rows], [self._numbers] * self.width, self._places, expected)
+            read_columns([self._layout], self._collectors, may_stop_early=False)
         except WrongWidth:
-            if not ragged:
-                self._check_first_row_is_numbers(gaps)
+            if not ragged:  # A title is a likelier cause than the row that differs from it.
+                first = f"{self.label}, line {self._layout.start}"
+                Numbers("", lambda _: first, self._spelling, _HINT).add(self._first)
                 raise
             self._read_ragged()
-        self._check_for_decimal_commas(head)
 
     def __len__(self) -> int:
         return self._places.num_rows
 
-    def _check_first_row_is_numbers(self, gaps: bool) -> None:
-        """A title or a header is a likelier cause of unequal rows than the row that differs."""
-        first = Numbers(self.width, lambda *_: self.where(0), gaps=gaps, hint=_HINT)
-        first.add(np.array([self._first], object))
-
-    def _check_for_decimal_commas(self, head: list[str]) -> None:
-        if all(re.fullmatch(r"-?(?:0|[1-9]\d*),\d+", line) for line in head):
-            for line in filter(re.compile(r",0\d").search, head):
-                warn(
-                    f"{self.label} was read as two columns, but {line!r} looks like one number "
-                    "with a decimal comma. If it is, save the file with decimal points."
-                )
-                return
+    def _collectors(self, places: Places) -> list[Collector]:
+        self._places = places
+        self._columns = [Numbers("", self.where, self._spelling, _HINT) for _ in range(self.width)]
+        return list(self._columns)
 
     def _read_ragged(self) -> None:
-        self._places, lengths = Places(), list[int]()
+        self._places, lengths, rows = Places(), list[int](), self._layout.all_rows()
 
-        def where(value: int, _: int) -> str:
+        def where(value: int) -> str:
             return self.where(int(np.searchsorted(np.cumsum(lengths), value, "right")))
 
-        self._numbers = Numbers(1, where, gaps=False, hint=_HINT)
-        mark = self.dialect.delimiter
-        for block in self._rows:
-            self._places.add(self.label, block.lines)
-            rows = [row.replace('"', "").rstrip(f"{mark} \t") for row in block.rows]
-            cells = [row.split(mark.strip(" ") or None) for row in rows]
-            lengths += map(len, cells)
-            self._numbers.add(np.array([[cell] for row in cells for cell in row], object))
+        self._columns = [Numbers("", where, self._spelling, _HINT)]
+        while some := list(itertools.islice(rows, 1 << 14)):
+            self._places.add(self.label, np.array([row.line.number for row in some]))
+            lengths += [len(filled(row.cells)) for row in some]
+            self._columns[0].add([cell for row in some for cell in filled(row.cells)])
         self.width, self.lengths = 1, np.array(lengths)
 
     def where(self, row: int) -> str:
@@ -115,7 +127,7 @@ class Matrix:
             raise ValueError(
                 f"{self.where(0)}: there are {self.width} values, and {columns} belong on each line"
             )
-        values = self._numbers.exact().reshape(-1, columns)
+        values = np.column_stack([column.exact() for column in self._columns]).reshape(-1, columns)
         if values.dtype.kind != "f":
             return values
         self.refuse(~((values == np.floor(values)) & (abs(values) < 2**53)), "is no usable integer")
@@ -123,23 +135,27 @@ class Matrix:
 
     def features(self) -> np.ndarray:
         """The values as int32 or float32, or in 64 bits if they need it."""
-        return self._numbers.feature()
+        return side_by_side([column.feature() for column in self._columns])
 
     def floats(self) -> np.ndarray:
-        return self._numbers.floats()
+        """The values as float32, or as float64 if they need it."""
+        return side_by_side([narrow_floats(x.exact().astype(np.float64)) for x in self._columns])
 
     def refuse(self, bad: np.ndarray, fault: str) -> None:
         """Raise for the first value at which `bad` is true."""
         if bad.any():
             row, column = np.argwhere(bad.reshape(len(bad), -1))[0]
-            value, hint = self._numbers.exact()[row, column], "" if row else self.header_hint()
+            value, hint = self._columns[column].exact()[row], "" if row else self.header_hint()
             raise ValueError(f"{self.where(row)}: {value} {fault}{hint}")
 
     def labels(self, rows: int, reason: str) -> np.ndarray:
         """The features of a file with gaps. Blank lines are rows of NaN, if that gives `rows`."""
         values = self.features()
-        if self.width > 1 and np.isnan(values[:, -1]).all():
-            self._check_last_column()
+        if self.width > 1 and len(self) and not any(x.cells[-1] for x in self._layout.all_rows()):
+            raise ValueError(
+                f"{self.where(0)}: every line ends with {self._layout.separator!r}. Remove it, or "
+                "write nan if the last task really has no labels"
+            )
         lines = self._lines_of_rows(rows) if len(self) < rows else None
         if lines is None:
             self.expect(rows, reason)
@@ -151,26 +167,29 @@ class Matrix:
             return np.where(gaps, np.nan, spread)
         return with_gaps(spread, gaps, lambda row: f"{self.label}, line {lines[row]}")
 
-    def _check_last_column(self) -> None:
-        ends_empty = re.compile(rf'{re.escape(self.dialect.delimiter)}\s*(?:""\s*)?\Z').search
-        if all(all(map(ends_empty, block.rows)) for block in self._rows):
-            raise ValueError(
-                f"{self.where(0)}: every line ends with {self.dialect.delimiter!r}. Remove it, or "
-                "write nan if the last task really has no labels"
-            )
-
     def _lines_of_rows(self, rows: int) -> np.ndarray | None:
         """The lines that are rows, blank ones included, or `None` if there are too few."""
-        blocks = (text.split("\n")[:-1] for _, text in self._files.blocks(self._name))
-        is_marked = np.fromiter((bool(line) for lines in blocks for line in lines), bool)
-        if is_marked.sum() == rows:  # A line such as `,` or `""` says that a row is meant.
-            return np.flatnonzero(is_marked) + 1
-        if len(is_marked) < rows:
+        blocks = self._layout.files.blocks(self._layout.name)
+        lines = [line[:1] for _, text in blocks for line in text.split("\n")[:-1]]
+        counted = np.flatnonzero([start != "#" for start in lines])
+        counted = np.union1d(counted + 1, self._places.lines())  # Comments are no rows.
+        marked = counted[np.array(lines, bool)[counted - 1]]
+        if len(marked) == rows:  # A line such as `,` or `""` says that a row is meant.
+            return marked
+        if len(counted) < rows:
             return None
-        if len(self) and self._places.line(len(self) - 1) > rows:
+        if len(self) and self._places.line(len(self) - 1) > counted[rows - 1]:
             raise ValueError(
-                f"{self.label} has {len(self)} labels on {len(is_marked)} lines for {rows} graphs, "
+                f"{self.label} has {len(self)} labels on {len(lines)} lines for {rows} graphs, "
                 "so missing labels cannot be told from blank lines; remove the blank lines, or "
                 "write nan for a missing label"
             )
-        return np.arange(1, rows + 1)
+        return counted[:rows]
+
+
+def may_have_decimal_commas(files: Files, name: str, fraction: str = r"\d") -> Line | None:
+    """If each line could be one number such as 1,5, the first whose `fraction` starts so."""
+    lines = from_first_row(head_of(files, name))
+    if not all(re.fullmatch(r"\s*[+-]?\d+(?:,\d+)?\s*", line.text) for line in lines):
+        return None
+    return next((line for line in lines if re.search(f",{fraction}", line.text)), None)

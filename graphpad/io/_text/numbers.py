@@ -1,247 +1,191 @@
-"""Columns of numbers, as people and programs write them."""
+"""A column of numbers or dates, as people and programs write them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._narrow import as_float32, narrow_integers, with_gaps
-from .._warn import warn
-from .rows import Block, Places, Rows
-from .scan import Reader, scan
+from .._dates import DateFormat, Dates, date_hint
+from .._keys import MISSING
+from .._narrow import Where, narrow_floats, narrow_integers, with_gaps
 
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "nan"}
 _MINUS = "\N{MINUS SIGN}"
-_TRUTHS = {"true", "false"}
-_THOUSANDS = re.compile(r"[+-]?\d{1,3}([,.'\s])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}([{marks}'\s])\d{{3}}(?:\1\d{{3}})*(?:[{decimal}]\d*)?"
 
 
 class NotANumber(ValueError):
     """A cell holds something else."""
 
 
-class Numbers:
-    """A `Reader` for the columns of one feature.
+class Spelling(NamedTuple):
+    """How a column's values may be written.
 
-    Args:
-        width: The number of columns.
-        where: Names a row, and a column among these, for messages.
+    Attributes:
+        decimal: The decimal mark, with which the other mark groups thousands. With `None`, both
+            are decimal marks.
         gaps: Whether a value may be missing. Only then may the values be booleans.
-        hint: Is added to the message about a cell that is no number.
+        dates: The format of dates, if the column may hold them.
     """
 
-    def __init__(
-        self, width: int, where: Callable[[int, int], str], *, gaps: bool, hint: str = ""
-    ) -> None:
-        self._width, self._where, self._allows_gaps, self._hint = width, where, gaps, hint
-        self.restart(needs_text=False)
+    decimal: str | None = None
+    gaps: bool = True
+    dates: DateFormat | None = None
 
-    def restart(self, *, needs_text: bool) -> None:
-        self._chunks: list[np.ndarray] = []
-        self._gaps: dict[int, np.ndarray] = {}  # by chunk; the values there are zero
-        self._num_rows, self._needs_text, self._has_floats = 0, needs_text, False
-        self._first_truth: str | None = None
-        self.saw_all_text = True
+    @property
+    def missing(self) -> Collection[str]:
+        return MISSING if self.gaps else {"nan"}
+
+
+def check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f'decimal must be "." or ",", got {decimal!r}')
+
+
+class Numbers:
+    """Collects one column. `where` names a row, and `hint` says what to do about a word."""
+
+    def __init__(self, name: str, where: Where, spelling: Spelling, hint: str) -> None:
+        self.spelling, self._name, self._where, self._hint = spelling, name, where, hint
+        self._chunks: list[np.ndarray] = []  # the values that are not missing
+        self._gaps: list[np.ndarray | int] = []  # which are missing, or the count if none is
+        self._num_rows, self._first_truth = 0, ""
+        self._dates: Dates | None = None
         self.decimal_marks: set[str] = set()  # those that some cell proves to be decimal
         self.doubts: dict[str, tuple[str, str]] = {}  # by mark: where it may group thousands
 
-    def dtype_for(self, block: Block) -> type:
-        return object if self._needs_text else np.float64 if self._has_floats else np.int64
-
-    def add(self, cells: np.ndarray) -> None:
-        if cells.dtype == object:
-            values = self._from_text(cells.ravel().tolist()).reshape(cells.shape)
+    def add(self, cells: Any) -> None:
+        """Take the next rows: an array of numbers, or a list or a `Series` of text."""
+        if isinstance(cells, np.ndarray):
+            gaps = np.isnan(cells) if cells.dtype.kind == "f" else np.zeros(len(cells), bool)
+            present = cells[~gaps] if gaps.any() else cells
         else:
-            values = cells
-            self.saw_all_text &= cells.dtype.kind != "f"
-        self._has_floats |= values.dtype.kind == "f"
+            texts = list(map(str.strip, cells if isinstance(cells, list) else _listed(cells)))
+            lower = map(str.lower, texts)
+            gaps = np.fromiter(map(self.spelling.missing.__contains__, lower), bool, len(texts))
+            present = np.array(texts, object)[~gaps]
+        start = self._num_rows
+        if len(present):
+            self._add(present, lambda at: self._where(start + int(np.flatnonzero(~gaps)[at])))
+        self._gaps.append(gaps if len(present) < len(gaps) else len(gaps))
+        self._num_rows += len(gaps)
+
+    def _add(self, values: np.ndarray, where: Where) -> None:
+        is_first = self._dates is None and not self._chunks
+        if is_first and values.dtype == object and self.spelling.dates is not None:
+            self._dates = Dates.like(values[0], self._name, self.spelling.dates)
+        if self._dates is not None:
+            self._dates.add(list(map(str, values.tolist())), where)
+            return
+        if values.dtype == object:
+            values = self._from_text(values.tolist(), where)
+        if values.dtype == bool:
+            self._first_truth = self._first_truth or f"{where(0)}: {str(values[0]).lower()!r}"
         self._chunks.append(narrow_integers(values) if values.dtype.kind == "i" else values)
-        self._num_rows += len(values)
-
-    def _at(self, cell: int) -> str:
-        return self._where(self._num_rows + cell // self._width, cell % self._width)
-
-    def _from_text(self, raw: list[str]) -> np.ndarray:
-        cells = list(map(str.strip, raw))
-        if self._allows_gaps:
-            lower = list(map(str.lower, cells))
-            gaps = np.fromiter(map(MISSING.__contains__, lower), bool, len(cells))
-            if gaps.any():
-                self._needs_text = True
-                self._gaps[len(self._chunks)] = gaps.reshape(-1, self._width)
-                cells = np.where(gaps, "0", np.array(cells, object)).tolist()
-            if gaps.all():
-                return np.zeros(len(cells), bool)
-            if lower[first := int(gaps.argmin())] in _TRUTHS and set(lower) <= _TRUTHS | MISSING:
-                self._needs_text = True
-                self._first_truth = self._first_truth or f"{self._at(first)}: {cells[first]!r}"
-                return np.fromiter(map("true".__eq__, lower), bool, len(cells))
-        text = "\n".join(cells)
-        self._note_marks(text, cells)
-        plain = cells
-        if re.search(f"[,_{_MINUS}]", text):  # Python would read 1_0 as 10.
-            self._needs_text = True
-            changes = str.maketrans(f",_{_MINUS}", ".?-")
-            plain = [cell.translate(changes) for cell in cells]
-        try:
-            integers = list(map(int, plain))
-        except ValueError:
-            return self._floats(plain, cells)
-        return self._integers(integers)
-
-    def _integers(self, values: list[int]) -> np.ndarray:
-        try:
-            return np.array(values, np.int64)
-        except OverflowError:
-            if self._has_floats:
-                return np.array(values, object).astype(np.float64)
-            at = next(i for i, value in enumerate(values) if not -(2**63) <= value < 2**63)
-            raise NotANumber(f"{self._at(at)}: {values[at]} does not fit int64") from None
-
-    def _floats(self, plain: list[str], cells: list[str]) -> np.ndarray:
-        remaining = iter(plain)
-        try:
-            return np.fromiter(map(float, remaining), np.float64, len(plain))
-        except ValueError:
-            at = len(plain) - len(list(remaining)) - 1
-        if _THOUSANDS.fullmatch(cells[at]):
-            fault = f"{cells[at]!r} has a thousands separator; save numbers with no grouping"
-        elif cells[at]:
-            fault = f"{cells[at]!r:.60} is not a number{self._hint}"
-        else:
-            fault = f"a value is missing{self._hint}"
-        raise NotANumber(f"{self._at(at)}: {fault}")
-
-    def _note_marks(self, text: str, cells: list[str]) -> None:
-        for mark in ",.":
-            if mark in text and mark not in self.decimal_marks:
-                grouped = re.compile(rf"[+{_MINUS}-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
-                marked = [at for at, cell in enumerate(cells) if mark in cell]
-                if all(grouped.fullmatch(cells[at]) for at in marked):
-                    self.doubts.setdefault(mark, (self._at(marked[0]), cells[marked[0]]))
-                else:
-                    self.decimal_marks.add(mark)
-                    self.doubts.pop(mark, None)
-
-    def exact(self) -> np.ndarray:
-        """The values as written: bool, int32, int64 or float64. Missing ones are zero."""
-        chunks = self._chunks or [np.zeros((0, self._width), np.int32)]
-        self._check_truths()
-        return chunks[0] if len(chunks) == 1 else self._join()
-
-    def _join(self) -> np.ndarray:
-        values, gaps = np.concatenate(self._chunks), self._all_gaps()
-        self._chunks, self._gaps = [values], {} if gaps is None else {0: gaps}
-        return values
-
-    def _all_gaps(self) -> np.ndarray | None:
-        if not self._gaps:
-            return None
-        chunks = enumerate(self._chunks)
-        return np.concatenate([self._gaps.get(i, np.zeros(c.shape, bool)) for i, c in chunks])
-
-    def _check_truths(self) -> None:
-        if self._first_truth and any(chunk.dtype != bool for chunk in self._chunks):
+        kinds = {self._chunks[0].dtype == bool, values.dtype == bool}
+        if True in kinds and (False in kinds or not self.spelling.gaps):
             raise NotANumber(f"{self._first_truth} is not a number{self._hint}")
 
-    def floats(self) -> np.ndarray:
-        """The values as float32, with NaN for missing ones."""
-        self._check_truths()
-        result, start = np.empty((self._num_rows, self._width), np.float32), 0
-        for number, chunk in enumerate(self._chunks):
-            part = result[start : start + len(chunk)]
-            part[:] = as_float32(chunk, lambda row, start=start: self._where(start + row, 0))  # type: ignore[misc]
-            if number in self._gaps:
-                part[self._gaps[number]] = np.nan
-            start += len(chunk)
-        return result
+    def _from_text(self, cells: list[str], where: Where) -> np.ndarray:
+        import pandas as pd
 
-    def _warn_of_timestamps(self) -> None:
-        """float32 cannot even keep the whole part of a column such as 1289241911.72."""
-        first = self._chunks[0]
-        if np.all((first > 2**24) & (first < 2**53)) and len(rows := np.argwhere(first % 1)):
-            value = first[tuple(rows[0])]
-            warn(
-                f"{self._where(*rows[0])}: float32 rounds {value} to {np.float32(value):.0f}. If "
-                "such digits matter, as in a timestamp, subtract an offset, or read the table with "
-                "pandas and pass the data frame, which keeps float64."
+        if all(cell.lower() in ("true", "false") for cell in cells):
+            return np.array([cell.lower() == "true" for cell in cells])
+        plain = [cell.replace(_MINUS, "-") for cell in cells]
+        if self.spelling.decimal is None:
+            self._note_marks(plain, where)
+        else:
+            plain = _ungrouped(plain, self.spelling.decimal)
+        plain = [cell.replace(",", ".") for cell in plain]
+        values = pd.to_numeric(np.array(plain, object), errors="coerce")
+        if len(words := np.flatnonzero(pd.isna(values))):
+            raise NotANumber(f"{where(words[0])}: {self._fault(cells[words[0]])}")
+        if values.dtype != np.int64 and all(cell.lstrip("+-").isdigit() for cell in plain):
+            at = next(at for at, cell in enumerate(plain) if not -(2**63) <= int(cell) < 2**63)
+            raise NotANumber(f"{where(at)}: {plain[at]} does not fit int64")
+        return values
+
+    def _fault(self, cell: str) -> str:
+        if not cell:
+            return "a value is missing"
+        if self.spelling.decimal is None and re.fullmatch(
+            _GROUPED.format(marks=".,", decimal=".,"), cell
+        ):
+            return f"{cell!r} has a thousands separator; {_SAY_WHICH}"
+        dates = "" if self.spelling.dates is None else date_hint(cell, self._name)
+        return f"{cell!r:.60} is not a number{dates}{self._hint}"
+
+    def _note_marks(self, cells: list[str], where: Where) -> None:
+        for mark in {",", "."} - self.decimal_marks:
+            marked = [at for at, cell in enumerate(cells) if mark in cell]
+            if not all(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cells[at]) for at in marked):
+                self.decimal_marks.add(mark)
+                self.doubts.pop(mark, None)
+            elif marked and mark not in self.doubts:
+                self.doubts[mark] = where(marked[0]), cells[marked[0]]
+
+    def exact(self) -> np.ndarray:
+        """The values as written: bool, int32, int64 or float64. They are floats if any is NaN."""
+        if self._dates is not None:
+            present = self._dates.seconds()
+        else:
+            present = np.concatenate(self._chunks or [np.zeros(0, np.int32)])
+        if len(present) == self._num_rows:
+            return present
+        gaps = np.concatenate([np.zeros(x, bool) if isinstance(x, int) else x for x in self._gaps])
+        if self._dates is None and _are_whole(self._chunks):
+            whole = np.zeros(len(gaps), np.int64)
+            whole[~gaps] = np.concatenate(
+                [whole[:0], *self._chunks], dtype=np.int64, casting="unsafe"
             )
+            return with_gaps(whole, gaps, self._where)
+        values = np.full(len(gaps), np.nan)
+        values[~gaps] = present
+        return values
 
     def feature(self) -> np.ndarray:
-        """The values as bool, int32 or float32, or in 64 bits if integers would be changed."""
-        if self._has_floats and not _are_long_integers(self._chunks):
-            self._warn_of_timestamps()
-            return self.floats()
-        values, gaps = self.exact(), self._all_gaps()
-        if gaps is None:
-            return values
-        if self._has_floats:
-            return np.where(gaps, np.nan, values)
-        return with_gaps(values, gaps, lambda row: self._where(row, 0))
+        """The values as bool, int32 or float32, or in 64 bits if those would change them."""
+        values = self.exact()
+        has_gaps = any(isinstance(gaps, np.ndarray) for gaps in self._gaps)
+        is_settled = self._dates is not None or (has_gaps and _are_whole(self._chunks))
+        return values if is_settled or values.dtype != np.float64 else narrow_floats(values)
 
 
-def _are_long_integers(chunks: list[np.ndarray]) -> bool:
-    """Whether these are integers such as 1700000001.0, which float32 would round.
+_SAY_WHICH = 'say which mark is the decimal one, with decimal="." or decimal=","'
 
-    pandas writes integers so if one is missing. A round number, such as 2e11, is a measurement.
+
+def _listed(series: Any) -> list[str]:
+    return series.to_numpy(object, na_value="nan").tolist()
+
+
+def _ungrouped(cells: list[str], decimal: str) -> list[str]:
+    """The cells without the marks that group thousands. Any other such mark spoils its cell."""
+    other = "," if decimal == "." else "."
+    is_grouped = re.compile(_GROUPED.format(marks=other, decimal=decimal)).fullmatch
+    matches = zip(cells, map(is_grouped, cells), strict=True)
+    return [x.replace(found[1], "") if found else x.replace(other, "?") for x, found in matches]
+
+
+def _are_whole(chunks: Sequence[np.ndarray]) -> bool:
+    """pandas reads integers as floats if one is missing, and writes them so too."""
+    floats = (chunk for chunk in chunks if chunk.dtype.kind == "f")
+    return all(((x == np.floor(x)) & (np.abs(x) < 2**53)).all() for x in floats)
+
+
+def check_marks(columns: Sequence[Numbers], *, has_semicolons: bool) -> None:
+    """Raise for a number such as 1,200 or 1.200, if the file leaves its meaning open.
+
+    Programs that separate values by semicolons often group thousands by points.
     """
-    is_long = False
-    for chunk in chunks:
-        values = np.abs(chunk[~np.isnan(chunk)].astype(np.float64))
-        if (values != np.floor(values)).any() or (values >= 2**53).any():
-            return False
-        rounded = values[values.astype(np.float32) != values]
-        beyond_seven_digits = rounded % 10 ** (np.floor(np.log10(rounded)) - 6)
-        is_long = is_long or bool(beyond_seven_digits.any())
-    return is_long
-
-
-def read_columns(
-    sources: Sequence[Rows],
-    readers: Sequence[Reader | None],
-    places: Places,
-    expected: str,
-) -> None:
-    """Do what `scan` does, and make sure that no point or comma in a number is misread."""
-    scan(sources, readers, places, expected)
-    columns = [reader for reader in dict.fromkeys(readers) if isinstance(reader, Numbers)]
-    has_semicolons = sources[0].dialect.delimiter == ";"
-    if has_semicolons or any("," in column.decimal_marks for column in columns):
-        # The parser cannot tell 1.200 from 1.2, and in a European file the difference matters.
-        unseen = {c for c in columns if not c.saw_all_text and "." not in c.decimal_marks}
-        for column in unseen:
-            column.restart(needs_text=True)
-        if unseen:
-            scan(sources, [r if r in unseen else None for r in readers], Places(), expected)
-    _check_marks(columns)
-    if has_semicolons:
-        _warn_of_points(columns)
-
-
-def _check_marks(columns: Sequence[Numbers]) -> None:
-    """Raise for a number such as 1,200 or 1.200, if the file leaves its meaning open."""
-    has_commas = any("," in column.decimal_marks for column in columns)
+    proven = {mark for column in columns for mark in column.decimal_marks}
     for column in columns:
-        if "," in column.doubts and (not has_commas or "." in column.decimal_marks):
-            where, cell = column.doubts[","]
-            raise ValueError(
-                f"{where}: the comma in {cell!r} may mark decimals or thousands; save numbers "
-                "with a decimal point and no grouping"
-            )
-        if "." in column.doubts and has_commas:
-            where, cell = column.doubts["."]
-            raise ValueError(
-                f"{where}: {cell!r} may mean {cell.replace('.', '')}, because this file also has "
-                "decimal commas; save numbers with a decimal point and no grouping"
-            )
-
-
-def _warn_of_points(columns: Sequence[Numbers]) -> None:
-    """Programs that separate values by semicolons often group thousands by points."""
-    doubts = [column.doubts["."] for column in columns if "." in column.doubts]
-    if doubts and not any("." in column.decimal_marks for column in columns):
-        where, cell = doubts[0]
-        warn(
-            f"{where}: {cell!r} was read as {float(cell.replace(_MINUS, '-'))}, but in a file with "
-            "semicolons its point may group thousands. If it does, save numbers with no grouping."
-        )
+        is_open = {
+            ",": "," not in proven or "." in column.decimal_marks,
+            ".": "," in proven or (has_semicolons and "." not in proven),
+        }
+        for mark, (where, cell) in column.doubts.items():
+            if is_open[mark]:
+                raise ValueError(
+                    f"{where}: {cell!r} may mean {cell.replace(mark, '')}, as its {mark!r} may "
+                    f"mark decimals or thousands; {_SAY_WHICH}"
+                )

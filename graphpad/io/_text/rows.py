@@ -1,23 +1,21 @@
-"""A file's rows, in blocks: its lines without blank ones and comments, and where each lies."""
+"""Which lines of a file are rows. The `csv` module divides them, and says where each lies."""
 
-import bisect
+import csv
 import dataclasses
-import functools
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
+from .._files import Files
 
-from .._files import BLOCK, Files
-from .._warn import warn
-from .dialect import Dialect
+NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+SPREADSHEET_ERROR = re.compile(r"#N/A\b|#[A-Z/0]{3,}[!?]")
+BOM = "\ufeff"  # Parts that were joined into one file may each start with one.
 
 _HEAD = 1000
 _LONGEST_QUOTE = 1 << 22
-_BEFORE_A_CELL = [*b'\t\n ",;|', *range(128, 256)]
 
 
 class Line(NamedTuple):
@@ -25,173 +23,169 @@ class Line(NamedTuple):
     text: str
 
 
-@dataclasses.dataclass(frozen=True)
-class Block:
-    """Some rows. A row is several lines long if a quoted cell has line breaks."""
+class Row(NamedTuple):
+    """`line` is the row's first. The cells have no spaces around them."""
 
-    rows: list[str]
-    lines: range | np.ndarray  # the number of the line on which each row starts
-    text: str  # what they were taken from
-
-    @functools.cached_property
-    def has_odd_integers(self) -> bool:
-        """Whether a cell may be like 007, +7 or -0, whose spelling is lost in an integer."""
-        if re.search(r"\+(?<![eE]\+)", self.text) or re.search(r"-0(?!\.)(?<![eE]-0)", self.text):
-            return True
-        # Zeros are so common that a pattern for leading ones would take as long as the parsing.
-        codes = np.frombuffer(b"\n" + self.text.encode(), np.uint8)
-        is_digit = codes - np.uint8(ord("0")) < 10
-        follows_other = ~is_digit[:-2] & (codes[1:-1] == ord("0")) & is_digit[2:]
-        return bool(np.isin(codes[:-2][follows_other], _BEFORE_A_CELL).any())
+    line: Line
+    cells: list[str]
 
 
 def head_of(files: Files, name: str) -> list[Line]:
     """The first lines that are not blank, from which a file's layout is worked out."""
     head, size = list[Line](), 0
-    for first, text in files.blocks(name):
+    for first, text in files.blocks(name, 1 / 32):
         for number, line in enumerate([] if text.isspace() else text.split("\n"), first):
             if line.strip():
-                head.append(Line(number, line))
+                head.append(Line(number, line.lstrip(BOM)))
                 size += len(line)
-            if len(head) == _HEAD or (len(head) > 2 and size > BLOCK):
+            if len(head) == _HEAD or (len(head) > 2 and size > 1 << 20):
                 return head
     return head
 
 
-class Rows:
-    """The rows of a file from the line `start` on. Each pass reads the file again.
+def split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+    """The cells of each row. As a separator, a space stands for any run of spaces and tabs."""
+    csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    ended = (line + "\n" for line in lines)
+    for cells in csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict):
+        yield list(map(str.strip, cells))
 
-    `is_comment` is asked about each line that starts with `#`, unless it lies inside a quote.
+
+def cells_of(line: str, separator: str) -> list[str]:
+    return next(split([line], separator))
+
+
+def filled(cells: list[str]) -> list[str]:
+    """The cells up to the last that is filled. Spreadsheets add empty ones."""
+    return cells[: next((at for at in range(len(cells), 0, -1) if cells[at - 1]), 0)]
+
+
+def fits(cells: list[str], width: int) -> bool:
+    """Whether there are `width` cells, not counting any empty ones after those."""
+    return len(cells) >= width and not any(cells[width:])
+
+
+@dataclasses.dataclass(frozen=True)
+class TextLayout:
+    """How a file holds a table.
+
+    Attributes:
+        files: Where the file is.
+        name: Its name there.
+        separator: What lies between the cells.
+        start: The number of the line on which the rows start.
+        names: A name for each cell of a row.
+        sample: The cells of the first rows.
+        reason: Why a row has that many cells, for messages.
+        header: The header's line, if there is one.
+        repeats: Collects the numbers of the lines that repeat the header.
     """
 
-    def __init__(
-        self,
-        files: Files,
-        name: str,
-        dialect: Dialect,
-        *,
-        start: int = 1,
-        is_comment: Callable[[str], bool] = lambda line: False,
-    ) -> None:
-        self.label, self.dialect = files.label(name), dialect
-        self._files, self._name, self._start, self._is_comment = files, name, start, is_comment
-        # Most blocks have no line that starts like a blank line or a comment.
-        self._may_drop = re.compile(rf'\n(?:[\s#{re.escape(dialect.delimiter)}]|"\s*")').search
+    files: Files
+    name: str
+    separator: str
+    start: int
+    names: list[str]
+    sample: list[list[str]]
+    reason: str
+    header: str | None = None
+    repeats: list[int] = dataclasses.field(default_factory=list)
 
-    def __iter__(self) -> Iterator[Block]:
-        quotes = _Quotes(self.label, self.dialect, self._is_dropped)
-        for first, text in self._files.blocks(self._name):
-            if quotes.open_since is None and text.isspace():
-                continue
-            skipped = max(self._start - first, 0)
-            rows = text.split("\n")[skipped:-1]
-            block = Block(rows, range(first + skipped, first + skipped + len(rows)), text)
-            if '"' in text or quotes.open_since is not None:
-                block = quotes.join(block)
-            if self._may_drop("\n" + block.text):
-                block = self._without_dropped(block)
-            if ' "' in block.text:
-                block = Block(list(map(self.dialect.unpadded, block.rows)), block.lines, block.text)
-            if block.rows:
-                yield block
-        quotes.finish()
+    @property
+    def label(self) -> str:
+        return self.files.label(self.name)
 
-    def _is_dropped(self, row: str) -> bool:
-        return row.lstrip(" ").startswith("#") and self._is_comment(row.lstrip(" "))
+    def blocks(self) -> Iterator[Line]:
+        """The text from `start` on, as runs of whole lines. Each column costs time in each run."""
+        for first, text in self.files.blocks(self.name, min(1 + len(self.names) // 256, 32)):
+            if (skipped := self.start - first) > 0:
+                first, text = self.start, text.split("\n", skipped)[-1]
+            if text:
+                yield Line(first, text.replace(BOM, ""))
 
-    def _without_dropped(self, block: Block) -> Block:
-        keep = list(map(operator.not_, map(self.dialect.is_blank, block.rows)))
-        if "#" in block.text:
-            keep = [
-                k and not self._is_dropped(row) for k, row in zip(keep, block.rows, strict=True)
-            ]
-        return block if all(keep) else _select(block, keep)
+    def all_rows(self) -> Iterator[Row]:
+        blocks = self.blocks()
+        for block in blocks:
+            yield from self.rows(block, blocks)
 
+    def rows(self, block: Line, following: Iterator[Line]) -> Iterator[Row]:
+        """The rows of a block, and of as many of the following ones as a quoted value reaches.
 
-def _select(block: Block, keep: list[bool]) -> Block:
-    lines = np.fromiter(itertools.compress(block.lines, keep), np.int64)
-    return Block(list(itertools.compress(block.rows, keep)), lines, block.text)
+        Comments, empty rows and repeats of the header are no rows.
+        """
+        taken: list[Line] = []
 
+        def lines() -> Iterator[str]:
+            for first, text in itertools.chain([block], following):
+                for line in itertools.starmap(Line, enumerate(text.split("\n")[:-1], first)):
+                    if taken or not self._is_comment(line):
+                        taken.append(line)
+                        yield line.text
+                if not taken:
+                    return
+                if sum(len(line.text) + 1 for line in taken) > _LONGEST_QUOTE:
+                    raise self._stray(taken, f"is not closed within {_LONGEST_QUOTE} characters")
+            raise self._stray(taken, "is never closed")
 
-class _Quotes:
-    """Joins the lines of quoted cells. NumPy alone would let a stray quote swallow the file."""
+        header = filled(cells_of((self.header or "").lower(), self.separator))
+        for cells in () if block.text.isspace() else split(lines(), self.separator):
+            if len(taken) > 1:
+                self._check_quote(taken, cells)
+            if (
+                header
+                and all(map(operator.eq, map(str.lower, cells), header))
+                and fits(cells, len(header))
+            ):
+                self.repeats.append(taken[0].number)
+            elif any(cells):
+                yield Row(taken[0], cells)
+            taken.clear()
 
-    def __init__(self, label: str, dialect: Dialect, is_dropped: Callable[[str], bool]) -> None:
-        self._label, self._dialect, self._is_dropped = label, dialect, is_dropped
-        self.open_since: int | None = None
-        self._pending: list[str] = []
-        self._size, self._has_warned = 0, False
-
-    def join(self, block: Block) -> Block:
-        if self.open_since is None and self._dialect.has_only_plain_quotes(block.text):
-            return block
-        closed = map(self._dialect.is_closed, block.rows)
-        rows, lines = [], []
-        for number, line, is_closed in zip(block.lines, block.rows, closed, strict=True):
-            if self.open_since is not None:
-                if self._goes_on(int(number), line):
-                    continue
-                rows.append("\n".join(self._pending))
-                lines.append(self.open_since)
-                self.open_since = None
-            elif is_closed or self._is_dropped(line):
-                rows.append(line)
-                lines.append(int(number))
-            else:
-                self.open_since, self._pending, self._size = int(number), [line], 0
-        return Block(rows, np.array(lines, np.int64), "\n".join(rows) + "\n")
-
-    def _goes_on(self, number: int, line: str) -> bool:
-        """Add a line to the open row, and say whether that is still open."""
-        self._pending.append(line)
-        self._size += len(line) + 1
-        if self._size > _LONGEST_QUOTE:
-            raise self._stray(f"is not closed within {_LONGEST_QUOTE} characters")
-        if self._dialect.goes_on_after_quote(line):
-            raise self._stray(f"runs on to a quote in the middle of a value on line {number}")
-        if not self._dialect.is_closed('"' + line):
-            return True
-        marks = {part.count(self._dialect.delimiter) for part in self._pending}
-        if len(marks) == 1 and marks != {0} and not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"{self._label}, lines {self.open_since} to {number} were read as one row, because "
-                "a quoted value spans them, but each looks like a row of its own. If they are, "
-                "remove the stray quotes."
+    def _is_comment(self, line: Line) -> bool:
+        """An id may start with `#` too, as a hashtag does, and so does a spreadsheet's `#N/A`."""
+        text = line.text.lstrip(" ")
+        if not text.startswith("#") or SPREADSHEET_ERROR.match(text):
+            return False
+        cells, is_spaced = cells_of(text, self.separator), bool(re.match(r"#+(?: |$)", text))
+        could_be_row = fits(cells, len(self.names))
+        if self.sample and all(NUMBER.fullmatch(row[0]) for row in self.sample[:20]):
+            return is_spaced or not could_be_row
+        if could_be_row and text.startswith("# ") and line.text != self.header:
+            raise ValueError(
+                f"{self.label}, line {line.number}: {text!r:.60} has a value for each column, so "
+                "it may be a comment or a row. Remove it, or put its first value in quotes."
             )
-        return False
+        return not could_be_row and (is_spaced or len(cells) == 1)
 
-    def finish(self) -> None:
-        if self.open_since is not None:
-            raise self._stray("is never closed")
+    def _check_quote(self, lines: Sequence[Line], cells: list[str]) -> None:
+        """A value may have line breaks, but two stray quotes swallow all the rows between them."""
+        count = itertools.count()
+        try:
+            texts = (line.text for line, _ in zip(lines, count, strict=False))
+            next(split(texts, self.separator, strict=True))
+        except csv.Error:
+            last = lines[next(count) - 1].number
+            fault = f"runs on to a quote in the middle of a value on line {last}"
+            raise self._stray(lines, fault) from None
+        alone = [cells_of(line.text.replace('"', "'"), self.separator) for line in lines]
+        numeric = [at for at, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
 
-    def _stray(self, fault: str) -> ValueError:
+        def is_row(own: list[str]) -> bool:
+            if len(own) < len(cells) or (len(own) > len(cells) and not numeric):
+                return False
+            return all(NUMBER.fullmatch(own[at].strip("'")) for at in numeric)
+
+        if len(cells) > 1 and len(alone[0]) >= len(cells) and any(map(is_row, alone[1:])):
+            raise self._stray(
+                lines,
+                f"is closed on line {lines[-1].number}, though the lines look like rows of their "
+                "own. If they are one row, read the file with pandas and pass the data frame",
+            )
+
+    def _stray(self, lines: Sequence[Line], fault: str) -> ValueError:
         return ValueError(
-            f"{self._label}, line {self.open_since}: a value starts with a quote that {fault}. "
-            'Remove the quote, or put the value in quotes and write its own quote twice, as "".'
+            f"{self.label}, line {lines[0].number}: a value starts with a quote that {fault}. "
+            'Remove a stray quote, or put its value in quotes and write it twice, as "".'
         )
-
-
-class Places:
-    """The file and line of each row that has been read."""
-
-    def __init__(self) -> None:
-        self.num_rows = 0
-        self._starts: list[int] = []
-        self._blocks: list[tuple[str, range | np.ndarray]] = []
-
-    def add(self, label: str, lines: range | np.ndarray) -> None:
-        self._starts.append(self.num_rows)
-        self._blocks.append((label, lines))
-        self.num_rows += len(lines)
-
-    def line(self, row: int) -> int:
-        at = bisect.bisect(self._starts, row) - 1
-        return int(self._blocks[at][1][row - self._starts[at]])
-
-    def lines(self) -> np.ndarray:
-        return np.concatenate([np.zeros(0, np.int64), *(lines for _, lines in self._blocks)])
-
-    def where(self, row: int) -> str:
-        label = self._blocks[bisect.bisect(self._starts, row) - 1][0]
-        return f"{label}, line {self.line(row)}"

@@ -1,0 +1,308 @@
+"""`read_relational`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, overload
+
+import numpy as np
+
+from ..._core.graph import Graph
+from ..._core.index import Index
+from ..._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
+from ..._data.dataset import Dataset, dataset_of_graph
+from .._assemble import take_rows
+from .._files import MAX_UNPACKED_BYTES, Files, PathLike
+from .._keys import MISSING, NULL, Coded, Keys, length_of, show, spelled_integers, take
+from .choices import Choices, Classes, Headings, Names, as_names, check_names
+from .contents import Contents, check_filled, id_column, read_contents
+from .linking import check_declared, check_unique, distinct_ids
+from .lookup import Lookup
+from .opening import Table, open_sheet, tables_called
+from .slips import Named
+
+_KEY = ""  # No reference has this name.
+_HINT = (
+    ". If it is meant to hold text, name it in classes to get class numbers, or in ignore to leave "
+    "it out. To keep only some of a table's columns, list them in columns."
+)
+
+
+class _Reference(NamedTuple):
+    table: str
+    column: str
+    target: str
+
+
+@overload
+def read_relational(
+    tables: Mapping[str, Table] | PathLike, *, return_ids: Literal[True], **options: Any
+) -> tuple[Dataset, dict[str, np.ndarray]]: ...
+
+
+@overload
+def read_relational(tables: Mapping[str, Table] | PathLike, **options: Any) -> Dataset: ...
+
+
+def read_relational(  # type: ignore[misc]
+    tables: Mapping[str, Table] | PathLike,
+    *,
+    keys: Mapping[str, str] | None = None,
+    references: Mapping[str, Mapping[str, str]] | None = None,
+    edges: Names = (),
+    columns: Mapping[str, Names] | None = None,
+    groups: Mapping[str, Names] | None = None,
+    classes: Classes = (),
+    ignore: Names = (),
+    verbatim: Names = (),
+    decimal: str | None = None,
+    date_format: str | Mapping[str, str] | None = None,
+    return_ids: bool = False,
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
+) -> Dataset | tuple[Dataset, dict[str, np.ndarray]]:
+    """Read tables that refer to each other, as a `Dataset` of one graph.
+
+    Each table is a node set, with its rows in order, and its other columns as features. Each
+    reference is the edge set `table__column__target`, from a row to the row that it names, and has
+    the reverse `target__rev_column__table`. An empty reference gives no edge.
+
+    The options that are not listed here are those of `read_tables`. They name a column as
+    `"column"`, in all the tables that have it, or as `"table.column"`.
+
+    Args:
+        tables: The tables by name, each as `read_tables` takes one. Or it is a folder or a zip, in
+            which the tables that `keys`, `references` and `columns` name are found by name.
+        keys: The column of ids of each table that is referred to.
+        references: For each table, its columns that hold ids, and the table that each refers to.
+            A name that has no table is a node set of the distinct ids, in ascending order.
+        edges: Tables with two references. Each is an edge set from the first to the second, with
+            its other columns as features, and has the reverse `rev_` + its name.
+        columns: For some tables, the only columns to keep as features. A key or a reference that
+            is named here is a feature too.
+        return_ids: Whether to return a dict too, with the ids of each set that has them.
+
+    >>> import pandas as pd
+    >>> films = pd.DataFrame({"film": [5, 2], "year": [1995, 2001]})
+    >>> ratings = pd.DataFrame({"user": [2, 9, 2], "film": [2, 2, 5], "stars": [4.0, 3.5, 1.0]})
+    >>> data, ids = gp.io.read_relational(
+    ...     {"films": films, "ratings": ratings},
+    ...     keys={"films": "film"},
+    ...     references={"ratings": {"user": "users", "film": "films"}},
+    ...     edges=["ratings"],
+    ...     return_ids=True,
+    ... )
+    >>> list(data[0].sets), ids["users"].tolist()
+    (['films', 'ratings', 'rev_ratings', 'users'], [2, 9])
+    >>> data[0].sets["ratings"].receivers.values.tolist()
+    [1, 1, 0]
+    """
+    keys, edges = _as_dict(keys, "keys", '{"films": "id"}'), as_names(edges)
+    only = {
+        name: as_names(own) for name, own in _as_dict(columns, "columns", "{table: [...]}").items()
+    }
+    links = list(_references(references))
+    if not isinstance(tables, Mapping):
+        names = [*keys, *(link.table for link in links), *only]
+        tables = _tables_in(tables, names, links, max_unpacked_bytes)
+    _check_schema(list(tables), keys, links, edges, only)
+    choices = Choices(
+        list(tables),
+        groups=groups,
+        classes=classes,
+        ignore=ignore,
+        verbatim=verbatim,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    contents = _read(tables, keys, links, only, choices, max_unpacked_bytes)
+    ids, rows = _link(contents, links)
+    class_names = {name: table.classes for name, table in contents.items() if table.classes}
+    data = dataset_of_graph(
+        Graph(_sets(contents, ids, rows, edges)),
+        attrs={"classes": class_names} if class_names else None,
+    )
+    if not return_ids:
+        return data
+    kept = {name: _whole_rows(rows, name) for name in edges}
+    return data, {name: take(own, kept.get(name, slice(None))) for name, own in ids.items()}
+
+
+def _as_dict(given: Any, option: str, example: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"{option} must be a dict such as {example}, got {given!r:.100}")
+    return dict(given or {})
+
+
+def _references(given: Any) -> Iterator[_Reference]:
+    example = '{"ratings": {"user": "users"}}'
+    for table, own in _as_dict(given, "references", example).items():
+        for column, target in _as_dict(own, f'references["{table}"]', '{"user": "users"}').items():
+            yield _Reference(table, str(column), target)
+
+
+def _tables_in(path: Any, names: list[str], links: list[_Reference], limit: int) -> dict[str, Path]:
+    """The tables of these names in a folder or a zip, and any others there that are referred to."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"tables must be a dict, a folder or a zip, got {type(path).__name__}")
+    files, tables = Files(path, limit), dict[str, Path]()
+    for name in dict.fromkeys([*names, *(link.target for link in links)]):
+        found = tables_called(files, name)
+        if len(found) > 1 or (not found and name in names):
+            raise ValueError(
+                f'{path} has {len(found)} tables called "{name}", among {files.names!r:.300}; '
+                "pass a dict with each table's path"
+            )
+        if found:
+            tables[name] = files.path / found[0]
+    return tables
+
+
+def _check_schema(
+    tables: list[str],
+    keys: Mapping[str, str],
+    links: Sequence[_Reference],
+    edges: Sequence[str],
+    only: Mapping[str, Any],
+) -> None:
+    if not tables:
+        raise ValueError("there are no tables to read; name them in keys or references")
+    referring = [link.table for link in links]
+    named = {"keys": keys, "references": referring, "edges": edges, "columns": only}
+    for option, names in named.items():
+        if absent := sorted(set(names) - set(tables)):
+            raise ValueError(f"{option} names {absent}, and the tables are {tables}")
+    for name in edges:
+        if referring.count(name) != 2:
+            raise ValueError(
+                f'edges names "{name}", which has {referring.count(name)} references, and an edge '
+                "has two ends; take it out of edges, so that its rows are nodes"
+            )
+    singular = {re.sub(r"e?s?$", "", name.lower()): name for name in tables}
+    for table, column, target in links:
+        said = f'"{table}.{column}" refers to "{target}"'
+        if target in edges:
+            raise ValueError(f"{said}, whose rows are edges; take that out of edges")
+        if target in tables and target not in keys:
+            raise ValueError(f'{said}, which has no key; add it, as in keys={{"{target}": "id"}}')
+        if target not in tables and (like := singular.get(re.sub(r"e?s?$", "", target.lower()))):
+            raise ValueError(f'{said}, and the table is called "{like}"; spell them alike')
+
+
+def _read(
+    tables: Mapping[str, Table],
+    keys: Mapping[str, str],
+    links: Sequence[_Reference],
+    only: Mapping[str, list[str]],
+    choices: Choices,
+    limit: int,
+) -> dict[str, Contents]:
+    """The tables. Each has its key under `_KEY`, and its references under their names."""
+    needed = {name: {_KEY: str(keys[name])} if name in keys else {} for name in tables}
+    for table, column, _ in links:
+        needed[table][column] = column
+    remedy = "Correct its name in keys or references."
+    sheets = {}
+    for name, table in tables.items():
+        argument, label = f'tables["{name}"]', f'the table "{name}"'
+        sheets[name] = open_sheet(table, argument, label, [*needed[name].values()], limit, remedy)
+    headings = {name: Headings(name, sheet.names) for name, sheet in sheets.items()}
+    choices.check(list(headings.values()))
+    contents = {}
+    for name, sheet in sheets.items():
+        groups = set(choices.groups_of(headings[name]))
+        check_names(f'columns["{name}"]', set(only.get(name, ())) - groups, [headings[name]])
+        ids = {key: id_column(sheet, column, remedy) for key, column in needed[name].items()}
+        contents[name] = read_contents(
+            sheet, headings[name], choices, ids, hint=_HINT, only=only.get(name)
+        )
+    return contents
+
+
+def _link(
+    contents: Mapping[str, Contents], links: Sequence[_Reference]
+) -> tuple[dict[str, Keys], dict[_Reference, np.ndarray]]:
+    """Each set's ids, and the row that each reference names, or -1 if it is empty."""
+    ids, rows = dict[str, Keys](), dict[_Reference, np.ndarray]()
+    keyed = [name for name, table in contents.items() if _KEY in table.ids]
+    for target in dict.fromkeys([*keyed, *(link.target for link in links)]):
+        own = {x: contents[x.table].ids.pop(x.column) for x in links if x.target == target}
+        key = contents[target].ids[_KEY] if target in contents else None
+        if key is None:
+            columns, ids[target] = distinct_ids(list(own.values()), _gaps(list(own.values())))
+            own = dict(zip(own, columns, strict=True))
+        else:
+            check_filled(key)
+            ids[target] = key.keys
+        lookup = Lookup(ids[target])
+        if key is not None:
+            check_unique(key, lookup, "the key")
+        place = f'"{target}"' if key is None else f'"{key.name}" of {key.sheet.label}'
+        rows |= {link: _rows_named(column, lookup, place) for link, column in own.items()}
+        if key is not None:
+            check_declared(key, [rows[link] for link in own])
+    return ids, {link: rows[link] for link in links}
+
+
+def _gaps(columns: Sequence[Named]) -> set[str]:
+    """The names that stand for no id. Among words, NA may be a name."""
+    names = [name for x in columns if isinstance(x.keys, Coded) for name in x.keys.names]
+    gaps = {name for name in names if name.lower() in MISSING}
+    are_integers = spelled_integers([name for name in names if name not in gaps]) is not None
+    return gaps if are_integers else {"", NULL}
+
+
+def _rows_named(column: Named, lookup: Lookup, place: str) -> np.ndarray:
+    rows = lookup.find(column.keys)
+    is_unknown = rows < 0
+    if isinstance(column.keys, Coded) and is_unknown.any():
+        codes, names = column.keys
+        is_unknown &= np.array([name.lower() not in MISSING for name in names])[codes]
+    if is_unknown.any():
+        row = int(is_unknown.argmax())
+        raise ValueError(
+            f'{column.sheet.where(row)}: "{column.name}" is {show(column.keys, row)}, which is not '
+            f"in {place}; {is_unknown.sum()} of {len(rows)} references are unknown. Add the rows "
+            "that they name, or empty them."
+        )
+    return rows
+
+
+def _whole_rows(rows: Mapping[_Reference, np.ndarray], table: str) -> np.ndarray | slice:
+    """The rows of a table of edges that have both their ends."""
+    senders, receivers = (own for link, own in rows.items() if link.table == table)
+    is_whole = (senders >= 0) & (receivers >= 0)
+    return slice(None) if is_whole.all() else np.flatnonzero(is_whole)
+
+
+def _sets(
+    contents: Mapping[str, Contents],
+    ids: Mapping[str, Keys],
+    rows: Mapping[_Reference, np.ndarray],
+    edges: Sequence[str],
+) -> dict[str, NodeSet | EdgeSet]:
+    sets: dict[str, NodeSet | EdgeSet] = {}
+    for name in {*contents, *ids} - set(edges):
+        table = contents.get(name)
+        size = as_sizes(table.sheet.num_rows if table else length_of(ids[name]), "n_node")
+        sets[name] = named_node_set(name, size, (table.features or None) if table else None)
+
+    def add(names: tuple[str, str], ends: tuple[Index, Index], features: Any = None) -> None:
+        size = as_sizes(len(ends[0].values), "n_edge")
+        for name, (senders, receivers) in zip(names, (ends, ends[::-1]), strict=True):
+            if name in sets:
+                raise ValueError(f'there would be two sets called "{name}"; rename a table')
+            sets[name] = named_edge_set(name, size, senders, receivers, features)
+
+    for name in dict.fromkeys(edges):
+        kept = _whole_rows(rows, name)
+        first, second = (
+            Index(x[kept], link.target) for link, x in rows.items() if link.table == name
+        )
+        add((name, f"rev_{name}"), (first, second), take_rows(contents[name].features, kept))
+    for (name, column, target), own in rows.items():
+        if name not in edges:
+            names = f"{name}__{column}__{target}", f"{target}__rev_{column}__{name}"
+            filled = np.flatnonzero(own >= 0)
+            add(names, (Index(filled, name), Index(own[filled], target)))
+    return sets

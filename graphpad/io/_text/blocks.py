@@ -1,0 +1,236 @@
+"""The columns of a file, which pandas parses a block at a time, on several threads.
+
+pandas skips or fills in odd lines without a word, and does not say where a row lay. So its result
+is used as it is only if each line of the block is one whole row. Any other block is tidied first.
+"""
+
+import collections
+import csv
+import enum
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.threads import usable_cores
+from .rows import Line, Row, TextLayout, fits
+
+_MOST_THREADS = 4
+_TIDIED_SIZE = 1 << 21
+
+
+class WrongWidth(ValueError):
+    """A row has too few cells, or too many."""
+
+
+class Use(enum.Enum):
+    """What a column may be parsed as. It comes as text if that would lose anything."""
+
+    NOTHING = enum.auto()
+    TEXT = enum.auto()
+    KEYS = enum.auto()  # integers that are spelled in the usual way
+    INTEGERS = enum.auto()
+    NUMBERS = enum.auto()
+
+
+class Block(NamedTuple):
+    """Some rows. Each column is a NumPy array of numbers, or a pandas `Series` of text."""
+
+    lines: range | np.ndarray  # the number of the line on which each row starts
+    columns: list[Any]
+
+
+class Parser:
+    """Reads one file.
+
+    Args:
+        layout: How it holds its rows.
+        uses: What each column is for. The caller may change it as the blocks come.
+        decimal: The decimal mark that pandas is to expect.
+        missing: The words, in lower case, that stand for NaN among numbers.
+        fewest: The fewest cells that a row may have. Those that it lacks are empty.
+    """
+
+    def __init__(
+        self,
+        layout: TextLayout,
+        uses: Sequence[Use],
+        decimal: str,
+        missing: Collection[str],
+        fewest: int,
+    ) -> None:
+        self._layout, self._uses, self._decimal, self._fewest = layout, uses, decimal, fewest
+        spellings = [x for word in missing for x in (word, word.upper(), word.title(), "NaN")]
+        numeric = [at for at, use in enumerate(uses) if use in (Use.INTEGERS, Use.NUMBERS)]
+        self._missing = {at: {*spellings} for at in numeric}
+        self._short: collections.deque[Row] = collections.deque(maxlen=2)
+
+    def __iter__(self) -> Iterator[Block]:
+        threads, last_line = min(usable_cores(), _MOST_THREADS), 0
+        with ThreadPoolExecutor(threads, "graphpad-parse") as pool:
+            attempts = self._attempts(pool, threads)
+            for text, attempt in attempts:
+                plain = attempt.result()
+                following = (later for later, _ in attempts)
+                for block in [plain] if plain else self._tidied(text, following):
+                    last_line = block.lines[-1]
+                    yield block
+        widths = [len(row.cells) for row in self._short]
+        if widths and widths.count(widths[-1]) == 1 and self._short[-1].line.number == last_line:
+            raise self._wrong_width(self._short[-1], "; the file may have been cut short")
+
+    def _attempts(self, pool: ThreadPoolExecutor, ahead: int) -> Iterator[tuple[Line, Future]]:
+        waiting = collections.deque[tuple[Line, Future]]()
+        for text in self._layout.blocks():
+            waiting.append((text, pool.submit(self._if_plain, text)))
+            if len(waiting) > ahead:
+                yield waiting.popleft()
+        while waiting:
+            yield waiting.popleft()
+
+    def _if_plain(self, block: Line) -> Block | None:
+        """The block, if each of its lines is one whole row."""
+        text, separator, width = block.text, self._layout.separator, len(self._uses)
+        if text.isspace() or ("#" in text and re.search(r"\n *#", "\n" + text)):
+            return None
+        data = text.encode()
+        try:
+            frame = self._parse(data, separator)
+        except ValueError:
+            return None
+        codes, columns = np.frombuffer(data, np.uint8), [x for _, x in frame.items()]
+        if len(frame) != np.count_nonzero(codes == ord("\n")) or len(columns) < width:
+            return None
+        if not all(_is_empty(column).all() for column in columns[width:]):
+            return None
+        suspects = np.flatnonzero(_is_empty(columns[width - 1]))  # pandas fills up short rows.
+        if len(suspects) and _count_cells(codes, separator) != frame.size:
+            return None
+        if _has_empty_row(columns, suspects):
+            return None
+        has_words = not all(isinstance(x.dtype, np.dtype) and x.dtype.kind != "S" for x in columns)
+        if has_words and self._repeats_header(text):
+            return None
+        lines = range(block.number, block.number + len(frame))
+        return Block(lines, self._exact(columns[:width], data, separator))
+
+    def _repeats_header(self, text: str) -> bool:
+        """A quick look, which may say yes in error."""
+        if self._layout.header is None:
+            return False
+        first, *others = [re.escape(name.lower()) for name in self._layout.names if name][:3] or [
+            ""
+        ]
+        # A pattern that starts with a plain word is found many times faster.
+        pattern = r"\W+".join([rf"{first}(?<!\w{first})", *others, ""])
+        return bool(re.search(pattern, text.lower()))
+
+    def _tidied(self, block: Line, following: Iterator[Line]) -> Iterator[Block]:
+        """Write the rows again with one cell for each column, and parse that."""
+        width, lines, text = len(self._uses), list[int](), io.StringIO()
+        writer = csv.writer(text, delimiter=";", lineterminator="\n")
+
+        def parsed() -> Block:
+            data = text.getvalue().encode()
+            columns = [column for _, column in self._parse(data, ";").items()]
+            return Block(np.array(lines), self._exact(columns, data, ";"))
+
+        for row in self._layout.rows(block, following):
+            if self._fewest <= len(row.cells) < width:
+                self._short.append(row)
+            elif not fits(row.cells, width):
+                raise self._wrong_width(row)
+            writer.writerow(row.cells[:width] + [""] * (width - len(row.cells)))
+            lines.append(row.line.number)
+            if text.tell() > _TIDIED_SIZE:
+                yield parsed()
+                lines.clear()
+                text.truncate(text.seek(0))
+        if lines:
+            yield parsed()
+
+    def _parse(self, data: bytes, separator: str, as_text: Sequence[int] | None = None) -> Any:
+        import pandas as pd
+
+        # A dtype of one byte makes a column cost next to nothing, and still shows empty cells.
+        dtypes = {Use.NOTHING: np.dtype("S1"), Use.TEXT: pd.StringDtype(na_value=np.nan)}
+        uses = dict.fromkeys(as_text, Use.TEXT) if as_text else dict(enumerate(self._uses))
+        return pd.read_csv(
+            io.BytesIO(data),
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            usecols=as_text,
+            dtype={at: dtypes[use] for at, use in uses.items() if use in dtypes},
+            decimal=self._decimal,
+            keep_default_na=False,
+            na_values={} if as_text else self._missing,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+
+    def _exact(self, columns: list[Any], data: bytes, separator: str) -> list[Any]:
+        """The columns, with text in place of any that pandas may have changed."""
+        uses = list(self._uses)
+        columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x for x in columns]
+        typed = [at for at, x in enumerate(columns) if isinstance(x, np.ndarray)]
+        is_odd = any(uses[at] is Use.KEYS for at in typed) and _has_odd_integers(data, separator)
+        if doubted := [at for at in typed if not _is_exact(columns[at], uses[at], is_odd)]:
+            for at, column in self._parse(data, separator, doubted).items():
+                columns[at] = column
+        return columns
+
+    def _wrong_width(self, row: Row, hint: str = "") -> WrongWidth:
+        layout, (number, text) = self._layout, row.line
+        hint = '; a comment starts with "# "' if text.startswith("#") else hint
+        return WrongWidth(
+            f"{layout.label}, line {number}: there are {len(row.cells)} values in {text!r:.60}, "
+            f"and {layout.reason} (separated by {layout.separator!r}){hint}"
+        )
+
+
+def _is_exact(values: np.ndarray, use: Use, has_odd_integers: bool) -> bool:
+    if use is Use.KEYS:
+        return values.dtype == np.int64 and not has_odd_integers
+    if values.dtype == np.float64:  # With a gap among them, integers become floats.
+        return use is Use.NUMBERS and not (np.abs(values) >= 2**53).any()
+    return values.dtype.kind in "biS"
+
+
+def _is_empty(column: Any) -> np.ndarray:
+    if not isinstance(column.dtype, np.dtype):
+        return (column.isna() | (column.str.strip() == "")).to_numpy()
+    return column.to_numpy() == b"" if column.dtype.kind == "S" else column.isna().to_numpy()
+
+
+def _has_empty_row(columns: list[Any], rows: np.ndarray) -> bool:
+    for column in columns:
+        rows = rows[_is_empty(column.iloc[rows])] if len(rows) else rows
+    return len(rows) > 0
+
+
+def _count_cells(codes: np.ndarray, separator: str) -> int:
+    """Each cell ends at a separator or a line break that is not in quotes."""
+    is_end = (codes == ord(separator)) | (codes == ord("\n"))
+    if separator == " ":
+        is_end |= codes == ord("\t")
+        is_end[1:] &= ~is_end[:-1]
+        is_end[0] = False
+    if (is_quote := codes == ord('"')).any():
+        is_end &= ~np.logical_xor.accumulate(is_quote)
+    return int(np.count_nonzero(is_end))
+
+
+def _has_odd_integers(data: bytes, separator: str) -> bool:
+    """Whether a cell may be like 007, +7 or -0, whose spelling is lost in an integer."""
+    unpadded = data if separator == " " else data.replace(b" ", b"")
+    codes = np.frombuffer(b"\n%b\n" % unpadded, np.uint8)
+    before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
+    is_odd = (first == ord("0")) & (second - np.uint8(ord("0")) < 10)
+    if b"+" in data or b"-" in data:
+        is_odd |= first == ord("+")
+        is_odd |= (first == ord("-")) & (second == ord("0")) & (third != ord("."))
+    return bool((is_odd & ((before <= ord('"')) | (before == ord(separator)))).any())

@@ -1,0 +1,105 @@
+"""Reading the columns of a file, or of a table's parts, into their collectors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._keys import MISSING, Coded, Keys, coded
+from .._narrow import narrow_integers
+from .blocks import Parser, Use
+from .numbers import Numbers, check_marks
+from .places import Places
+from .rows import NUMBER, TextLayout, fits
+
+
+class Names:
+    """Collects a column of ids or classes, as integers if every cell is a plain one."""
+
+    def __init__(self) -> None:
+        self._chunks: list[Any] = []
+
+    def add(self, cells: Any) -> None:
+        self._chunks.append(narrow_integers(cells) if isinstance(cells, np.ndarray) else cells)
+
+    def keys(self) -> Keys:
+        import pandas as pd
+
+        chunks, self._chunks = self._chunks, []
+        if all(isinstance(chunk, np.ndarray) for chunk in chunks):
+            return np.concatenate(chunks or [np.zeros(0, np.int32)])
+        codes, distinct = pd.concat([pd.Series(x).astype(str) for x in chunks]).factorize()
+        stripped = distinct.str.strip()
+        if stripped.equals(distinct):
+            return Coded(codes.astype(np.int32), distinct.tolist())
+        return coded(codes, stripped.tolist())
+
+
+Collector = Names | Numbers | None
+
+
+def read_columns(
+    parts: Sequence[TextLayout],
+    collectors: Callable[[Places], list[Collector]],
+    *,
+    may_stop_early: bool,
+) -> None:
+    """Fill a collector for each column, or skip it for `None`, and check its decimal marks.
+
+    `collectors` makes them, and is given the places of the rows that are to come.
+    `may_stop_early` says whether a row may lack its last cells, where that is not in doubt.
+    """
+    has_semicolons = parts[0].separator == ";"
+    for is_european in (has_semicolons, True):
+        places = Places()
+        columns = collectors(places)
+        numbers = [column for column in columns if isinstance(column, Numbers)]
+        for layout in parts:
+            fewest = _fewest_cells(layout, columns) if may_stop_early else len(columns)
+            _read(layout, columns, places, fewest, is_european)
+        if is_european or not any("," in column.decimal_marks for column in numbers):
+            break  # After a decimal comma, the points that came before it need a second look.
+    check_marks(numbers, has_semicolons=has_semicolons)
+
+
+def _read(
+    layout: TextLayout, columns: list[Collector], places: Places, fewest: int, is_european: bool
+) -> None:
+    numbers = {at: column for at, column in enumerate(columns) if isinstance(column, Numbers)}
+    spelling = next((column.spelling for column in numbers.values()), None)
+    given, missing = (spelling.decimal, spelling.missing) if spelling else (None, ())
+    cells = (row[at] for row in layout.sample[:20] for at in numbers if at < len(row))
+    has_commas = is_european and any("," in cell and NUMBER.fullmatch(cell) for cell in cells)
+    decimal = given or ("," if has_commas else ".")
+
+    def use_of(column: Collector) -> Use:
+        if not isinstance(column, Numbers):
+            return Use.NOTHING if column is None else Use.KEYS
+        if column.spelling.dates is not None and column.spelling.dates.named:
+            return Use.TEXT
+        # pandas cannot tell 1.200 from 1.2, so floats come as text until one proves its mark.
+        is_open = is_european and given is None and decimal not in column.decimal_marks
+        return Use.INTEGERS if is_open else Use.NUMBERS
+
+    uses = list(map(use_of, columns))
+    for block in Parser(layout, uses, decimal, missing, fewest):
+        places.add(layout.label, block.lines)
+        for column, values in zip(columns, block.columns, strict=True):
+            if column is not None:
+                column.add(values)
+        uses[:] = map(use_of, columns)
+
+
+def _fewest_cells(layout: TextLayout, columns: list[Collector]) -> int:
+    """A row may stop where the rest is not read, or where a whole row has only gaps left."""
+    width = len(columns)
+    if layout.separator == " ":
+        return width  # There a row that lacks a value in the middle looks just the same.
+
+    def needed(cells: list[str]) -> int:
+        return next((n for n in range(width, 0, -1) if has_value(cells, n - 1)), width)
+
+    def has_value(cells: list[str], at: int) -> bool:
+        return columns[at] is not None and cells[at].lower() not in MISSING
+
+    return min(map(needed, [["1"] * width, *(x for x in layout.sample if fits(x, width))]))
