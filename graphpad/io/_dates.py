@@ -88,14 +88,15 @@ def _parsed(cells: Sequence[str], formats: tuple[str, ...]) -> np.ndarray:
 
     # pandas would read "now" and "today" in any format, and "2020-01" as a day in ISO's.
     shortest = 8 if formats[0] == _ISO else 1
-    texts = [cell if len(cell) >= shortest and not cell.isalpha() else "" for cell in cells]
+    codes, distinct = pd.factorize(np.array(cells, object))
+    texts = [cell if len(cell) >= shortest and not cell.isalpha() else "" for cell in distinct]
     first, *others = (
         pd.to_datetime(texts, format=format, utc=True, errors="coerce").tz_localize(None).to_numpy()
         for format in formats
     )
     for times in others:
         first = np.where(np.isnat(first), times, first)
-    return first
+    return first[codes]
 
 
 def _guesses(first: str) -> list[tuple[str, ...]]:

@@ -16,6 +16,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+import numpy as np
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 16 << 30
@@ -143,7 +145,7 @@ class Files:
                     if line == 1:  # Excel may note the separator there.
                         text = re.sub(r"\Asep=.(?=\n)", "", text)
                     yield line, text
-                    line += text.count("\n")
+                    line += count_lines(text.encode())
 
     @contextlib.contextmanager
     def _open(self, name: str) -> Iterator[Any]:
@@ -185,6 +187,11 @@ class Files:
         else:  # A pipe can be read only once.
             self._piped = path.read_bytes() if self._piped is None else self._piped
             yield io.BufferedReader(io.BytesIO(self._piped))
+
+
+def count_lines(data: bytes) -> int:
+    """This is several times as fast as `data.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def _unpacked(file: Any) -> Any:

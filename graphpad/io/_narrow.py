@@ -8,6 +8,8 @@ from .._core.arrays import outside
 
 Where = Callable[[int], str]
 
+_CHUNK = 1 << 15  # So many values stay in the cache.
+
 
 def narrow_integers(values: np.ndarray) -> np.ndarray:
     """Integers as int32, which JAX uses, if they all fit."""
@@ -18,21 +20,27 @@ def narrow_integers(values: np.ndarray) -> np.ndarray:
 def narrow_floats(values: np.ndarray) -> np.ndarray:
     """A column of float64 as float32, unless that would lose more than noise.
 
-    It would if a value became zero or infinite, or moved by a thousandth of the column's spread.
-    It would too if a value of more than seven digits moved by a hundredth, as a time does.
+    It would if a value became zero or infinite, or moved by a hundredth of the column's spread.
+    It would too if a value of more than seven digits moved by more than 0.01, as a time does.
     """
+    narrow, worst = np.empty(len(values), np.float32), 0.0
     with np.errstate(all="ignore"):
-        narrow = values.astype(np.float32)
-        errors = np.abs(narrow - values)
-        worst = np.fmax.reduce(errors, initial=0)
+        for start in range(0, len(values), _CHUNK):
+            wide, part = values[start : start + _CHUNK], narrow[start : start + _CHUNK]
+            part[:] = wide
+            errors = np.abs(part - wide)
+            worst = np.fmax.reduce(errors, initial=worst)
+            is_tiny = np.abs(part) < np.finfo(np.float32).tiny
+            if np.isinf(worst) or errors[is_tiny].any() or _have_many_digits(wide[errors > 0.01]):
+                return values
         spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
-        is_tiny = np.abs(narrow) < np.finfo(np.float32).tiny
-        # A spread below a millionth of the error is the rounding of float64 itself.
-        if np.isinf(worst) or errors[is_tiny].any() or 1e-6 * worst < spread < 1e3 * worst:
-            return values
-        moved = values[errors > 0.01]
-        digits = moved / 10 ** (np.floor(np.log10(np.abs(moved))) - 6)
-    return values if (np.abs(digits - np.round(digits)) > 1e-6).any() else narrow
+    # A spread below a millionth of the error comes from the rounding of float64 itself.
+    return values if 1e-6 * worst < spread < 100 * worst else narrow
+
+
+def _have_many_digits(values: np.ndarray) -> bool:
+    seven = values / 10 ** (np.floor(np.log10(np.abs(values))) - 6)
+    return bool((np.abs(seven - np.round(seven)) > 1e-6).any())
 
 
 def with_gaps(integers: np.ndarray, gaps: np.ndarray, where: Where) -> np.ndarray:

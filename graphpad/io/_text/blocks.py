@@ -8,6 +8,7 @@ import collections
 import csv
 import enum
 import io
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.threads import usable_cores
+from .._files import count_lines
 from .rows import Line, Row, TextLayout, fits
 
 _MOST_THREADS = 4
@@ -71,7 +73,7 @@ class Parser:
     def __iter__(self) -> Iterator[Block]:
         threads, last_line = min(usable_cores(), _MOST_THREADS), 0
         with ThreadPoolExecutor(threads, "graphpad-parse") as pool:
-            attempts = self._attempts(pool, threads)
+            attempts = self._ahead(pool, threads)
             for text, attempt in attempts:
                 plain = attempt.result()
                 following = (later for later, _ in attempts)
@@ -82,39 +84,56 @@ class Parser:
         if widths and widths.count(widths[-1]) == 1 and self._short[-1].line.number == last_line:
             raise self._wrong_width(self._short[-1], "; the file may have been cut short")
 
-    def _attempts(self, pool: ThreadPoolExecutor, ahead: int) -> Iterator[tuple[Line, Future]]:
+    def _ahead(self, pool: ThreadPoolExecutor, ahead: int) -> Iterator[tuple[Line, Future]]:
         waiting = collections.deque[tuple[Line, Future]]()
         for text in self._layout.blocks():
-            waiting.append((text, pool.submit(self._if_plain, text)))
+            waiting.append((text, pool.submit(self._attempt, text)))
             if len(waiting) > ahead:
                 yield waiting.popleft()
         while waiting:
             yield waiting.popleft()
 
-    def _if_plain(self, block: Line) -> Block | None:
-        """The block, if each of its lines is one whole row."""
-        text, separator, width = block.text, self._layout.separator, len(self._uses)
-        if text.isspace() or ("#" in text and re.search(r"\n *#", "\n" + text)):
+    def _attempt(self, block: Line) -> Block | None:
+        """The block, if each of its lines is one whole row, or is blank or a comment."""
+        first, text = block
+        if text.isspace():
             return None
+        has_comments = "#" in text and bool(re.search(r"\n *#", "\n" + text))
+        numbers = range(first, first + count_lines(text.encode()))
+        if not has_comments and (plain := self._if_plain(text, numbers)):
+            return plain
+        lines, blank = text.split("\n")[:-1], f"{self._layout.separator} \t"
+        is_row = np.array([bool(line.strip(blank)) for line in lines])
+        try:
+            for at in (at for at, line in enumerate(lines if has_comments else ()) if "#" in line):
+                is_row[at] = not self._layout.is_comment(Line(first + at, lines[at]))
+        except ValueError:  # The line may lie in quotes.
+            return None
+        if not is_row.any() or (is_row.all() and not has_comments):
+            return None
+        kept = "\n".join(itertools.compress(lines, is_row.tolist())) + "\n"
+        return self._if_plain(kept, first + np.flatnonzero(is_row))
+
+    def _if_plain(self, text: str, lines: range | np.ndarray) -> Block | None:
+        separator, width = self._layout.separator, len(self._uses)
         data = text.encode()
         try:
             frame = self._parse(data, separator)
         except ValueError:
             return None
-        codes, columns = np.frombuffer(data, np.uint8), [x for _, x in frame.items()]
-        if len(frame) != np.count_nonzero(codes == ord("\n")) or len(columns) < width:
+        columns = [column for _, column in frame.items()]
+        if len(frame) != len(lines) or len(columns) < width:
             return None
         if not all(_is_empty(column).all() for column in columns[width:]):
             return None
         suspects = np.flatnonzero(_is_empty(columns[width - 1]))  # pandas fills up short rows.
-        if len(suspects) and _count_cells(codes, separator) != frame.size:
+        if len(suspects) and _count_cells(data, separator) != frame.size:
             return None
         if _has_empty_row(columns, suspects):
             return None
         has_words = not all(isinstance(x.dtype, np.dtype) and x.dtype.kind != "S" for x in columns)
         if has_words and self._repeats_header(text):
             return None
-        lines = range(block.number, block.number + len(frame))
         return Block(lines, self._exact(columns[:width], data, separator))
 
     def _repeats_header(self, text: str) -> bool:
@@ -177,7 +196,9 @@ class Parser:
         uses = list(self._uses)
         columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x for x in columns]
         typed = [at for at, x in enumerate(columns) if isinstance(x, np.ndarray)]
-        is_odd = any(uses[at] is Use.KEYS for at in typed) and _has_odd_integers(data, separator)
+        is_odd = any(uses[at] is Use.KEYS for at in typed) and _has_odd_integers(
+            data, separator, self._decimal
+        )
         if doubted := [at for at in typed if not _is_exact(columns[at], uses[at], is_odd)]:
             for at, column in self._parse(data, separator, doubted).items():
                 columns[at] = column
@@ -212,8 +233,9 @@ def _has_empty_row(columns: list[Any], rows: np.ndarray) -> bool:
     return len(rows) > 0
 
 
-def _count_cells(codes: np.ndarray, separator: str) -> int:
+def _count_cells(data: bytes, separator: str) -> int:
     """Each cell ends at a separator or a line break that is not in quotes."""
+    codes = np.frombuffer(data, np.uint8)
     is_end = (codes == ord(separator)) | (codes == ord("\n"))
     if separator == " ":
         is_end |= codes == ord("\t")
@@ -224,7 +246,7 @@ def _count_cells(codes: np.ndarray, separator: str) -> int:
     return int(np.count_nonzero(is_end))
 
 
-def _has_odd_integers(data: bytes, separator: str) -> bool:
+def _has_odd_integers(data: bytes, separator: str, decimal: str) -> bool:
     """Whether a cell may be like 007, +7 or -0, whose spelling is lost in an integer."""
     unpadded = data if separator == " " else data.replace(b" ", b"")
     codes = np.frombuffer(b"\n%b\n" % unpadded, np.uint8)
@@ -232,5 +254,6 @@ def _has_odd_integers(data: bytes, separator: str) -> bool:
     is_odd = (first == ord("0")) & (second - np.uint8(ord("0")) < 10)
     if b"+" in data or b"-" in data:
         is_odd |= first == ord("+")
-        is_odd |= (first == ord("-")) & (second == ord("0")) & (third != ord("."))
+        is_whole = (third != ord(decimal)) | (third == ord(separator))
+        is_odd |= (first == ord("-")) & (second == ord("0")) & is_whole
     return bool((is_odd & ((before <= ord('"')) | (before == ord(separator)))).any())

@@ -8,7 +8,7 @@ import numpy as np
 from .._keys import MISSING, Coded, Keys, coded
 from .._narrow import narrow_integers
 from .blocks import Parser, Use
-from .numbers import Numbers, check_marks
+from .numbers import MAY_BE_GROUPED, Numbers, check_marks
 from .places import Places
 from .rows import NUMBER, TextLayout, fits
 
@@ -68,8 +68,11 @@ def _read(
     numbers = {at: column for at, column in enumerate(columns) if isinstance(column, Numbers)}
     spelling = next((column.spelling for column in numbers.values()), None)
     given, missing = (spelling.decimal, spelling.missing) if spelling else (None, ())
-    cells = (row[at] for row in layout.sample[:20] for at in numbers if at < len(row))
-    has_commas = is_european and any("," in cell and NUMBER.fullmatch(cell) for cell in cells)
+    for row in layout.sample[:20] if is_european and given is None else ():
+        for at, cell in enumerate(row):
+            if at in numbers and NUMBER.fullmatch(cell) and not MAY_BE_GROUPED.fullmatch(cell):
+                numbers[at].decimal_marks |= {",", "."} & set(cell)
+    has_commas = any("," in column.decimal_marks for column in numbers.values())
     decimal = given or ("," if has_commas else ".")
 
     def use_of(column: Collector) -> Use:

@@ -10,6 +10,8 @@ from .._dates import DateFormat, Dates, date_hint
 from .._keys import MISSING
 from .._narrow import Where, narrow_floats, narrow_integers, with_gaps
 
+MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
 _MINUS = "\N{MINUS SIGN}"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{marks}'\s])\d{{3}}(?:\1\d{{3}})*(?:[{decimal}]\d*)?"
 
@@ -118,7 +120,7 @@ class Numbers:
     def _note_marks(self, cells: list[str], where: Where) -> None:
         for mark in {",", "."} - self.decimal_marks:
             marked = [at for at, cell in enumerate(cells) if mark in cell]
-            if not all(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cells[at]) for at in marked):
+            if not all(MAY_BE_GROUPED.fullmatch(cells[at]) for at in marked):
                 self.decimal_marks.add(mark)
                 self.doubts.pop(mark, None)
             elif marked and mark not in self.doubts:

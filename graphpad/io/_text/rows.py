@@ -119,8 +119,8 @@ class TextLayout:
 
         def lines() -> Iterator[str]:
             for first, text in itertools.chain([block], following):
-                for line in itertools.starmap(Line, enumerate(text.split("\n")[:-1], first)):
-                    if taken or not self._is_comment(line):
+                for line in map(Line._make, enumerate(text.split("\n")[:-1], first)):
+                    if taken or "#" not in line.text or not self.is_comment(line):
                         taken.append(line)
                         yield line.text
                 if not taken:
@@ -143,7 +143,7 @@ class TextLayout:
                 yield Row(taken[0], cells)
             taken.clear()
 
-    def _is_comment(self, line: Line) -> bool:
+    def is_comment(self, line: Line) -> bool:
         """An id may start with `#` too, as a hashtag does, and so does a spreadsheet's `#N/A`."""
         text = line.text.lstrip(" ")
         if not text.startswith("#") or SPREADSHEET_ERROR.match(text):
@@ -169,15 +169,17 @@ class TextLayout:
             last = lines[next(count) - 1].number
             fault = f"runs on to a quote in the middle of a value on line {last}"
             raise self._stray(lines, fault) from None
-        alone = [cells_of(line.text.replace('"', "'"), self.separator) for line in lines]
+        alone = [line.text.split(self.separator.strip(" ") or None) for line in lines]
+        if len(cells) == 1 or min(len(alone[0]), max(map(len, alone[1:]))) < len(cells):
+            return
         numeric = [at for at, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
 
         def is_row(own: list[str]) -> bool:
             if len(own) < len(cells) or (len(own) > len(cells) and not numeric):
                 return False
-            return all(NUMBER.fullmatch(own[at].strip("'")) for at in numeric)
+            return all(NUMBER.fullmatch(own[at].strip(' "')) for at in numeric)
 
-        if len(cells) > 1 and len(alone[0]) >= len(cells) and any(map(is_row, alone[1:])):
+        if any(map(is_row, alone[1:])):
             raise self._stray(
                 lines,
                 f"is closed on line {lines[-1].number}, though the lines look like rows of their "
