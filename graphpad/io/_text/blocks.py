@@ -5,22 +5,21 @@ is used as it is only if each line of the block is one whole row. Any other bloc
 """
 
 import collections
+import contextlib
 import csv
 import enum
 import io
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.threads import usable_cores
+from ..._core.threads import ahead_of_use
 from .._files import count_lines
 from .rows import Line, Row, TextLayout, fits
 
-_MOST_THREADS = 4
 _TIDIED_SIZE = 1 << 21
 
 
@@ -71,11 +70,9 @@ class Parser:
         self._short: collections.deque[Row] = collections.deque(maxlen=2)
 
     def __iter__(self) -> Iterator[Block]:
-        threads, last_line = min(usable_cores(), _MOST_THREADS), 0
-        with ThreadPoolExecutor(threads, "graphpad-parse") as pool:
-            attempts = self._ahead(pool, threads)
-            for text, attempt in attempts:
-                plain = attempt.result()
+        attempts, last_line = ahead_of_use(self._attempt, self._layout.blocks()), 0
+        with contextlib.closing(attempts):
+            for text, plain in attempts:
                 following = (later for later, _ in attempts)
                 for block in [plain] if plain else self._tidied(text, following):
                     last_line = block.lines[-1]
@@ -83,15 +80,6 @@ class Parser:
         widths = [len(row.cells) for row in self._short]
         if widths and widths.count(widths[-1]) == 1 and self._short[-1].line.number == last_line:
             raise self._wrong_width(self._short[-1], "; the file may have been cut short")
-
-    def _ahead(self, pool: ThreadPoolExecutor, ahead: int) -> Iterator[tuple[Line, Future]]:
-        waiting = collections.deque[tuple[Line, Future]]()
-        for text in self._layout.blocks():
-            waiting.append((text, pool.submit(self._attempt, text)))
-            if len(waiting) > ahead:
-                yield waiting.popleft()
-        while waiting:
-            yield waiting.popleft()
 
     def _attempt(self, block: Line) -> Block | None:
         """The block, if each of its lines is one whole row, or is blank or a comment."""
