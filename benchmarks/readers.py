@@ -37,7 +37,7 @@ def write_all(folder: Path, graphs: int) -> dict[str, Callable[[], object]]:
     (folder / "g.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return {
         "TU": functools.partial(gp.io.read_tu, folder),
-        "OGB": functools.partial(gp.io.read_ogb, folder),
+        "OGB": functools.partial(gp.io.read_ogb, folder, reverse_edges=True),
         "tables": functools.partial(gp.io.read_tables, folder / "nodes.csv", folder / "edges.csv"),
         "records": functools.partial(gp.io.read_records, folder / "g.jsonl", schema),
     }

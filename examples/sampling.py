@@ -53,7 +53,7 @@ def read(path: Path) -> gp.Dataset:
             nodes = {"x": gp.interop.from_scipy(words), "label": file["labels"]}
         return gp.Dataset(gp.Graph.from_edges(*adjacency.nonzero(), words.shape[0], nodes=nodes))
 
-    data = gp.io.read_ogb(path)
+    data = gp.io.read_ogb(path, reverse_edges=True)  # Messages then pass both ways.
     given, count = data[0].nodes or {}, data[0].n_node[0]
     # With no features, each node gets a sparse one of its own, and so learns an embedding.
     identity = gp.interop.from_scipy(scipy.sparse.eye_array(count, dtype=np.float32))

@@ -35,7 +35,7 @@ def synthetic(count: int = 2000) -> gp.Dataset:
 
 def read(path: Path) -> gp.Dataset:
     is_ogb = (path / "raw").is_dir() or path.name.startswith("ogb")
-    return gp.io.read_ogb(path) if is_ogb else gp.io.read_tu(path)
+    return gp.io.read_ogb(path, reverse_edges=True) if is_ogb else gp.io.read_tu(path)
 
 
 def prepare(data: gp.Dataset) -> tuple[gp.Dataset, int]:

@@ -36,7 +36,8 @@ def from_ase(
 
     Raises:
         ValueError: If a constraint is neither `FixAtoms` nor `FixCartesian`, or if the atoms have
-            changed since their calculator's results were found.
+            changed since their results were found. One `Atoms` with a calculator that can find
+            them again just has no results.
 
     >>> import ase
     >>> hydrogen = ase.Atoms("H2", [[0, 0, 0], [0, 0, 0.74]], info={"name": "hydrogen"})
@@ -52,6 +53,9 @@ def from_ase(
         return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, info, path)
     if path is not None or info:
         raise ValueError("from_ase takes info or a path only for a Dataset; pass a list of Atoms")
+    stored = require("ase.calculators.singlepoint", "atoms").SinglePointCalculator
+    if _changes(atoms) and not isinstance(atoms.calc, stored):
+        atoms = atoms.copy()  # It has moved on, as in dynamics, and has no results yet.
     return graph_of_frame(_frame(atoms, "the frame"), "the frame", dtype)
 
 
@@ -68,8 +72,13 @@ def _frames(images: Iterable[Any], progress: bool | None) -> Iterator[Frame]:
         raise ValueError("cannot make a Dataset of no Atoms: the schema is unknown")
 
 
+def _changes(atoms: Any) -> list[str]:
+    """What has changed since the atoms' calculator found its results."""
+    return atoms.calc.check_state(atoms) if getattr(atoms.calc, "results", None) else []
+
+
 def _frame(atoms: Any, label: str) -> Frame:
-    if getattr(atoms.calc, "results", None) and (changes := atoms.calc.check_state(atoms)):
+    if changes := _changes(atoms):
         raise ValueError(
             f"{label}: the stored results are for other {', '.join(changes)}. Calculate them "
             "again, or if they still hold, set atoms.calc = SinglePointCalculator(atoms, "

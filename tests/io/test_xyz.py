@@ -240,8 +240,8 @@ def test_atoms_there_and_back():
     first.positions += 0.1
     assert_same(one.nodes["positions"], back[0].positions)
     with pytest.raises(ValueError, match=r"results are for other positions.*atoms.copy\(\)"):
-        gp.interop.from_ase(first)
-    assert "energy" not in gp.interop.from_ase(first.copy()).globals
+        gp.interop.from_ase([first])
+    assert "energy" not in gp.interop.from_ase(first).globals
     second.info["cell"] = 3
     with pytest.raises(ValueError, match='frame 0 has two different values called "cell"'):
         gp.interop.from_ase([second])

@@ -119,7 +119,7 @@ class TextLayout:
 
         def lines() -> Iterator[str]:
             for first, text in itertools.chain([block], following):
-                for line in map(Line._make, enumerate(text.split("\n")[:-1], first)):
+                for line in itertools.starmap(Line, enumerate(text.split("\n")[:-1], first)):
                     if taken or "#" not in line.text or not self.is_comment(line):
                         taken.append(line)
                         yield line.text
