@@ -1,17 +1,20 @@
-"""`read_tables` beside pandas, on synthetic tables of a million nodes and five million edges."""
+"""The readers of tables beside pandas, on a million synthetic nodes and five million edges."""
 
 import csv
 import functools
+import gzip
 import multiprocessing
 import re
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet  # noqa: F401 (so that neither side's memory includes importing it)
+import pyarrow.csv
+import pyarrow.parquet  # (so that neither side's memory includes importing it)
 
 import graphpad as gp
 
@@ -20,20 +23,23 @@ from .timing import Record, figure, race, ratios, record
 NODES, EDGES = 1_000_000, 5_000_000
 
 
-def write(folder: Path, kind: str) -> None:
+def tables_of(kind: str, scale: int = 1) -> dict[str, dict[str, np.ndarray]]:
     """Each table has a float32 feature, and its rows come in random order."""
-    rng = np.random.default_rng(0)
-    ids = (
-        rng.choice(10**12, NODES, replace=False) if kind == "scattered" else rng.permutation(NODES)
-    )
+    rng, nodes, edges = np.random.default_rng(0), scale * NODES, scale * EDGES
+    ids = rng.permutation(nodes)
+    if kind == "scattered":
+        ids = rng.choice(10**12, nodes, replace=False)
     if kind == "text":
         ids = np.array([f"user{i}" for i in ids], object)
-    senders, receivers = ids[rng.integers(NODES, size=(2, EDGES))]
-    tables = {
-        "nodes": {"id": ids, "x": rng.random(NODES, np.float32)},
-        "edges": {"source": senders, "target": receivers, "w": rng.random(EDGES, np.float32)},
+    senders, receivers = ids[rng.integers(nodes, size=(2, edges))]
+    return {
+        "nodes": {"id": ids, "x": rng.random(nodes, np.float32)},
+        "edges": {"source": senders, "target": receivers, "w": rng.random(edges, np.float32)},
     }
-    for name, columns in tables.items():
+
+
+def write(folder: Path, kind: str) -> None:
+    for name, columns in tables_of(kind).items():
         pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
         pd.DataFrame(columns).to_parquet(folder / f"{name}.parquet")
 
@@ -49,6 +55,17 @@ def with_pandas(nodes: Path, edges: Path) -> list[np.ndarray]:
 def with_graphpad(nodes: Path, edges: Path) -> list[np.ndarray]:
     graph = gp.io.read_tables(nodes, edges)[0]
     return [graph.senders, graph.receivers, graph.nodes["x"], graph.edges["w"]]
+
+
+def as_relational(nodes: Path, edges: Path) -> list[np.ndarray]:
+    sets = gp.io.read_relational(
+        {"nodes": nodes, "edges": edges},
+        keys={"nodes": "id"},
+        references={"edges": {"source": "nodes", "target": "nodes"}},
+        edges=["edges"],
+    )[0].sets
+    ends = [sets["edges"].senders.values, sets["edges"].receivers.values]
+    return [*ends, sets["nodes"].features["x"], sets["edges"].features["w"]]
 
 
 def growth(read: Callable[[], object]) -> int:
@@ -75,9 +92,13 @@ def run(rounds: int) -> Iterator[Record]:
             write(Path(folder), kind)
             for name, suffix in (("CSV", "csv"), ("Parquet", "parquet")):
                 paths = Path(folder, f"nodes.{suffix}"), Path(folder, f"edges.{suffix}")
-                yield compare(f"{name}, {kind} ids", paths, min(rounds, 5))
+                yield compare(f"{name}, {kind} ids", paths, min(rounds, 5 if kind == "text" else 9))
             if kind == "consecutive":
-                yield from untidy(Path(folder), min(rounds, 5))
+                paths = Path(folder, "nodes.csv"), Path(folder, "edges.csv")
+                yield compare("CSV, read_relational", paths, min(rounds, 9), as_relational)
+                yield from untidy(Path(folder), min(rounds, 9))
+    yield tenfold(min(rounds, 3))
+    yield refusals(min(rounds, 3))
 
 
 def untidy(folder: Path, rounds: int) -> Iterator[Record]:
@@ -93,16 +114,73 @@ def untidy(folder: Path, rounds: int) -> Iterator[Record]:
     yield compare("CSV, consecutive ids, a tenth of the feature empty", paths, rounds)
 
 
-def compare(work: str, paths: tuple[Path, Path], rounds: int) -> Record:
-    ours, theirs = (functools.partial(read, *paths) for read in (with_graphpad, with_pandas))
+def compare(
+    work: str, paths: tuple[Path, Path], rounds: int, reader: Callable = with_graphpad
+) -> Record:
+    ours, theirs = (functools.partial(read, *paths) for read in (reader, with_pandas))
     for own, other in zip(ours(), theirs(), strict=True):
         np.testing.assert_array_equal(own, other.astype(own.dtype))
     times = race({"graphpad": lambda _: ours(), "pandas": lambda _: theirs()}, rounds)
     own_bytes, other_bytes = growth_in_new_process(ours), growth_in_new_process(theirs)
+    most = 1.5 if paths[1].suffix == ".csv" else None
     return record(
         work,
         times,
-        figure("time over pandas'", ratios(times, "graphpad", "pandas"), most=5),
+        figure("time over pandas'", ratios(times, "graphpad", "pandas"), most=most),
         figure("memory, MB", own_bytes / 1e6),
-        figure("memory over pandas'", own_bytes / other_bytes, most=2),
+        figure("memory over pandas'", own_bytes / other_bytes, most=most and 1),
     )
+
+
+def tenfold(rounds: int) -> Record:
+    """Five million edges and fifty million, for graphpad and for pandas."""
+    readers = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for scale in (1, 10):
+            paths = [Path(folder, f"{name}{scale}.csv") for name in ("nodes", "edges")]
+            for path, columns in zip(paths, tables_of("consecutive", scale).values(), strict=True):
+                pyarrow.csv.write_csv(pyarrow.table(columns), path)
+            for name, read in (("graphpad", with_graphpad), ("pandas", with_pandas)):
+                readers[f"{name}, {scale} times"] = functools.partial(read, *paths)
+        times = race({name: lambda _, read=read: read() for name, read in readers.items()}, rounds)
+        memory = {name: growth_in_new_process(read) for name, read in readers.items()}
+    figures = []
+    for name in ("graphpad", "pandas"):
+        large, small = f"{name}, 10 times", f"{name}, 1 times"
+        figures.append(figure(f"{name}: time growth", ratios(times, large, small)))
+        figures.append(figure(f"{name}: memory growth", memory[large] / memory[small]))
+    return record("CSV, ten times the size", times, *figures)
+
+
+def refusals(rounds: int) -> Record:
+    """Files of 2 GiB under a limit of 1 GiB, beside the time to unpack that much."""
+    mebibyte, limit = b"0,0\n" * (1 << 18), 1 << 30
+
+    def refuse(path: Path) -> None:
+        try:
+            gp.io.read_tables(edges=path, max_unpacked_bytes=limit)
+        except ValueError as error:
+            if "past the limit" in str(error):
+                return
+        raise AssertionError(f"{path} was not refused for its size")
+
+    def unpack(path: Path) -> None:
+        with gzip.open(path) as file:
+            file.seek(limit)
+
+    with tempfile.TemporaryDirectory() as folder:
+        packed, archive = Path(folder, "edges.csv.gz"), Path(folder, "edges.zip")
+        packed.write_bytes(gzip.compress(mebibyte) * 2048)
+        with (
+            zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped,
+            zipped.open("edges.csv", "w", force_zip64=True) as member,
+        ):
+            member.writelines([mebibyte] * 2048)
+        contenders = {
+            "a zip": lambda _: refuse(archive),
+            "gzip": lambda _: refuse(packed),
+            "unpacking 1 GiB": lambda _: unpack(packed),
+        }
+        times = race(contenders, rounds)
+    over = figure("gzip's time over unpacking", ratios(times, "gzip", "unpacking 1 GiB"))
+    return record("Refusing a file past the limit", times, over)

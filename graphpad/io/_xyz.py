@@ -24,11 +24,11 @@ SUFFIX = r"\.(?:ext)?xyz(?:\.gz|\.bz2|\.xz)?"
 _PLAIN = "species:S:1:pos:R:3"
 _PAIR = re.compile(r"""([^\s="']+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(\S+))""")
 _EXTENDED = re.compile(r"\b(?:Properties|Lattice)\s*=")
-# These keys mean the same in any letter case, if their values are such as they take.
+# These keys mean the same in any letter case, if their values start as theirs do.
 _KEYS = {
-    "Lattice": re.compile(r"""(?i)(?<!\S)lattice(?=\s*=\s*["'\[{]+\s*[-+.0-9])"""),
-    "Properties": re.compile(r"""(?i)(?<!\S)properties(?=\s*=\s*["']?\w+:[RISL]:\d)"""),
-    "pbc": re.compile(r"""(?i)(?<!\S)pbc(?=\s*=\s*["'\[]*(?:[TF01]|true|false)\b)"""),
+    "lattice": ("Lattice", r"""["'\[{]+\s*[-+.0-9]"""),
+    "properties": ("Properties", r"""["']?\w+:[RISL]:\d"""),
+    "pbc": ("pbc", r"""(?i)["'\[]*(?:[TF01]|true|false)\b"""),
 }
 # Mathematica writes 2.5e-6 as 2.5*^-6, and Fortran as 2.5D-06.
 _EXPONENT = re.compile(r"(?<=[\d.])(?:\*\^|[dD])(?=[-+]?\d)")
@@ -106,9 +106,10 @@ def _frames(name: str, progress: bool | None) -> Iterator[Frame]:
 
 def _parse(text: FrameText) -> Frame:
     extxyz, is_qm9 = require("ase.io.extxyz", "atoms"), bool(QM9.fullmatch(text.comment))
-    comment = _respelled(text.comment)
+    comment = text.comment
     if is_qm9:
         comment = " ".join(map("{}={}".format, _QM9_NAMES, comment.split()[1:]))
+    comment = _PAIR.sub(_respelled, comment)
     written = {key: "".join(forms) for key, *forms in _PAIR.findall(comment)}
     rows = [line.split() for line in text.atoms]
     properties = written.get("Properties") or _plain_properties(rows, is_qm9)
@@ -123,6 +124,8 @@ def _parse(text: FrameText) -> Frame:
         )
         if vectors:  # ASE has then taken the line for a comment, without asking the parser.
             atoms.info = {"comment": text.comment}
+        if "comment" in atoms.info and "comment" not in written:
+            atoms.info["comment"] = text.comment
         if is_qm9:
             atoms.info |= _after_qm9(text.after)
     except (AttributeError, LookupError, OSError, OverflowError, TypeError, ValueError) as error:
@@ -137,10 +140,19 @@ def _parse(text: FrameText) -> Frame:
     return frame
 
 
-def _respelled(comment: str) -> str:
-    for key, pattern in _KEYS.items():
-        comment = comment if re.search(rf"\b{key}\s*=", comment) else pattern.sub(key, comment, 1)
-    return _EXPONENT_IN_HEADER.sub(r"\1e\2", comment)
+def _respelled(pair: re.Match[str]) -> str:
+    """A key and its value, as ASE expects them. Text stays as it is."""
+    key, value = pair[1], pair[0].partition("=")[2].lstrip()
+    usual, start = _KEYS.get(key.lower(), (key, ""))
+    if (
+        usual != key
+        and re.match(start, value)
+        and not re.search(rf"\b{re.escape(usual)}\s*=", pair.string)
+    ):
+        key = usual
+    mended = _EXPONENT_IN_HEADER.sub(r"\1e\2", value)
+    is_numbers = re.fullmatch(r"""[-+.\deE\s"',]*""", mended)
+    return f"{key}={mended if is_numbers else value}"
 
 
 def _plain_properties(rows: list[list[str]], is_qm9: bool) -> str:

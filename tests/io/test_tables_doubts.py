@@ -73,6 +73,7 @@ def test_ids_that_are_no_slip(read_text, names):
         (EDGES, {"verbatim": ["x"]}, r"verbatim names \['x'\]"),
         (EDGES, {"decimal": ";"}, "decimal must be"),
         (EDGES + "\\N,10\n", {}, 'line 4: "source" is empty or null'),
+        ("source;target\n1;999\n1.000;2\n", {}, "line 3: 1.000 and '1' may be one"),
         ("source,target\na,b\n# c, d\n", {}, "line 3: .*a comment or a row.*in quotes"),
         ("%MatrixMarket matrix\n3 3 2\n1 2 0.5\n", {"edge_columns": "source,target,w"}, "mmread"),
         ("%%MatrixMarket matrix\n3 3 2\n1 2 0.5\n", {}, "mmread"),
@@ -91,6 +92,8 @@ def test_a_header_that_comes_again_is_no_edge(read_text):
     edges = 'source,target\nann,bob\nsource,target\nbob,cy\n"Source","Target"\n'
     data, ids, _ = read_text(None, edges, return_ids=True)
     assert (ids.tolist(), data[0].receivers.tolist()) == (["ann", "bob", "cy"], [1, 2])
+    numbered = read_text(None, '0,1\n0,1\n"",""\n1,2\n', source="0", target="1")
+    assert numbered[0].senders.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -159,6 +159,8 @@ def test_other_spellings_of_numbers_and_species(read):
     assert data.graph.nodes["positions"].tolist() == [[1, 2.5e-6, 0], [0, 0, 0.1], [0, 0, 0]]
     assert (data.graph.nodes["numbers"].tolist(), data.graph.globals["E"][0]) == ([8, 1, 17], -150)
     assert (data.info["labels"][0], data.info["id"][0]) == ('["O1", "H12", "Cl_2"]', "1D2")
+    kept = read('1\nStep a = 1.0D+00 name="run 1.0D+00"\nH 0 0 0\n').info
+    assert (kept["comment"][0][:16], kept["name"][0]) == ("Step a = 1.0D+00", "run 1.0D+00")
     with pytest.raises(ValueError, match="no chemical symbol"):  # It is a carbon, or calcium.
         read("1\n\nCA1 0 0 0\n")
 

@@ -120,20 +120,9 @@ class Parser:
         if _has_empty_row(columns, suspects):
             return None
         has_words = not all(isinstance(x.dtype, np.dtype) and x.dtype.kind != "S" for x in columns)
-        if has_words and self._repeats_header(text):
+        if has_words and self._layout.may_repeat_header(text):
             return None
         return Block(lines, self._exact(columns[:width], data, separator))
-
-    def _repeats_header(self, text: str) -> bool:
-        """A quick look, which may say yes in error."""
-        if self._layout.header is None:
-            return False
-        first, *others = [re.escape(name.lower()) for name in self._layout.names if name][:3] or [
-            ""
-        ]
-        # A pattern that starts with a plain word is found many times faster.
-        pattern = r"\W+".join([rf"{first}(?<!\w{first})", *others, ""])
-        return bool(re.search(pattern, text.lower()))
 
     def _tidied(self, block: Line, following: Iterator[Line]) -> Iterator[Block]:
         """Write the rows again with one cell for each column, and parse that."""
@@ -184,9 +173,8 @@ class Parser:
         uses = list(self._uses)
         columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x for x in columns]
         typed = [at for at, x in enumerate(columns) if isinstance(x, np.ndarray)]
-        is_odd = any(uses[at] is Use.KEYS for at in typed) and _has_odd_integers(
-            data, separator, self._decimal
-        )
+        has_keys = any(uses[at] is Use.KEYS for at in typed)
+        is_odd = has_keys and _has_odd_integers(data, separator, self._decimal)
         if doubted := [at for at in typed if not _is_exact(columns[at], uses[at], is_odd)]:
             for at, column in self._parse(data, separator, doubted).items():
                 columns[at] = column

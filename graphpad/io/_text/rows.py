@@ -2,8 +2,8 @@
 
 import csv
 import dataclasses
+import functools
 import itertools
-import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -97,6 +97,21 @@ class TextLayout:
     def label(self) -> str:
         return self.files.label(self.name)
 
+    @functools.cached_property
+    def header_words(self) -> list[str]:
+        """The header's cells in lower case, or none if they are all numbers, as a row's may be."""
+        cells = filled(cells_of((self.header or "").lower(), self.separator))
+        return [] if all(map(NUMBER.fullmatch, filter(None, cells))) else cells
+
+    def may_repeat_header(self, text: str) -> bool:
+        """A quick look at a block, which may say yes in error."""
+        words = [re.escape(word) for word in self.header_words if word][:3]
+        if not words:
+            return False
+        # A pattern is found many times faster if it starts with a plain word.
+        pattern = r"\W+".join([rf"{words[0]}(?<!\w{words[0]})", *words[1:], ""])
+        return bool(re.search(pattern, text.lower()))
+
     def blocks(self) -> Iterator[Line]:
         """The text from `start` on, as runs of whole lines. Each column costs time in each run."""
         for first, text in self.files.blocks(self.name, min(1 + len(self.names) // 256, 32)):
@@ -129,15 +144,11 @@ class TextLayout:
                     raise self._stray(taken, f"is not closed within {_LONGEST_QUOTE} characters")
             raise self._stray(taken, "is never closed")
 
-        header = filled(cells_of((self.header or "").lower(), self.separator))
+        header = self.header_words
         for cells in () if block.text.isspace() else split(lines(), self.separator):
             if len(taken) > 1:
                 self._check_quote(taken, cells)
-            if (
-                header
-                and all(map(operator.eq, map(str.lower, cells), header))
-                and fits(cells, len(header))
-            ):
+            if header and [cell.lower() for cell in cells[: len(header)]] == header:
                 self.repeats.append(taken[0].number)
             elif any(cells):
                 yield Row(taken[0], cells)
