@@ -36,6 +36,9 @@ def check(requirement, folder):
     graphs = int(run(programs / "python", "-c", examples + SAVE, cwd=folder).split()[-1])
     report = json.loads(run(programs / "graphpad", "inspect", "store", "--json", cwd=folder))
     assert report["graphs"] == graphs > 0
+    (folder / "edges.csv").write_text("source,target,day\nann,bo,2024-05-03\n")
+    report = json.loads(run(programs / "graphpad", "inspect", "edges.csv", "--json", cwd=folder))
+    assert report["sizes"]["nodes"]["total"] == 2
     print(f"ok: {requirement}")
 
 

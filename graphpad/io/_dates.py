@@ -27,7 +27,7 @@ def unix_seconds(times: np.ndarray) -> np.ndarray:
 
 def date_hint(cell: str, name: str) -> str:
     """For a message about a cell that is no number, if it may be a date of an unknown form."""
-    if not re.search(r"\d[-/. ]\w+,?[-/. ]\d", cell):
+    if not re.match(r"\d{1,4}([-/.])\w{1,9}\1\d{2}|.*\b\d{4}\b.* \d+:\d\d", cell):
         return ""
     return f'. If it is a date, give its form, as in date_format={{"{name}": "%d/%m/%y"}}'
 
@@ -47,6 +47,8 @@ class Dates:
         """A reader for the column `name`, or `None` if its first value is no date."""
         if re.fullmatch(r"[+-]?\d*[.,]?\d*", first) and not given.named:
             return None
+        if given.format and len(set(codes := re.findall("%[^%]", given.format))) < len(codes):
+            raise ValueError(f"date_format has a code twice, in {given.format!r}")
         for format in filter(None, [given.format, _ISO]):
             if given.named or not np.isnat(_parsed([first], (format,))[0]):
                 return cls([(format,)], name)

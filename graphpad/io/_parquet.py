@@ -32,7 +32,10 @@ class Parquet:
         is_held = isinstance(self._source, bytes)
         source = self._arrow.BufferReader(self._source) if is_held else self._source
         try:
-            with self._parquet.ParquetFile(source, **options) as file:
+            # In nanoseconds, Spark's times would wrap around after the year 2262.
+            with self._parquet.ParquetFile(
+                source, coerce_int96_timestamp_unit="us", **options
+            ) as file:
                 yield file
         except (self._arrow.ArrowException, OSError) as error:
             raise ValueError(

@@ -34,6 +34,7 @@ _KEYS = {
 _EXPONENT = re.compile(r"(?<=[\d.])(?:\*\^|[dD])(?=[-+]?\d)")
 _EXPONENT_IN_HEADER = re.compile(r"(?<![\w.])([-+]?\d*\.\d*)(?:\*\^|[dD](?=[-+]))([-+]?\d+)\b")
 _LABEL = re.compile(r"([A-Z][a-z]?|[a-z]{1,2})[_-]?\d+[A-Za-z']?")  # but not CA1, a carbon
+_TRUTHS = dict.fromkeys(("t", "true", "1"), "T") | dict.fromkeys(("f", "false", "0"), "F")
 _QM9_NAMES = ["index", "A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve"]
 _QM9_NAMES += ["U0", "U", "H", "G", "Cv"]
 
@@ -114,8 +115,14 @@ def _parse(text: FrameText) -> Frame:
     rows = [line.split() for line in text.atoms]
     properties = written.get("Properties") or _plain_properties(rows, is_qm9)
     kinds = _kinds_of_columns(properties, text, rows, is_declared="Properties" in written)
-    labels, vectors = _respell_atoms(rows, kinds), [] if is_qm9 else text.after
+    vectors = [] if is_qm9 else text.after
+    if properties.startswith("Z:") and comment.startswith("Atoms. Timestep:"):
+        raise ValueError(
+            f"{text.label}: LAMMPS has written the atoms' types, which are no atomic numbers; "
+            "write their symbols, with dump_modify element"
+        )
     try:
+        labels = _respell_atoms(rows, kinds)
         header = _header(comment, written, extxyz.key_val_str_to_dict)
         header["Properties"] = properties
         lines = [f"{len(rows)}\n-\n", *(" ".join(row) + "\n" for row in rows), *vectors]
@@ -124,6 +131,10 @@ def _parse(text: FrameText) -> Frame:
         )
         if vectors:  # ASE has then taken the line for a comment, without asking the parser.
             atoms.info = {"comment": text.comment}
+        for key, value in written.items():  # ASE drops brackets and backslashes, as in SMILES.
+            is_whole = value.count("[") == value.count("]") and "{" not in value
+            if isinstance(atoms.info.get(key), str) and is_whole:
+                atoms.info[key] = value.replace('\\"', '"')
         if "comment" in atoms.info and "comment" not in written:
             atoms.info["comment"] = text.comment
         if is_qm9:
@@ -191,6 +202,10 @@ def _respell_atoms(rows: list[list[str]], kinds: str) -> list[str]:
         column = [row[at] for row in rows]
         if kind == "R" and _EXPONENT.search(joined := " ".join(column)):
             mended = _EXPONENT.sub("e", joined).split()
+        elif kind == "L":  # ASE would read anything but T and True as false.
+            if odd := [cell for cell in column if cell.lower() not in _TRUTHS]:
+                raise ValueError(f"{odd[0]!r:.60} is neither T nor F")
+            mended = [_TRUTHS[cell.lower()] for cell in column]
         elif kind == "E" and not "".join(column).isalpha():
             matches = map(_LABEL.fullmatch, labels := column)
             mended = [x[1] if x else label for x, label in zip(matches, labels, strict=True)]

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import graphpad as gp
@@ -95,3 +96,9 @@ def test_typed_dates(tmp_path, column, expected):
     for table in (nodes, pa.Table.from_pandas(nodes), tmp_path / "n.parquet"):
         assert_same(gp.io.read_tables(table)[0].nodes["t"], expected)
     assert len(set(gp.io.read_tables(nodes, classes="t")[0].nodes["t"])) == 2
+
+
+def test_sparks_times_do_not_wrap_around(tmp_path):
+    table = pa.table({"id": [1], "t": pa.array([datetime(9999, 12, 31)], pa.timestamp("us"))})
+    pq.write_table(table, tmp_path / "n.parquet", use_deprecated_int96_timestamps=True)
+    assert_same(gp.io.read_tables(tmp_path / "n.parquet")[0].nodes["t"], np.int64([253402214400]))

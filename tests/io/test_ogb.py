@@ -94,6 +94,7 @@ def test_empty_labels_are_nan(tmp_path, text, expected):
         ({"raw/num-edge-list.csv.gz": "2\n2000000000\n1\n"}, "calls for 2000000003"),
         ({"raw/graph-label.csv.gz": "1\n0\n"}, "graph-label.csv.gz, line 3: the file ends early"),
         ({"raw/graph-label.csv.gz": "1,\n0,\n1,\n"}, "line 1: every line ends with ','"),
+        ({"raw/graph-label.csv.gz": '0\n1.0\n""\n0.0\n'}, "line 1 is a header that pandas wrote"),
         ({"raw/graph-label.csv.gz": "1\n\n\n\n0\n"}, "cannot be told from blank lines"),
         (
             {"split/scaffold/test.csv.gz": "3\n"},

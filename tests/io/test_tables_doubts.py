@@ -31,6 +31,8 @@ BARE = {"edge_columns": "source,target"}
         (None, "#N/A,3\n1,2\n", BARE, "line 1: '#N/A' is a spreadsheet's error", 4),
         (None, "1,2\n#N/A,3\n", BARE, "line 2: '#N/A' is a spreadsheet's error", 4),
         (None, "source,target\na,b\nb,#REF!\n", {}, "line 3: '#REF!' is a spreadsheet's", 3),
+        (None, "source,target\na,b\nNULL,c\n", {}, "line 3: 'NULL' may stand for a missing", 4),
+        ("id\na\nb\n(2 rows)\n", None, {}, "line 4: .*row of totals", 3),
         (None, "#tag,3\n1,2\n", BARE, "line 1: '#tag' is no integer", 4),
         (None, "from,to\na,b\n", BARE, "line 1: 'from' seems to start a header", 4),
         (None, "source,target\nAlice,Bo\nBo,alice\n", {}, "line 3: 'alice' and 'Alice'", 3),
@@ -73,7 +75,9 @@ def test_ids_that_are_no_slip(read_text, names):
         (EDGES, {"verbatim": ["x"]}, r"verbatim names \['x'\]"),
         (EDGES, {"decimal": ";"}, "decimal must be"),
         (EDGES + "\\N,10\n", {}, 'line 4: "source" is empty or null'),
-        ("source;target\n1;999\n1.000;2\n", {}, "line 3: 1.000 and '1' may be one"),
+        ('source,target\n"5\\" disk",b\n', {}, "line 2.*lost a quote.*Spark"),
+        ('source,target\n"a \\"b\\", c",d\n', {}, "line 2: there are 3 values.*Spark"),
+        ("source\ttarget\n1\t999\n1.000\t2\n", {}, "line 3: 1.000 and '1' may be one"),
         ("source,target\na,b\n# c, d\n", {}, "line 3: .*a comment or a row.*in quotes"),
         ("%MatrixMarket matrix\n3 3 2\n1 2 0.5\n", {"edge_columns": "source,target,w"}, "mmread"),
         ("%%MatrixMarket matrix\n3 3 2\n1 2 0.5\n", {}, "mmread"),
@@ -139,6 +143,14 @@ def test_two_kinds_of_node_are_not_merged(names):
 def test_two_ends_of_one_kind(read_text, names):
     source, target = names.split(",")
     assert read_text(None, f"{names}\n1,1\n1,2\n", source=source, target=target)[0].n_node == [2]
+
+
+def test_ids_in_thousands(read_text):
+    nodes, edges = "id\n1\n2\n1000\n1001\n", "source;target\n2;1.000\n"
+    with pytest.raises(ValueError, match="line 2, column \"target\": '1.000' may be in thousands"):
+        read_text(nodes, edges)
+    assert read_text(nodes, edges, decimal=".")[0].receivers.tolist() == [0]
+    assert read_text(nodes, edges + "2;1.001\n", decimal=",")[0].receivers.tolist() == [2, 3]
 
 
 def test_konects_note_of_two_kinds(read_text):

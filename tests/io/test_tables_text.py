@@ -162,6 +162,8 @@ def test_rows_that_stop_early(read):
         read(NODES, edges + "30,10,2", ignore="note")
     with pytest.raises(ValueError, match="line 3: there are 2 values"):
         read(NODES, edges.replace(",,", ",1,"), ignore="note")
+    with pytest.raises(ValueError, match="line 4: there are 1 values"):
+        read("id,note\na,\nb,a line\nbreak\nc,x\n", None, ignore="note")
     with pytest.raises(ValueError, match="line 3: there are 3 values"):
         read(NODES, 'source,target,note,w\n10,20,"a,b",1\n10,20,"c,d"\n10,20,e,2\n', ignore="note")
 
@@ -196,6 +198,12 @@ def test_classes_and_info(read):
     }
     with pytest.raises(ValueError, match='info names "kind".*use classes'):
         read(nodes, edges, graphs, info=["kind"])
+
+
+def test_na_is_no_class_among_numbers_or_booleans(read):
+    data = read("id,a,b,c\n10,0.5,TRUE,EU\n20,NA,NA,NA\n30,2.5,FALSE,EU\n", classes="?")
+    found = {name: x.tolist() for name, x in data[0].nodes.items()}
+    assert found == {"a": [0, -1, 1], "b": [1, -1, 0], "c": [0, 1, 0]}
 
 
 def test_given_classes_number_two_tables_alike(read):

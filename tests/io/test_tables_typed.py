@@ -1,6 +1,8 @@
 """Tables as data frames, Arrow tables and Parquet."""
 
 import shutil
+import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -67,6 +69,7 @@ def test_ids_in_a_range_index(read):
         (pd.array([1700000001, None, 3], "Int64"), np.float64([1700000001, np.nan, 3])),
         (pd.array([True, None, False], "boolean"), np.float32([1, np.nan, 0])),
         (pd.Series([True, None, False], dtype=object), np.float32([1, np.nan, 0])),
+        ([Decimal("19.99"), None, Decimal("1.20")], np.float64([19.99, np.nan, 1.2])),
         (pd.Categorical([5, 7, 5]), np.int64([5, 7, 5])),
         (list(np.eye(3, 2, dtype=np.float32)), np.eye(3, 2, dtype=np.float32)),
     ],
@@ -94,6 +97,7 @@ def test_groups_classes_and_other_names(read):
         ({"id": ["30", None, "20"]}, 'row 2: "id" is empty or null'),
         ({"graph_id": [1, 1, np.nan]}, 'row 3: "graph_id" is empty or null'),
         ({"id": [30, 10, 2.0**60]}, "row 3.*may have been rounded"),
+        ({"id": np.float32([30, 10, 2**24 + 1])}, "row 3.*may have been rounded"),
         ({"id": [[1], [2], [3]]}, "an id or a class is one value"),
         ({"x": ["1", "<0.1", "2"]}, "such as '<0.1' .*row 2.*in graph_id.*in classes"),
         ({"id": [1, 1, 2]}, "node 1 is also at .*several graphs.*graph_id"),
@@ -186,3 +190,10 @@ def test_an_empty_table_with_text_ids_as_polars_exports_it(text):
     assert_same(
         gp.io.read_tables(pd.DataFrame({"id": ["a"]}), edges)[0], gp.Graph.from_edges([], [], 1)
     )
+
+
+def test_uuids_as_ids():
+    ids = [uuid.UUID(int=5), uuid.UUID(int=3)]
+    nodes = pa.table({"id": pa.array([x.bytes for x in ids], pa.uuid())})
+    edges = pd.DataFrame({"source": [str(ids[1])], "target": [str(ids[0])]})
+    assert gp.io.read_tables(nodes, edges)[0].senders.tolist() == [1]

@@ -165,6 +165,19 @@ def test_other_spellings_of_numbers_and_species(read):
         read("1\n\nCA1 0 0 0\n")
 
 
+def test_values_that_ase_alone_would_change(read):
+    frame = (
+        '2\nProperties=species:S:1:pos:R:3:f:L:1 a=C[C@H](N)O b="F/C=C\\F \\"x\\""\nH 0 0 0 true\n'
+    )
+    data = read(frame + "H 0 0 1 0\n")
+    assert (data.info["a"][0], data.info["b"][0]) == ("C[C@H](N)O", 'F/C=C\\F "x"')
+    assert data.graph.nodes["f"].tolist() == [True, False]
+    with pytest.raises(ValueError, match="frame 0 .*'yes' is neither T nor F"):
+        read(frame + "H 0 0 1 yes\n")
+    with pytest.raises(ValueError, match="LAMMPS has written the atoms' types"):
+        read("1\nAtoms. Timestep: 0\n1 0 0 0\n")
+
+
 def test_the_layout_of_qm9(read):
     """The values are synthetic."""
     frame = "2\ngdb {}\t" + "\t".join(f"{k}.5" for k in range(15)) + "\t\n"

@@ -132,8 +132,9 @@ def _numbers(chunks: Any, kind: str) -> Column:
 
 def _text(chunks: Any) -> Coded:
     arrow = require("pyarrow", "parquet")
-    if not len(chunks):
-        return Coded(np.zeros(0, np.int32), [])
+    if not len(chunks) or isinstance(chunks.type, arrow.BaseExtensionType):  # such as UUIDs
+        names = ["" if value is None else str(value) for value in chunks.to_pylist()]
+        return coded(np.arange(len(names)), names)
     if arrow.types.is_dictionary(chunks.type) and arrow.types.is_string_view(
         chunks.type.value_type
     ):

@@ -79,7 +79,7 @@ class Choices:
         self.classes = _flat(
             classes if isinstance(classes, Mapping) else dict.fromkeys(as_names(classes))
         )
-        self.ignore, self.verbatim, self._decimal = as_names(ignore), as_names(verbatim), decimal
+        self.ignore, self.verbatim, self.decimal = as_names(ignore), as_names(verbatim), decimal
         self._formats = dict(date_format) if isinstance(date_format, Mapping) else {}
         self._format = None if isinstance(date_format, Mapping) else date_format
 
@@ -109,7 +109,7 @@ class Choices:
         for pattern, format in self._formats.items():
             for at in headings.matching(pattern):
                 dates[at] = DateFormat(format, named=True)
-        return [Spelling(self._decimal, dates=own) for own in dates]
+        return [Spelling(self.decimal, dates=own) for own in dates]
 
 
 def check_names(option: str, names: Iterable[str], tables: Sequence[Headings]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._keys import MISSING, NULL, as_text, coded, show, spelled_integers, to_integer
+from .._text.rows import NUMBER
 from .slips import Named, check_twins
 
 
@@ -19,8 +20,15 @@ def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarra
     keys = coded(codes, [_composed("" if name == NULL else name) for name in written])
     listed = [name for name in keys.names if name] if given is None else list(map(_composed, given))
     # Among words, NA may be a name, such as North America.
-    integers = spelled_integers([name for name in listed if name.lower() not in MISSING])
-    has_integers = bool(integers) and (given is None or len(integers or ()) == len(listed))
+    known = [name for name in listed if name.lower() not in MISSING]
+    if (
+        given is None
+        and known
+        and all(NUMBER.fullmatch(x) or x.lower() in ("true", "false") for x in known)
+    ):
+        listed = known
+    integers = spelled_integers(known)
+    has_integers = bool(integers) and len(known) == len(listed)
     classes: list[Any] = (integers or []) if has_integers else listed
     if given is None:
         classes = sorted(set(classes))

@@ -75,7 +75,7 @@ def read_contents(
     hints |= {at: "; keep it out of the group" for columns in groups.values() for at in columns}
     spellings = choices.spellings(headings)
     wanted = [Wanted(at, spellings[at], hints[at]) for at in hints if at not in as_keys]
-    found_keys, found_numbers = sheet.read(as_keys, wanted)
+    found_keys, found_numbers = sheet.read(as_keys, wanted, choices.decimal)
     verbatim = headings.matching(*choices.verbatim)
     keys = {
         at: Named(sheet, sheet.names[at], found, at in verbatim)

@@ -1,6 +1,7 @@
 """A pandas `DataFrame` as a sheet. It needs no pyarrow."""
 
 import datetime
+import decimal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -52,6 +53,7 @@ def _column(series: Any) -> Column:
         return _lists(series.tolist())
     if isinstance(first, (dict, set)):
         return Column(None, "dicts or sets")
+    kind = "decimal" if isinstance(first, decimal.Decimal) else kind
     codes, distinct = series.factorize()
     names = [*map(str, distinct.tolist()), ""]
     return Column(coded(np.where(codes < 0, len(distinct), codes), names), kind)

@@ -10,7 +10,7 @@ from ..._core.arrays import is_first_of_run
 from .._keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
 from .contents import Contents
 from .lookup import Lookup
-from .slips import Named, check_first_edge, check_ids, check_twins
+from .slips import Named, check_first_edge, check_ids, check_nulls, check_twins
 
 
 class Links(NamedTuple):
@@ -183,6 +183,7 @@ def distinct_ids(columns: list[Named], gaps: Collection[str] = ()) -> tuple[list
     names = [x for x in dict.fromkeys(x for text in texts for x in text.names) if x not in gaps]
     if (integers := spelled_integers(names)) is None:
         check_ids(columns, names, lambda row: False)
+        check_nulls(columns, names)
     elif any(name.endswith(".000") for name in names):  # Its point may group thousands.
         check_twins(columns, names)
     values = sorted(set[Any](integers or names))

@@ -15,12 +15,15 @@ from ..._data.dataset import Dataset, dataset_of_graph
 from .._assemble import take_rows
 from .._files import MAX_UNPACKED_BYTES, Files, PathLike
 from .._keys import MISSING, NULL, Coded, Keys, length_of, show, spelled_integers, take
+from .._text.numbers import NotANumber
 from .choices import Choices, Classes, Headings, Names, as_names, check_names
 from .contents import Contents, check_filled, id_column, read_contents
 from .linking import check_declared, check_unique, distinct_ids
 from .lookup import Lookup
 from .opening import Table, open_sheet, tables_called
+from .sheet import Sheet
 from .slips import Named
+from .text_sheet import TextSheet
 
 _KEY = ""  # No reference has this name.
 _HINT = (
@@ -116,6 +119,8 @@ def read_relational(  # type: ignore[misc]
         date_format=date_format,
     )
     contents = _read(tables, keys, links, only, choices, max_unpacked_bytes)
+    for name in contents.keys() - {*keys, *edges}:
+        _check_empty_rows(contents[name].sheet)
     ids, rows = _link(contents, links)
     class_names = {name: table.classes for name, table in contents.items() if table.classes}
     data = dataset_of_graph(
@@ -138,6 +143,10 @@ def _references(given: Any) -> Iterator[_Reference]:
     example = '{"ratings": {"user": "users"}}'
     for table, own in _as_dict(given, "references", example).items():
         for column, target in _as_dict(own, f'references["{table}"]', '{"user": "users"}').items():
+            if not isinstance(target, str):
+                raise TypeError(
+                    f'"{table}.{column}" must refer to the name of a table, got {target!r}'
+                )
             yield _Reference(table, str(column), target)
 
 
@@ -185,8 +194,9 @@ def _check_schema(
             raise ValueError(f"{said}, whose rows are edges; take that out of edges")
         if target in tables and target not in keys:
             raise ValueError(f'{said}, which has no key; add it, as in keys={{"{target}": "id"}}')
-        if target not in tables and (like := singular.get(re.sub(r"e?s?$", "", target.lower()))):
-            raise ValueError(f'{said}, and the table is called "{like}"; spell them alike')
+        like = singular.get(re.sub(r"e?s?$", "", target.partition(".")[0].lower()))
+        if target not in tables and like:
+            raise ValueError(f'{said}, and the table is called "{like}"; refer to it by that name')
 
 
 def _read(
@@ -208,15 +218,32 @@ def _read(
         sheets[name] = open_sheet(table, argument, label, [*needed[name].values()], limit, remedy)
     headings = {name: Headings(name, sheet.names) for name, sheet in sheets.items()}
     choices.check(list(headings.values()))
-    contents = {}
+    contents, faults = {}, []
     for name, sheet in sheets.items():
         groups = set(choices.groups_of(headings[name]))
         check_names(f'columns["{name}"]', set(only.get(name, ())) - groups, [headings[name]])
         ids = {key: id_column(sheet, column, remedy) for key, column in needed[name].items()}
-        contents[name] = read_contents(
-            sheet, headings[name], choices, ids, hint=_HINT, only=only.get(name)
-        )
+        try:
+            contents[name] = read_contents(
+                sheet, headings[name], choices, ids, hint=_HINT, only=only.get(name)
+            )
+        except NotANumber as fault:  # A database has many such columns, so they come in one error.
+            faults.append(NotANumber(str(fault), *(f"{name}.{own}" for own in fault.columns)))
+    if faults:
+        first = NotANumber.joined(faults)
+        others = f" These columns have such values: {list(first.columns)}"
+        raise ValueError(f"{first}{others if len(first.columns) > 1 else ''}")
     return contents
+
+
+def _check_empty_rows(sheet: Sheet) -> None:
+    """With no key to show it, a row of gaps cannot be told from a spreadsheet's empty row."""
+    for part in sheet.parts if isinstance(sheet, TextSheet) else ():
+        if part.empty_rows:
+            raise ValueError(
+                f"{part.label}, line {part.empty_rows[0]}: every value is empty, and the table has "
+                "no key, so this may or may not be a row. Remove the line, or write \\N in it."
+            )
 
 
 def _link(

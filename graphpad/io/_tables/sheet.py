@@ -32,9 +32,12 @@ class Sheet(Protocol):
     num_rows: int  # once it has been read
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted]
+        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
     ) -> tuple[list[Keys], list[Feature]]:
-        """The columns at some positions as ids or names, and other columns as numbers."""
+        """The columns at some positions as ids or names, and other columns as numbers.
+
+        `decimal` is the decimal mark of text, if it is known.
+        """
 
     def where(self, row: int) -> str:
         """Names a row that has been read, for messages."""

@@ -51,9 +51,16 @@ def check_ids(columns: Sequence[Named], names: list[str], is_used: Callable[[int
             _refuse(columns, word, f"{fault} or totals, or lacks an id, remove it")
     codes, own = _coded(columns[0])
     last = own[codes[-1]] if len(codes) > 1 else ""
-    is_total = re.fullmatch(r"(?i)(?:grand )?(?:totals?|sum):?", last)
+    is_total = re.fullmatch(r"(?i)(?:grand )?(?:totals?|sum):?|\(\d+ rows?\)", last)
     if is_total and _count(columns, last) == 1 and not is_used(len(codes) - 1):
         _refuse(columns, last, "seems to start a row of totals. Remove it")
+
+
+def check_nulls(columns: Sequence[Named], names: list[str]) -> None:
+    """With no table to declare it, a null would be a node, and join all the rows that have it."""
+    for name in ("NULL", "<NA>"):
+        if name in names and not any(column.is_verbatim for column in columns):
+            _refuse(columns, name, "may stand for a missing id. If so, empty it or remove its row")
 
 
 def check_twins(columns: Sequence[Named], names: list[str]) -> None:

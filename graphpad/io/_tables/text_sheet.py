@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .._keys import Coded, Keys
+from .._narrow import Where
 from .._text.columns import Collector, Names, read_columns
 from .._text.numbers import Numbers
 from .._text.places import Places
@@ -27,21 +28,21 @@ class TextSheet:
         return self._places.where(row)
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted]
+        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
     ) -> tuple[list[Keys], list[Feature]]:
         of_keys, of_numbers = dict[int, Names](), dict[int, Numbers]()
 
         def collectors(places: Places) -> list[Collector]:
             self._places = places
-            of_keys.update({at: Names() for at in keys})
+            of_keys.update({at: Names(self._where_in(at), decimal) for at in keys})
             of_numbers.update({wanted.at: self._numbers(wanted) for wanted in numbers})
             return [of_keys.get(at) or of_numbers.get(at) for at in range(len(self.names))]
 
-        read_columns(self.parts, collectors, may_stop_early=True)
+        is_european = read_columns(self.parts, collectors, may_stop_early=True)
         self.num_rows = self._places.num_rows
         # Each collector's chunks are freed as soon as they are joined.
         features: list[Feature] = [of_numbers.pop(wanted.at).feature() for wanted in numbers]
-        found = [of_keys.pop(at).keys() for at in keys]
+        found = [of_keys.pop(at).keys(is_european=is_european) for at in keys]
         for at, column in zip(keys, found, strict=True) if not numbers else ():
             self._check_repeats(self.names[at], column)
         return found, features
@@ -56,9 +57,8 @@ class TextSheet:
             )
 
     def _numbers(self, wanted: Wanted) -> Numbers:
-        name = self.names[wanted.at]
+        at = wanted.at
+        return Numbers(self.names[at], self._where_in(at), wanted.spelling, wanted.hint)
 
-        def where(row: int) -> str:
-            return f'{self.where(row)}, column "{name}"'
-
-        return Numbers(name, where, wanted.spelling, wanted.hint)
+    def _where_in(self, at: int) -> Where:
+        return lambda row: f'{self.where(row)}, column "{self.names[at]}"'

@@ -10,6 +10,7 @@ from ..._core.ragged import Ragged
 from .._dates import DateFormat, Dates, date_hint, unix_seconds
 from .._keys import MISSING, Coded, Keys, as_text, coded, show
 from .._narrow import Where, with_gaps
+from .._text.numbers import NotANumber, Numbers, Spelling
 from .sheet import Feature, Wanted
 
 
@@ -53,11 +54,19 @@ class TypedSheet:
         return f"{self.label}, row {row + 1}"
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted]
+        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
     ) -> tuple[list[Keys], list[Feature]]:
         columns = self._load([*keys, *(wanted.at for wanted in numbers)])
         found = [self._keys(next(columns), self.names[at]) for at in keys]
-        return found, [self._numbers(next(columns), wanted) for wanted in numbers]
+        features, faults = [], []
+        for wanted in numbers:
+            try:
+                features.append(self._numbers(next(columns), wanted))
+            except NotANumber as fault:
+                faults.append(fault)
+        if faults:
+            raise NotANumber.joined(faults)
+        return found, features
 
     def _keys(self, column: Column, name: str) -> Keys:
         values, gaps = column.values, column.gaps
@@ -83,7 +92,11 @@ class TypedSheet:
         """pandas turns integers into floats at the first gap, and leaves them so."""
         if not (np.isfinite(values) & (values == np.floor(values))).all():
             return values
-        if len(large := np.flatnonzero(abs(values.astype(np.float64)) > 2**53)):
+        if len(
+            large := np.flatnonzero(
+                abs(values.astype(np.float64)) >= 2 ** (np.finfo(values.dtype).nmant + 1)
+            )
+        ):
             raise ValueError(
                 f'{self.where(large[0])}: "{name}" holds floats, and {values[large[0]]} is so '
                 "large that it may have been rounded; store the column as integers or strings"
@@ -98,6 +111,10 @@ class TypedSheet:
             row = at if lengths is None else int(np.searchsorted(lengths.cumsum(), at, "right"))
             return f'{self.where(row)}, column "{name}"'
 
+        if isinstance(values, Coded) and column.type.startswith("decimal"):
+            exact = Numbers(name, where, Spelling(decimal="."), wanted.hint)
+            exact.add(np.array(values.names, object)[values.codes].tolist())
+            return exact.exact()
         if given.named and isinstance(values, np.ndarray) and values.dtype.kind != "M":
             values, gaps = as_text(self._keys(column, name)), None
         if (
@@ -108,9 +125,10 @@ class TypedSheet:
         if not isinstance(values, np.ndarray):
             example = "" if values is None else self._first_word(values)
             dates = date_hint(max(values.names[:2], key=len), name) if values else ""
-            raise ValueError(
+            raise NotANumber(
                 f'{self.label}: "{name}" holds {column.type}{example}, and not numbers{dates}'
-                + wanted.hint
+                + wanted.hint,
+                name,
             )
         if values.dtype.kind == "M":
             values = unix_seconds(values)

@@ -20,6 +20,11 @@ from ..._core.threads import ahead_of_use
 from .._files import count_lines
 from .rows import Line, Row, TextLayout, fits
 
+ESCAPED_QUOTES = (
+    'a quote must be written twice, and not as \\". Save the file so (in Spark, with escape set to '
+    "a quote), or read it with pandas' escapechar and pass the data frame"
+)
+
 _TIDIED_SIZE = 1 << 21
 
 
@@ -84,14 +89,14 @@ class Parser:
     def _attempt(self, block: Line) -> Block | None:
         """The block, if each of its lines is one whole row, or is blank or a comment."""
         first, text = block
-        if text.isspace():
+        if not text.strip(" \n"):
             return None
         has_comments = "#" in text and bool(re.search(r"\n *#", "\n" + text))
         numbers = range(first, first + count_lines(text.encode()))
         if not has_comments and (plain := self._if_plain(text, numbers)):
             return plain
-        lines, blank = text.split("\n")[:-1], f"{self._layout.separator} \t"
-        is_row = np.array([bool(line.strip(blank)) for line in lines])
+        lines = text.split("\n")[:-1]
+        is_row = np.array([bool(line.strip(" ")) for line in lines])
         try:
             for at in (at for at, line in enumerate(lines if has_comments else ()) if "#" in line):
                 is_row[at] = not self._layout.is_comment(Line(first + at, lines[at]))
@@ -183,6 +188,7 @@ class Parser:
     def _wrong_width(self, row: Row, hint: str = "") -> WrongWidth:
         layout, (number, text) = self._layout, row.line
         hint = '; a comment starts with "# "' if text.startswith("#") else hint
+        hint = f"; {ESCAPED_QUOTES}" if '\\"' in text else hint
         return WrongWidth(
             f"{layout.label}, line {number}: there are {len(row.cells)} values in {text!r:.60}, "
             f"and {layout.reason} (separated by {layout.separator!r}){hint}"

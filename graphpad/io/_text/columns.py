@@ -6,33 +6,46 @@ from typing import Any
 import numpy as np
 
 from .._keys import MISSING, Coded, Keys, coded
-from .._narrow import narrow_integers
-from .blocks import Parser, Use
-from .numbers import MAY_BE_GROUPED, Numbers, check_marks
+from .._narrow import Where, narrow_integers
+from .blocks import ESCAPED_QUOTES, Parser, Use
+from .numbers import MAY_BE_GROUPED, SAY_WHICH_MARK, NotANumber, Numbers, check_marks
 from .places import Places
-from .rows import NUMBER, TextLayout, fits
+from .rows import NUMBER, TextLayout, filled, fits
 
 
 class Names:
     """Collects a column of ids or classes, as integers if every cell is a plain one."""
 
-    def __init__(self) -> None:
+    def __init__(self, where: Where, decimal: str | None) -> None:
+        self._where, self._decimal = where, decimal
         self._chunks: list[Any] = []
 
     def add(self, cells: Any) -> None:
         self._chunks.append(narrow_integers(cells) if isinstance(cells, np.ndarray) else cells)
 
-    def keys(self) -> Keys:
+    def keys(self, *, is_european: bool) -> Keys:
+        """`is_european` says that points may group thousands in this file."""
         import pandas as pd
 
         chunks, self._chunks = self._chunks, []
         if all(isinstance(chunk, np.ndarray) for chunk in chunks):
             return np.concatenate(chunks or [np.zeros(0, np.int32)])
-        codes, distinct = pd.concat([pd.Series(x).astype(str) for x in chunks]).factorize()
-        stripped = distinct.str.strip()
-        if stripped.equals(distinct):
-            return Coded(codes.astype(np.int32), distinct.tolist())
-        return coded(codes, stripped.tolist())
+        codes, written = pd.concat([pd.Series(x).astype(str) for x in chunks]).factorize()
+        names = written.str.strip()
+
+        def refuse(pattern: str, fault: str) -> None:
+            if len(found := np.flatnonzero(names.str.contains(pattern))):
+                where = self._where(int(np.argmax(codes == found[0])))
+                raise ValueError(f"{where}: {names[found[0]]!r:.60} {fault}")
+
+        refuse(r'\\.*"$', f"seems to have lost a quote; {ESCAPED_QUOTES}")
+        if self._decimal == "," and names.str.fullmatch(r"\D*|-?\d+(?:\.\d{3})*").all():
+            names = names.where(~names.str.contains(r"\d"), names.str.replace(".", ""))
+        elif is_european and self._decimal != ".":
+            refuse(r"^-?[1-9]\d{0,2}\.000$", f"may be in thousands; {SAY_WHICH_MARK}")
+        if names.equals(written):
+            return Coded(codes.astype(np.int32), names.tolist())
+        return coded(codes, names.tolist())
 
 
 Collector = Names | Numbers | None
@@ -43,11 +56,12 @@ def read_columns(
     collectors: Callable[[Places], list[Collector]],
     *,
     may_stop_early: bool,
-) -> None:
+) -> bool:
     """Fill a collector for each column, or skip it for `None`, and check its decimal marks.
 
     `collectors` makes them, and is given the places of the rows that are to come.
     `may_stop_early` says whether a row may lack its last cells, where that is not in doubt.
+    The result says whether the file has semicolons or decimal commas.
     """
     has_semicolons = parts[0].separator == ";"
     for is_european in (has_semicolons, True):
@@ -55,11 +69,12 @@ def read_columns(
         columns = collectors(places)
         numbers = [column for column in columns if isinstance(column, Numbers)]
         for layout in parts:
-            fewest = _fewest_cells(layout, columns) if may_stop_early else len(columns)
+            fewest = _fewest_cells(layout) if may_stop_early else len(columns)
             _read(layout, columns, places, fewest, is_european)
         if is_european or not any("," in column.decimal_marks for column in numbers):
             break  # After a decimal comma, the points that came before it need a second look.
     check_marks(numbers, has_semicolons=has_semicolons)
+    return is_european
 
 
 def _read(
@@ -87,22 +102,23 @@ def _read(
     uses = list(map(use_of, columns))
     for block in Parser(layout, uses, decimal, missing, fewest):
         places.add(layout.label, block.lines)
+        faults = []
         for column, values in zip(columns, block.columns, strict=True):
-            if column is not None:
-                column.add(values)
+            try:
+                if column is not None:
+                    column.add(values)
+            except NotANumber as fault:
+                faults.append(fault)
+        if faults:
+            raise NotANumber.joined(faults)
         uses[:] = map(use_of, columns)
 
 
-def _fewest_cells(layout: TextLayout, columns: list[Collector]) -> int:
-    """A row may stop where the rest is not read, or where a whole row has only gaps left."""
-    width = len(columns)
+def _fewest_cells(layout: TextLayout) -> int:
+    """A row may stop early where a whole row has only gaps left. One cell is a broken line."""
+    width = len(layout.names)
     if layout.separator == " ":
         return width  # There a row that lacks a value in the middle looks just the same.
-
-    def needed(cells: list[str]) -> int:
-        return next((n for n in range(width, 0, -1) if has_value(cells, n - 1)), width)
-
-    def has_value(cells: list[str], at: int) -> bool:
-        return columns[at] is not None and cells[at].lower() not in MISSING
-
-    return min(map(needed, [["1"] * width, *(x for x in layout.sample if fits(x, width))]))
+    whole = (cells for cells in layout.sample if fits(cells, width))
+    needed = (len(filled(["" if x.lower() in MISSING else x for x in cells])) for cells in whole)
+    return min(max(min(needed, default=width), 2), width)

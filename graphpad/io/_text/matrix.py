@@ -156,6 +156,11 @@ class Matrix:
                 f"{self.where(0)}: every line ends with {self._layout.separator!r}. Remove it, or "
                 "write nan if the last task really has no labels"
             )
+        if len(self) == rows and self._layout.empty_rows and self.starts_like_a_header():
+            raise ValueError(
+                f"{self.label} has more than {rows} rows, as line {self._layout.empty_rows[0]} is "
+                f"a row of missing labels; {reason}{self.header_hint()}"
+            )
         lines = self._lines_of_rows(rows) if len(self) < rows else None
         if lines is None:
             self.expect(rows, reason)

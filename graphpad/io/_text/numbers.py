@@ -10,6 +10,7 @@ from .._dates import DateFormat, Dates, date_hint
 from .._keys import MISSING
 from .._narrow import Where, narrow_floats, narrow_integers, with_gaps
 
+SAY_WHICH_MARK = 'say which mark is the decimal one, with decimal="." or decimal=","'
 MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 _MINUS = "\N{MINUS SIGN}"
@@ -17,7 +18,15 @@ _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{marks}'\s])\d{{3}}(?:\1\d{{3}})*(?:[{decimal}
 
 
 class NotANumber(ValueError):
-    """A cell holds something else."""
+    """A cell holds something else. `columns` names all that are known to have such a cell."""
+
+    def __init__(self, message: str, *columns: str) -> None:
+        super().__init__(message)
+        self.columns = columns
+
+    @classmethod
+    def joined(cls, faults: Sequence["NotANumber"]) -> "NotANumber":
+        return cls(str(faults[0]), *(name for fault in faults for name in fault.columns))
 
 
 class Spelling(NamedTuple):
@@ -86,7 +95,7 @@ class Numbers:
         self._chunks.append(narrow_integers(values) if values.dtype.kind == "i" else values)
         kinds = {self._chunks[0].dtype == bool, values.dtype == bool}
         if True in kinds and (False in kinds or not self.spelling.gaps):
-            raise NotANumber(f"{self._first_truth} is not a number{self._hint}")
+            raise NotANumber(f"{self._first_truth} is not a number{self._hint}", self._name)
 
     def _from_text(self, cells: list[str], where: Where) -> np.ndarray:
         import pandas as pd
@@ -101,10 +110,10 @@ class Numbers:
         plain = [cell.replace(",", ".") for cell in plain]
         values = pd.to_numeric(np.array(plain, object), errors="coerce")
         if len(words := np.flatnonzero(pd.isna(values))):
-            raise NotANumber(f"{where(words[0])}: {self._fault(cells[words[0]])}")
+            raise NotANumber(f"{where(words[0])}: {self._fault(cells[words[0]])}", self._name)
         if values.dtype != np.int64 and all(cell.lstrip("+-").isdigit() for cell in plain):
             at = next(at for at, cell in enumerate(plain) if not -(2**63) <= int(cell) < 2**63)
-            raise NotANumber(f"{where(at)}: {plain[at]} does not fit int64")
+            raise NotANumber(f"{where(at)}: {plain[at]} does not fit int64", self._name)
         return values
 
     def _fault(self, cell: str) -> str:
@@ -113,7 +122,7 @@ class Numbers:
         if self.spelling.decimal is None and re.fullmatch(
             _GROUPED.format(marks=".,", decimal=".,"), cell
         ):
-            return f"{cell!r} has a thousands separator; {_SAY_WHICH}"
+            return f"{cell!r} has a thousands separator; {SAY_WHICH_MARK}"
         dates = "" if self.spelling.dates is None else date_hint(cell, self._name)
         return f"{cell!r:.60} is not a number{dates}{self._hint}"
 
@@ -153,9 +162,6 @@ class Numbers:
         return values if is_settled or values.dtype != np.float64 else narrow_floats(values)
 
 
-_SAY_WHICH = 'say which mark is the decimal one, with decimal="." or decimal=","'
-
-
 def _listed(series: Any) -> list[str]:
     return series.to_numpy(object, na_value="nan").tolist()
 
@@ -189,5 +195,5 @@ def check_marks(columns: Sequence[Numbers], *, has_semicolons: bool) -> None:
             if is_open[mark]:
                 raise ValueError(
                     f"{where}: {cell!r} may mean {cell.replace(mark, '')}, as its {mark!r} may "
-                    f"mark decimals or thousands; {_SAY_WHICH}"
+                    f"mark decimals or thousands; {SAY_WHICH_MARK}"
                 )

@@ -81,6 +81,7 @@ class TextLayout:
         reason: Why a row has that many cells, for messages.
         header: The header's line, if there is one.
         repeats: Collects the numbers of the lines that repeat the header.
+        empty_rows: Collects those of the lines that have separators or quotes, and no values.
     """
 
     files: Files
@@ -92,6 +93,7 @@ class TextLayout:
     reason: str
     header: str | None = None
     repeats: list[int] = dataclasses.field(default_factory=list)
+    empty_rows: list[int] = dataclasses.field(default_factory=list)
 
     @property
     def label(self) -> str:
@@ -145,13 +147,15 @@ class TextLayout:
             raise self._stray(taken, "is never closed")
 
         header = self.header_words
-        for cells in () if block.text.isspace() else split(lines(), self.separator):
+        for cells in () if not block.text.strip(" \n") else split(lines(), self.separator):
             if len(taken) > 1:
                 self._check_quote(taken, cells)
             if header and [cell.lower() for cell in cells[: len(header)]] == header:
                 self.repeats.append(taken[0].number)
             elif any(cells):
                 yield Row(taken[0], cells)
+            elif taken[0].text.strip() or len(cells) == len(self.names) > 1:
+                self.empty_rows.append(taken[0].number)
             taken.clear()
 
     def is_comment(self, line: Line) -> bool:
