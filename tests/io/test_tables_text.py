@@ -137,6 +137,20 @@ def test_zero_and_minus_zero_are_two_ids_among_names(read):
     assert (data[0].senders.tolist(), data[0].receivers.tolist()) == ([0, 1], [1, 2])
 
 
+@pytest.mark.parametrize("collide", [False, True])
+def test_text_ids_are_told_apart_by_all_of_their_text(read, monkeypatch, collide):
+    if collide:
+        monkeypatch.setattr("graphpad.io._text.names._hashes", lambda x: np.zeros(len(x), int))
+    monkeypatch.setattr("graphpad.io._text.rows._HEAD", 3)  # The long ids come after the sample.
+    for names in (
+        ["a", "é", "c", "d"],
+        ["a", "b", *("x" * n + end for n in (7, 8, 70) for end in "éè")],
+    ):
+        edges = "source,target\n" + "".join(f"{name},a\n" for name in names)
+        data, ids, _ = read("\n".join(["id", *names]), edges, return_ids=True)
+        assert (ids.tolist(), data[0].senders.tolist()) == (names, list(range(len(names))))
+
+
 def test_stray_quotes(read):
     rows = "".join(f"10\t20\tnote {i}\n" for i in range(999))
     edges = 'source\ttarget\tnote\n10\t20\t"oops\n' + rows

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from .._keys import Coded, Keys
 from .._narrow import Where
-from .._text.columns import Collector, Names, read_columns
+from .._text.columns import Collector, read_columns
+from .._text.names import Names
 from .._text.numbers import Numbers
 from .._text.places import Places
 from .._text.rows import TextLayout

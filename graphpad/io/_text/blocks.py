@@ -37,13 +37,13 @@ class Use(enum.Enum):
 
     NOTHING = enum.auto()
     TEXT = enum.auto()
-    KEYS = enum.auto()  # integers that are spelled in the usual way
+    KEYS = enum.auto()  # integers that are spelled in the usual way, or short text as bytes
     INTEGERS = enum.auto()
     NUMBERS = enum.auto()
 
 
 class Block(NamedTuple):
-    """Some rows. Each column is a NumPy array of numbers, or a pandas `Series` of text."""
+    """Some rows. Each column is a NumPy array, or a pandas `Series` of text."""
 
     lines: range | np.ndarray  # the number of the line on which each row starts
     columns: list[Any]
@@ -72,6 +72,12 @@ class Parser:
         spellings = [x for word in missing for x in (word, word.upper(), word.title(), "NaN")]
         numeric = [at for at, use in enumerate(uses) if use in (Use.INTEGERS, Use.NUMBERS)]
         self._missing = {at: {*spellings} for at in numeric}
+        # A dtype of one byte makes a column cost next to nothing, and still shows empty cells.
+        self._bytes = {at: np.dtype("S1") for at, use in enumerate(uses) if use is Use.NOTHING}
+        for at in (at for at, use in enumerate(uses) if use is Use.KEYS):
+            cells = [row[at].encode() for row in layout.sample if at < len(row)]
+            if not all(map(bytes.isdigit, cells)) and (longest := max(map(len, cells))) < 60:
+                self._bytes[at] = np.dtype(f"S{(longest + 11) // 8 * 8}")
         self._short: collections.deque[Row] = collections.deque(maxlen=2)
 
     def __iter__(self) -> Iterator[Block]:
@@ -156,15 +162,13 @@ class Parser:
     def _parse(self, data: bytes, separator: str, as_text: Sequence[int] | None = None) -> Any:
         import pandas as pd
 
-        # A dtype of one byte makes a column cost next to nothing, and still shows empty cells.
-        dtypes = {Use.NOTHING: np.dtype("S1"), Use.TEXT: pd.StringDtype(na_value=np.nan)}
-        uses = dict.fromkeys(as_text, Use.TEXT) if as_text else dict(enumerate(self._uses))
+        texts = as_text or [at for at, use in enumerate(self._uses) if use is Use.TEXT]
         return pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             usecols=as_text,
-            dtype={at: dtypes[use] for at, use in uses.items() if use in dtypes},
+            dtype=self._bytes | dict.fromkeys(texts, pd.StringDtype(na_value=np.nan)),
             decimal=self._decimal,
             keep_default_na=False,
             na_values={} if as_text else self._missing,
@@ -178,7 +182,7 @@ class Parser:
         uses = list(self._uses)
         columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x for x in columns]
         typed = [at for at, x in enumerate(columns) if isinstance(x, np.ndarray)]
-        has_keys = any(uses[at] is Use.KEYS for at in typed)
+        has_keys = any(uses[at] is Use.KEYS and columns[at].dtype == np.int64 for at in typed)
         is_odd = has_keys and _has_odd_integers(data, separator, self._decimal)
         if doubted := [at for at in typed if not _is_exact(columns[at], uses[at], is_odd)]:
             for at, column in self._parse(data, separator, doubted).items():
@@ -196,6 +200,8 @@ class Parser:
 
 
 def _is_exact(values: np.ndarray, use: Use, has_odd_integers: bool) -> bool:
+    if use is Use.KEYS and values.dtype.kind == "S":  # One that fills its room may be cut off.
+        return np.strings.str_len(values).max() < values.itemsize
     if use is Use.KEYS:
         return values.dtype == np.int64 and not has_odd_integers
     if values.dtype == np.float64:  # With a gap among them, integers become floats.
@@ -206,7 +212,9 @@ def _is_exact(values: np.ndarray, use: Use, has_odd_integers: bool) -> bool:
 def _is_empty(column: Any) -> np.ndarray:
     if not isinstance(column.dtype, np.dtype):
         return (column.isna() | (column.str.strip() == "")).to_numpy()
-    return column.to_numpy() == b"" if column.dtype.kind == "S" else column.isna().to_numpy()
+    if column.dtype.kind == "S":
+        return (column.to_numpy() == b"") | (column.to_numpy() == b"\t")
+    return column.isna().to_numpy()
 
 
 def _has_empty_row(columns: list[Any], rows: np.ndarray) -> bool:

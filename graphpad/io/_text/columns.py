@@ -1,52 +1,13 @@
 """Reading the columns of a file, or of a table's parts, into their collectors."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
-
-from .._keys import MISSING, Coded, Keys, coded
-from .._narrow import Where, narrow_integers
-from .blocks import ESCAPED_QUOTES, Parser, Use
-from .numbers import MAY_BE_GROUPED, SAY_WHICH_MARK, NotANumber, Numbers, check_marks
+from .._keys import MISSING
+from .blocks import Parser, Use
+from .names import Names
+from .numbers import MAY_BE_GROUPED, NotANumber, Numbers, check_marks
 from .places import Places
 from .rows import NUMBER, TextLayout, filled, fits
-
-
-class Names:
-    """Collects a column of ids or classes, as integers if every cell is a plain one."""
-
-    def __init__(self, where: Where, decimal: str | None) -> None:
-        self._where, self._decimal = where, decimal
-        self._chunks: list[Any] = []
-
-    def add(self, cells: Any) -> None:
-        self._chunks.append(narrow_integers(cells) if isinstance(cells, np.ndarray) else cells)
-
-    def keys(self, *, is_european: bool) -> Keys:
-        """`is_european` says that points may group thousands in this file."""
-        import pandas as pd
-
-        chunks, self._chunks = self._chunks, []
-        if all(isinstance(chunk, np.ndarray) for chunk in chunks):
-            return np.concatenate(chunks or [np.zeros(0, np.int32)])
-        codes, written = pd.concat([pd.Series(x).astype(str) for x in chunks]).factorize()
-        names = written.str.strip()
-
-        def refuse(pattern: str, fault: str) -> None:
-            if len(found := np.flatnonzero(names.str.contains(pattern))):
-                where = self._where(int(np.argmax(codes == found[0])))
-                raise ValueError(f"{where}: {names[found[0]]!r:.60} {fault}")
-
-        refuse(r'\\.*"$', f"seems to have lost a quote; {ESCAPED_QUOTES}")
-        if self._decimal == "," and names.str.fullmatch(r"\D*|-?\d+(?:\.\d{3})*").all():
-            names = names.where(~names.str.contains(r"\d"), names.str.replace(".", ""))
-        elif is_european and self._decimal != ".":
-            refuse(r"^-?[1-9]\d{0,2}\.000$", f"may be in thousands; {SAY_WHICH_MARK}")
-        if names.equals(written):
-            return Coded(codes.astype(np.int32), names.tolist())
-        return coded(codes, names.tolist())
-
 
 Collector = Names | Numbers | None
 
