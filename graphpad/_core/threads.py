@@ -29,7 +29,7 @@ def in_two_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:
         for number, job in waiting:
             results[number] = job()
 
-    if _usable_cores() == 1:
+    if len(jobs) < 2 or _usable_cores() == 1 or _is_address_space_limited():
         work()
     else:
         with ThreadPoolExecutor(1, "graphpad-copy") as pool:

@@ -197,7 +197,7 @@ def test_groups(read):
 
 def test_classes_and_info(read):
     nodes = "graph_id,id,kind,size\na,1,N,10\na,2,,NA\nb,3,C,10\nb,4,e\u0301,10\nb,5,\xe9,9\n"
-    edges, graphs = "source,target,kind\n1,2,single\n", 'graph_id,smiles,y\nb,C#N,yes\na,"",no\n'
+    edges, graphs = "source,target,kind\n1,2,single\n", "graph_id,smiles,y\nb,C#N,yes\na,\\N,no\n"
     data = read(nodes, edges, graphs, classes=["Kind", "size", "y"], info=["smiles", "graph_id"])
     assert_same(data.graph.nodes["kind"], np.int32([0, 2, 2, 1, -1]))
     assert data.graph.nodes["size"].tolist() == [1, 1, 0, 1, -1]

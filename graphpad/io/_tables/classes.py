@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._keys import MISSING, NULL, as_text, coded, show, spelled_integers, to_integer
+from .._keys import MISSING, as_text, coded, show, spelled_integers, to_integer
 from .._text.rows import NUMBER
 from .slips import Named, check_twins
 
@@ -17,7 +17,7 @@ def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarra
     Unless they are `given`, the classes are the distinct values in ascending order.
     """
     codes, written = as_text(column.keys)
-    keys = coded(codes, [_composed("" if name == NULL else name) for name in written])
+    keys = coded(codes, list(map(_composed, written)))
     listed = [name for name in keys.names if name] if given is None else list(map(_composed, given))
     # Among words, NA may be a name, such as North America.
     known = [name for name in listed if name.lower() not in MISSING]

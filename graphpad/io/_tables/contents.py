@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.ragged import Ragged
-from .._keys import NULL, Coded, Keys, as_text, spelled_integers
+from .._keys import NULL, Coded, Keys, as_text, coded, spelled_integers
 from .._names import key_of
 from .._narrow import side_by_side
 from .._text.numbers import Numbers, Spelling
@@ -78,7 +78,7 @@ def read_contents(
     found_keys, found_numbers = sheet.read(as_keys, wanted, choices.decimal)
     verbatim = headings.matching(*choices.verbatim)
     keys = {
-        at: Named(sheet, sheet.names[at], found, at in verbatim)
+        at: Named(sheet, sheet.names[at], _without_nulls(found), at in verbatim)
         for at, found in zip(as_keys, found_keys, strict=True)
     }
     numbers = {own.at: found for own, found in zip(wanted, found_numbers, strict=True)}
@@ -105,14 +105,18 @@ def id_column(sheet: Sheet, name: str, remedy: str) -> int:
 
 
 def check_filled(column: Named) -> None:
-    if not isinstance(column.keys, Coded):
-        return
-    codes, names = column.keys
-    if empty := [names.index(name) for name in ("", NULL) if name in names]:
+    if isinstance(column.keys, Coded) and "" in column.keys.names:
+        row = int(np.argmax(column.keys.codes == column.keys.names.index("")))
         raise ValueError(
-            f'{column.sheet.where(int(np.isin(codes, empty).argmax()))}: "{column.name}" is empty '
-            "or null. Fill it in, or remove the row if it is a title or holds totals."
+            f'{column.sheet.where(row)}: "{column.name}" is empty or null. Fill it in, or remove '
+            "the row if it is a title or holds totals."
         )
+
+
+def _without_nulls(keys: Keys) -> Keys:
+    if not isinstance(keys, Coded) or NULL not in keys.names:
+        return keys
+    return coded(keys.codes, ["" if name == NULL else name for name in keys.names])
 
 
 def _groups_in(

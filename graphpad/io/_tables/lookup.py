@@ -1,9 +1,11 @@
 """Finding whole columns of ids among the rows of another column."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from ..._core.threads import in_two_threads
 from .._keys import Coded, Keys, as_text, integer_array, spelled_integers, to_integer
 
 _CHUNK = 1 << 18
@@ -26,17 +28,19 @@ class Lookup:
             ids = names[ids.codes]
         self._low, self._high = (int(ids.min()), int(ids.max())) if _are_close(ids) else (0, -1)
         self._index: Any = None
+        self._rows: np.ndarray | None = (
+            None  # for each place, and then -1; `None` if they are equal
+        )
         if self._low <= self._high:
-            self._rows = np.full(self._high - self._low + 1, len(ids), np.int32)
+            self._rows = np.full(self._high - self._low + 2, len(ids), np.int32)
             np.minimum.at(self._rows, self._places(ids), np.arange(len(ids), dtype=np.int32))
             self._rows[self._rows == len(ids)] = -1
-        else:
-            self._index = pd.Index(ids, dtype=object if ids.dtype == object else np.int64)
-            self._rows = np.arange(len(ids), dtype=np.int32)
-            if not self._index.is_unique:
-                is_first = ~self._index.duplicated()
-                self._index, self._rows = self._index[is_first], self._rows[is_first]
-        self._rows = np.append(self._rows, np.int32(-1))
+            return
+        self._index = pd.Index(ids, dtype=object if ids.dtype == object else np.int64)
+        if not self._index.is_unique:
+            rows = np.flatnonzero(~self._index.duplicated())
+            self._index, self._rows = self._index[rows], np.append(rows, -1)
+        self._find(ids[:1])  # pandas builds its table now, and not in two threads at once.
 
     def find(self, ids: Keys) -> np.ndarray:
         """Each id's row, or -1."""
@@ -51,8 +55,13 @@ class Lookup:
 
     def _find(self, ids: np.ndarray) -> np.ndarray:
         found = np.empty(len(ids), np.int32)
-        for start in range(0, len(ids), _CHUNK):
-            found[start : start + _CHUNK] = self._rows[self._places(ids[start : start + _CHUNK])]
+
+        def fill(rows: slice) -> None:
+            places = self._places(ids[rows])
+            found[rows] = places if self._rows is None else self._rows[places]
+
+        starts = range(0, len(ids), _CHUNK)
+        in_two_threads([functools.partial(fill, slice(at, at + _CHUNK)) for at in starts])
         return found
 
     def _places(self, ids: np.ndarray) -> np.ndarray:

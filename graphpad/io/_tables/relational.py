@@ -14,7 +14,7 @@ from ..._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._assemble import take_rows
 from .._files import MAX_UNPACKED_BYTES, Files, PathLike
-from .._keys import MISSING, NULL, Coded, Keys, length_of, show, spelled_integers, take
+from .._keys import MISSING, Coded, Keys, length_of, show, spelled_integers, take
 from .._text.numbers import NotANumber
 from .choices import Choices, Classes, Headings, Names, as_names, check_names
 from .contents import Contents, check_filled, id_column, read_contents
@@ -276,7 +276,7 @@ def _gaps(columns: Sequence[Named]) -> set[str]:
     names = [name for x in columns if isinstance(x.keys, Coded) for name in x.keys.names]
     gaps = {name for name in names if name.lower() in MISSING}
     are_integers = spelled_integers([name for name in names if name not in gaps]) is not None
-    return gaps if are_integers else {"", NULL}
+    return gaps if are_integers else {""}
 
 
 def _rows_named(column: Named, lookup: Lookup, place: str) -> np.ndarray:

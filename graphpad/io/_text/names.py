@@ -21,7 +21,8 @@ class Names:
         self._chunks: list[Any] = []
 
     def add(self, cells: Any) -> None:
-        self._chunks.append(narrow_integers(cells) if cells.dtype.kind == "i" else cells)
+        # A copy lets the thread that parsed these use their memory again.
+        self._chunks.append((narrow_integers(cells) if cells.dtype.kind == "i" else cells).copy())
 
     def keys(self, *, is_european: bool) -> Keys:
         """`is_european` says that points may group thousands in this file."""
