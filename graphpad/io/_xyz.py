@@ -131,12 +131,7 @@ def _parse(text: FrameText) -> Frame:
         )
         if vectors:  # ASE has then taken the line for a comment, without asking the parser.
             atoms.info = {"comment": text.comment}
-        for key, value in written.items():  # ASE drops brackets and backslashes, as in SMILES.
-            is_whole = value.count("[") == value.count("]") and "{" not in value
-            if isinstance(atoms.info.get(key), str) and is_whole:
-                atoms.info[key] = value.replace('\\"', '"')
-        if "comment" in atoms.info and "comment" not in written:
-            atoms.info["comment"] = text.comment
+        _restore_texts(atoms.info, written, text.comment)
         if is_qm9:
             atoms.info |= _after_qm9(text.after)
     except (AttributeError, LookupError, OSError, OverflowError, TypeError, ValueError) as error:
@@ -151,15 +146,21 @@ def _parse(text: FrameText) -> Frame:
     return frame
 
 
+def _restore_texts(info: dict[str, Any], written: dict[str, str], comment: str) -> None:
+    """Put back the text as it was written. ASE drops brackets and backslashes, as in SMILES."""
+    for key, value in written.items():
+        is_whole = value.count("[") == value.count("]") and "{" not in value
+        if isinstance(info.get(key), str) and is_whole:
+            info[key] = value.replace('\\"', '"')
+    if "comment" in info and "comment" not in written:
+        info["comment"] = comment
+
+
 def _respelled(pair: re.Match[str]) -> str:
     """A key and its value, as ASE expects them. Text stays as it is."""
     key, value = pair[1], pair[0].partition("=")[2].lstrip()
     usual, start = _KEYS.get(key.lower(), (key, ""))
-    if (
-        usual != key
-        and re.match(start, value)
-        and not re.search(rf"\b{re.escape(usual)}\s*=", pair.string)
-    ):
+    if re.match(start, value) and f"{usual}=" not in pair.string:
         key = usual
     mended = _EXPONENT_IN_HEADER.sub(r"\1e\2", value)
     is_numbers = re.fullmatch(r"""[-+.\deE\s"',]*""", mended)

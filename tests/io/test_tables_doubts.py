@@ -83,6 +83,7 @@ def test_ids_that_are_no_slip(read_text, names):
         ("%%MatrixMarket matrix\n3 3 2\n1 2 0.5\n", {}, "mmread"),
         ("0 1 {'weight': 3}\n", BARE, "line 1: .*NetworkX"),
         ("0 1 {}\n1 2 {'a': 1, 'b': 2}\n", BARE, "line 2: .*NetworkX"),
+        ('source,target,a,b\nu,v,,\nu,v,"x,y\nv,w,x,y"\n', {"ignore": "?"}, "line 3: .*like rows"),
         ("0 1 {}\n", BARE, "line 1: .*NetworkX"),
         ("source,target\nsource,a\nsource,target\n", {}, "line 3: .*the header again, or a row"),
     ],
@@ -90,6 +91,10 @@ def test_ids_that_are_no_slip(read_text, names):
 def test_the_cause_is_named(read_text, edges, options, message):
     with pytest.raises(ValueError, match=message):
         read_text(None, edges, **options)
+
+
+def test_below_a_header_nodes_may_be_called_like_headings(read_text):
+    assert read_text(None, "source,target\nstart,end\n")[0].n_node == [2]
 
 
 def test_a_header_that_comes_again_is_no_edge(read_text):

@@ -21,11 +21,8 @@ def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarra
     listed = [name for name in keys.names if name] if given is None else list(map(_composed, given))
     # Among words, NA may be a name, such as North America.
     known = [name for name in listed if name.lower() not in MISSING]
-    if (
-        given is None
-        and known
-        and all(NUMBER.fullmatch(x) or x.lower() in ("true", "false") for x in known)
-    ):
+    are_values = all(NUMBER.fullmatch(x) or x.lower() in ("true", "false") for x in known)
+    if given is None and known and are_values:
         listed = known
     integers = spelled_integers(known)
     has_integers = bool(integers) and len(known) == len(listed)

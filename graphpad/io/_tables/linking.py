@@ -11,6 +11,7 @@ from .._keys import Coded, Keys, as_text, coded, length_of, show, spelled_intege
 from .contents import Contents
 from .lookup import Lookup
 from .slips import Named, check_first_edge, check_ids, check_nulls, check_twins
+from .text_sheet import TextSheet
 
 
 class Links(NamedTuple):
@@ -125,7 +126,8 @@ def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | 
     `two_kinds` says why the sources and the targets may be of two kinds, if they may.
     """
     ends, ids = distinct_ids([edges.ids.pop(option) for option in ("source", "target")])
-    check_first_edge(ends)
+    if isinstance(edges.sheet, TextSheet) and edges.sheet.parts[0].header is None:
+        check_first_edge(ends)
     lookup, count = Lookup(ids), length_of(ids)
     senders, receivers = (lookup.find(ends.pop(0).keys) for _ in range(2))
     # A name that is on both sides is one node. But two kinds of node may each count from 1.

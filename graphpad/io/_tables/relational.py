@@ -1,10 +1,7 @@
 """`read_relational`."""
 
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -13,14 +10,15 @@ from ..._core.index import Index
 from ..._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._assemble import take_rows
-from .._files import MAX_UNPACKED_BYTES, Files, PathLike
+from .._files import MAX_UNPACKED_BYTES, PathLike
 from .._keys import MISSING, Coded, Keys, length_of, show, spelled_integers, take
 from .._text.numbers import NotANumber
 from .choices import Choices, Classes, Headings, Names, as_names, check_names
 from .contents import Contents, check_filled, id_column, read_contents
 from .linking import check_declared, check_unique, distinct_ids
 from .lookup import Lookup
-from .opening import Table, open_sheet, tables_called
+from .opening import Table, open_sheet
+from .relations import Reference, as_dict, check_relations, listed_references, tables_in
 from .sheet import Sheet
 from .slips import Named
 from .text_sheet import TextSheet
@@ -30,12 +28,6 @@ _HINT = (
     ". If it is meant to hold text, name it in classes to get class numbers, or in ignore to leave "
     "it out. To keep only some of a table's columns, list them in columns."
 )
-
-
-class _Reference(NamedTuple):
-    table: str
-    column: str
-    target: str
 
 
 @overload
@@ -100,15 +92,15 @@ def read_relational(  # type: ignore[misc]
     >>> data[0].sets["ratings"].receivers.values.tolist()
     [1, 1, 0]
     """
-    keys, edges = _as_dict(keys, "keys", '{"films": "id"}'), as_names(edges)
+    keys, edges = as_dict(keys, "keys", '{"films": "id"}'), as_names(edges)
     only = {
-        name: as_names(own) for name, own in _as_dict(columns, "columns", "{table: [...]}").items()
+        name: as_names(own) for name, own in as_dict(columns, "columns", "{table: [...]}").items()
     }
-    links = list(_references(references))
+    links = list(listed_references(references))
     if not isinstance(tables, Mapping):
         names = [*keys, *(link.table for link in links), *only]
-        tables = _tables_in(tables, names, links, max_unpacked_bytes)
-    _check_schema(list(tables), keys, links, edges, only)
+        tables = tables_in(tables, names, links, max_unpacked_bytes)
+    check_relations(list(tables), keys, links, edges, only)
     choices = Choices(
         list(tables),
         groups=groups,
@@ -133,76 +125,10 @@ def read_relational(  # type: ignore[misc]
     return data, {name: take(own, kept.get(name, slice(None))) for name, own in ids.items()}
 
 
-def _as_dict(given: Any, option: str, example: str) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
-        raise TypeError(f"{option} must be a dict such as {example}, got {given!r:.100}")
-    return dict(given or {})
-
-
-def _references(given: Any) -> Iterator[_Reference]:
-    example = '{"ratings": {"user": "users"}}'
-    for table, own in _as_dict(given, "references", example).items():
-        for column, target in _as_dict(own, f'references["{table}"]', '{"user": "users"}').items():
-            if not isinstance(target, str):
-                raise TypeError(
-                    f'"{table}.{column}" must refer to the name of a table, got {target!r}'
-                )
-            yield _Reference(table, str(column), target)
-
-
-def _tables_in(path: Any, names: list[str], links: list[_Reference], limit: int) -> dict[str, Path]:
-    """The tables of these names in a folder or a zip, and any others there that are referred to."""
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"tables must be a dict, a folder or a zip, got {type(path).__name__}")
-    files, tables = Files(path, limit), dict[str, Path]()
-    for name in dict.fromkeys([*names, *(link.target for link in links)]):
-        found = tables_called(files, name)
-        if len(found) > 1 or (not found and name in names):
-            raise ValueError(
-                f'{path} has {len(found)} tables called "{name}", among {files.names!r:.300}; '
-                "pass a dict with each table's path"
-            )
-        if found:
-            tables[name] = files.path / found[0]
-    return tables
-
-
-def _check_schema(
-    tables: list[str],
-    keys: Mapping[str, str],
-    links: Sequence[_Reference],
-    edges: Sequence[str],
-    only: Mapping[str, Any],
-) -> None:
-    if not tables:
-        raise ValueError("there are no tables to read; name them in keys or references")
-    referring = [link.table for link in links]
-    named = {"keys": keys, "references": referring, "edges": edges, "columns": only}
-    for option, names in named.items():
-        if absent := sorted(set(names) - set(tables)):
-            raise ValueError(f"{option} names {absent}, and the tables are {tables}")
-    for name in edges:
-        if referring.count(name) != 2:
-            raise ValueError(
-                f'edges names "{name}", which has {referring.count(name)} references, and an edge '
-                "has two ends; take it out of edges, so that its rows are nodes"
-            )
-    singular = {re.sub(r"e?s?$", "", name.lower()): name for name in tables}
-    for table, column, target in links:
-        said = f'"{table}.{column}" refers to "{target}"'
-        if target in edges:
-            raise ValueError(f"{said}, whose rows are edges; take that out of edges")
-        if target in tables and target not in keys:
-            raise ValueError(f'{said}, which has no key; add it, as in keys={{"{target}": "id"}}')
-        like = singular.get(re.sub(r"e?s?$", "", target.partition(".")[0].lower()))
-        if target not in tables and like:
-            raise ValueError(f'{said}, and the table is called "{like}"; refer to it by that name')
-
-
 def _read(
     tables: Mapping[str, Table],
     keys: Mapping[str, str],
-    links: Sequence[_Reference],
+    links: Sequence[Reference],
     only: Mapping[str, list[str]],
     choices: Choices,
     limit: int,
@@ -247,10 +173,10 @@ def _check_empty_rows(sheet: Sheet) -> None:
 
 
 def _link(
-    contents: Mapping[str, Contents], links: Sequence[_Reference]
-) -> tuple[dict[str, Keys], dict[_Reference, np.ndarray]]:
+    contents: Mapping[str, Contents], links: Sequence[Reference]
+) -> tuple[dict[str, Keys], dict[Reference, np.ndarray]]:
     """Each set's ids, and the row that each reference names, or -1 if it is empty."""
-    ids, rows = dict[str, Keys](), dict[_Reference, np.ndarray]()
+    ids, rows = dict[str, Keys](), dict[Reference, np.ndarray]()
     keyed = [name for name, table in contents.items() if _KEY in table.ids]
     for target in dict.fromkeys([*keyed, *(link.target for link in links)]):
         own = {x: contents[x.table].ids.pop(x.column) for x in links if x.target == target}
@@ -295,7 +221,7 @@ def _rows_named(column: Named, lookup: Lookup, place: str) -> np.ndarray:
     return rows
 
 
-def _whole_rows(rows: Mapping[_Reference, np.ndarray], table: str) -> np.ndarray | slice:
+def _whole_rows(rows: Mapping[Reference, np.ndarray], table: str) -> np.ndarray | slice:
     """The rows of a table of edges that have both their ends."""
     senders, receivers = (own for link, own in rows.items() if link.table == table)
     is_whole = (senders >= 0) & (receivers >= 0)
@@ -305,7 +231,7 @@ def _whole_rows(rows: Mapping[_Reference, np.ndarray], table: str) -> np.ndarray
 def _sets(
     contents: Mapping[str, Contents],
     ids: Mapping[str, Keys],
-    rows: Mapping[_Reference, np.ndarray],
+    rows: Mapping[Reference, np.ndarray],
     edges: Sequence[str],
 ) -> dict[str, NodeSet | EdgeSet]:
     sets: dict[str, NodeSet | EdgeSet] = {}

@@ -45,7 +45,7 @@ def head_of(files: Files, name: str) -> list[Line]:
 
 def split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
     """The cells of each row. As a separator, a space stands for any run of spaces and tabs."""
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))
+    csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))  # Our own limits are lower.
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     ended = (line + "\n" for line in lines)
@@ -190,7 +190,7 @@ class TextLayout:
         numeric = [at for at, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
 
         def is_row(own: list[str]) -> bool:
-            if len(own) < len(cells) or (len(own) > len(cells) and not numeric):
+            if len(own) < len(cells) or not (numeric or len(own) in (len(cells), len(self.names))):
                 return False
             return all(NUMBER.fullmatch(own[at].strip(' "')) for at in numeric)
 
