@@ -58,8 +58,10 @@ def as_features(features: PyTree, owner: str) -> PyTree:
                     f'"{name(keys)}" has rows of different lengths; use gp.Ragged.from_list'
                 ) from error
         array = leaf.values if is_compound(leaf) else leaf
-        if isinstance(array, np.ndarray) and (array.dtype.kind in "OSUTMm" or array.dtype.names):
-            raise TypeError(f'"{name(keys)}" has dtype {array.dtype}; features must be numbers')
+        if isinstance(array, np.ndarray) and (array.dtype.kind in "OSUTm" or array.dtype.names):
+            raise TypeError(
+                f'"{name(keys)}" has dtype {array.dtype}; features must be numbers or datetime64'
+            )
         if array.ndim == 0:
             raise ValueError(
                 f'"{name(keys)}" is a scalar, and needs one row per item; add a leading axis'

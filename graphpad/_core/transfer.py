@@ -18,7 +18,7 @@ SAMPLE_GRAPHS, _SAMPLE_ROWS = 128, 2048
 def is_narrowed(dtype: np.dtype) -> bool:
     """Whether JAX, as it is configured now, keeps fewer bits than `dtype` has."""
     if dtype.itemsize < 8 or dtype.kind not in "iufc":
-        return False
+        return dtype.kind == "M"  # JAX has no dates at all.
     return _on_device(dtype).itemsize < dtype.itemsize
 
 
@@ -40,6 +40,11 @@ def check_range(value: object, what: str, remedy: str = "") -> None:
     array = np.asarray(value)
     if not is_narrowed(array.dtype):
         return
+    if array.dtype.kind == "M":
+        raise ValueError(
+            f"{what} holds dates, and JAX has no dtype for them. Name it as a sampler's time=, "
+            f"turn it into numbers, or drop it. {remedy}".strip()
+        )
     lost: object
     dtype = _on_device(array.dtype)
     if dtype.kind in "iu":
