@@ -28,7 +28,7 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/mypy
 
 test-pyg: $(PEERS)/.has-pyg
-	$(PEERS)/bin/python -m pytest tests/interop/test_pyg*.py tests/io/test_ogb_large.py
+	$(PEERS)/bin/python -m pytest tests/interop/test_pyg*.py tests/io/test_ogb_large.py tests/sampling/test_seeds.py
 
 test-newest:
 	@for python in $(NEWER); do \

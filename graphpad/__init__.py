@@ -43,6 +43,7 @@ from ._ops.dense import from_dense, to_dense, to_dense_pairs
 from ._ops.layers import layers, trim
 from ._ops.masks import graph_ids, mask
 from ._ops.messages.propagate import propagate
+from ._ops.ranks import link_ranks
 from ._ops.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
@@ -108,6 +109,7 @@ __all__ = [
     "io",
     "knn_graph",
     "layers",
+    "link_ranks",
     "mask",
     "masked_mean",
     "pack",

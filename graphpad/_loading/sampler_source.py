@@ -25,6 +25,7 @@ from .._sampling.hops import within_budget
 from .._sampling.one_pass import halved_to_fit, hides_links_together, spread_links
 from .._sampling.samplers import Sampler, sampling_of
 from .._sampling.seeds import rows_of_given_seeds
+from .._sampling.timing.ages import as_words
 from .cutter import keep_freed_memory
 
 
@@ -121,7 +122,11 @@ class SamplerSource:
         check_files(blank.columns)
         for column, array in zip(recipe.schema.columns, blank.columns, strict=True):
             check_transfer(array, f'"{column.label}"')
-        indexes, columns, widths = device_put((indexes, blank.columns, blank.widths), target)
+        dtype = np.dtype(recipe.time_dtype)
+        times = {name: as_words(np.asarray(own), dtype) for name, own in indexes.times.items()}
+        arrays = {id(array): array for array in blank.columns}  # Seeds may share their edges'.
+        moved = device_put((indexes._replace(times=times), arrays, blank.widths), target)
+        indexes, columns, widths = moved[0], [moved[1][id(x)] for x in blank.columns], moved[2]
         # The device may hold narrower dtypes than the host, and the fills must fit those.
         fills = device_put(resolve_fill(blank._replace(columns=columns), self._fill), target)
         by_number = {number: columns[number] for number in features}

@@ -57,6 +57,20 @@ def ends_of(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
     return senders, receivers
 
 
+def sets_of_seeds(schema: Schema, name: str) -> tuple[str, ...]:
+    """The node set of a seed in the set `name`; for a link, those of both its ends."""
+    return end_sets(schema, name) if name in schema.edge_sets else (name,)
+
+
+def nodes_of_seeds(table: Table, name: str, ids: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The nodes of some rows or pairs, in each of those sets."""
+    if ids.ndim == 2:
+        return ids[:, 0].copy(), ids[:, 1].copy()
+    if name in table.schema.edge_sets:
+        return tuple(end[ids].astype(np.int32) for end in ends_of(table, name))
+    return (ids,)
+
+
 def checked_ends(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
     senders, receivers = (checked_column(table, i) for i in end_columns(table.schema, name))
     return senders, receivers
@@ -182,7 +196,7 @@ def rows_of_split(data: Dataset, split: str, name: str) -> np.ndarray:
     into = splits[split].into
     if into != name:
         raise ValueError(f'the split {split!r} lists rows of "{into}", so pass name="{into}"')
-    return _in_range(splits[split].rows, "ids[{}]", name, int(data.sizes[name][0]))
+    return in_range(splits[split].rows, "ids[{}]", name, int(data.sizes[name][0]))
 
 
 def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.ndarray:
@@ -202,7 +216,7 @@ def checked_rows(ids: ArrayLike | range | None, name: str, count: int) -> np.nda
             f'ids has a 0 or a 1 for each of the {count} rows of "{name}", so as row numbers it '
             "would make every seed row 0 or row 1; pass a mask as bools, with ids.astype(bool)"
         )
-    return _in_range(array, "ids[{}]", name, count)
+    return in_range(array, "ids[{}]", name, count)
 
 
 def as_links(ids: Any) -> np.ndarray | None:
@@ -226,15 +240,16 @@ def checked_pairs(
             "pairs must be integers of shape [links, 2], with a sender and a receiver in each row, "
             f"got {describe(pairs)}{hint}"
         )
-    ends = [_in_range(pairs[:, i], f"ids[{{}}, {i}]", x, num_rows[x]) for i, x in enumerate(sets)]
+    ends = [in_range(pairs[:, i], f"ids[{{}}, {i}]", x, num_rows[x]) for i, x in enumerate(sets)]
     return np.stack(ends, axis=1)
 
 
-def _in_range(rows: np.ndarray, label: str, name: str, count: int) -> np.ndarray:
-    stray = np.flatnonzero((rows < 0) | (rows >= count))
+def in_range(rows: np.ndarray, label: str, name: str, count: int) -> np.ndarray:
+    """`label` has a `{}` for each axis of `rows`."""
+    stray = np.argwhere((rows < 0) | (rows >= count))
     if stray.size:
         raise IndexError(
-            f'{label.format(stray[0])} is {rows[stray[0]]}, and the rows of "{name}" are numbered '
-            f"from 0 to {count - 1}"
+            f'{label.format(*stray[0])} is {rows[tuple(stray[0])]}, and the rows of "{name}" are '
+            f"numbered from 0 to {count - 1}"
         )
     return rows.astype(np.int32)

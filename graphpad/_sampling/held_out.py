@@ -1,7 +1,7 @@
 """The parts that `split_edges` returns."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import jax
 import numpy as np
@@ -34,14 +34,17 @@ class HeldOut(np.ndarray):
     """A `[links, 2]` array of held-out links, which knows the split that they are from.
 
     `rows` and `features` are looked up by the pairs that the array holds when they are read. So
-    they stay right through slices, copies and shuffles in place.
+    they stay right through slices, copies and shuffles in place. A split by time may have one pair
+    several times. Its parts keep their places in the split, which follow indexing and copies.
     """
 
     _split: Split
+    _known: np.ndarray | None
 
     def __new__(cls, pairs: np.ndarray, *split: Any) -> Self:
-        part = pairs.view(cls)
-        part._split = Split(*split)
+        """The fields of a `Split` may be followed by the places of the pairs in it."""
+        part, count = pairs.view(cls), len(Split._fields)
+        part._split, part._known = Split(*split[:count]), next(iter(split[count:]), None)
         return part
 
     @property
@@ -56,17 +59,21 @@ class HeldOut(np.ndarray):
 
     def _places(self) -> np.ndarray:
         pairs = np.asarray(self)
-        if pairs.shape[1:] == (2,) and pairs.dtype.kind in "iu":
+        if self._known is not None:
+            if np.array_equal(self._split.pairs[self._known], pairs):
+                return self._known
+        elif pairs.shape[1:] == (2,) and pairs.dtype.kind in "iu":
             keys = pair_keys(*pairs.astype(np.int64).T)
             if (places := places_in(pair_keys(*self._split.pairs.T), keys)).min(initial=0) >= 0:
                 return places
         raise AttributeError(
             "this array has other pairs than split_edges gave, so it has no rows or features; "
-            "read them from the part before you change it"
+            "read them from the part before you change it, and reorder it as part[order]"
         )
 
     def __array_finalize__(self, source: Any) -> None:
-        self._split = source._split if isinstance(source, HeldOut) else Split()
+        is_part = isinstance(source, HeldOut)
+        self._split, self._known = (source._split, source._known) if is_part else (Split(), None)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """Arithmetic gives plain arrays."""
@@ -75,22 +82,32 @@ class HeldOut(np.ndarray):
     def __getitem__(self, key: Any) -> Any:
         """So does any index that leaves no list of pairs."""
         found = super().__getitem__(key)
-        return (
-            np.asarray(found) if isinstance(found, HeldOut) and found.shape[1:] != (2,) else found
-        )
+        if not isinstance(found, HeldOut):
+            return found
+        if found.shape[1:] != (2,):
+            return np.asarray(found)
+        if self._known is not None and self.shape == (len(self._known), 2):
+            found._known = np.broadcast_to(self._known[:, None], self.shape)[key][:, 0]
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HeldOut, (np.asarray(self), *self._split)
+        return HeldOut, (np.asarray(self), *self._split, self._known)
+
+
+def has_rows(ids: object) -> TypeGuard[HeldOut]:
+    """Whether some `ids` are a part, with pairs that `split_edges` gave."""
+    return isinstance(ids, HeldOut) and hasattr(ids, "rows")
 
 
 def links_of_all_parts(
     part: HeldOut, ends: tuple[str, str], num_rows: Mapping[str, int]
-) -> np.ndarray:
-    """The links of a part's whole split, as pairs of rows in the node sets `ends`."""
+) -> tuple[np.ndarray, PyTree]:
+    """The links of a part's whole split, as pairs in the node sets `ends`, and their features."""
     split = part._split
     is_turned = split.ends != ends and split.ends == ends[::-1]
     pairs = split.pairs[:, ::-1] if is_turned else split.pairs
-    return pairs[(pairs < [num_rows[end] for end in ends]).all(axis=1)]
+    kept = np.flatnonzero((pairs < [num_rows[end] for end in ends]).all(axis=1))
+    return pairs[kept], take_features(split.features, kept)
 
 
 def take_features(features: PyTree, rows: np.ndarray) -> PyTree:

@@ -3,7 +3,7 @@
 Each has `"starts"`: the items of row `i` lie from `starts[i]` up to `starts[i + 1]`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -23,11 +23,26 @@ def edges_by_receiver(
     if not with_rows:
         keys = _sorted_pairs(receivers, senders)
         return {"starts": _starts(keys, num_receivers), "senders": _second(keys)}
-    by_sender = _second(_sorted_pairs(senders, np.arange(len(senders), dtype=np.int32)))
-    keys = _sorted_pairs(receivers[by_sender], np.arange(len(senders), dtype=np.int32))
-    rows = by_sender[_second(keys)]
-    in_order = senders[rows].astype(np.int32, copy=False)
-    return {"starts": _starts(keys, num_receivers), "senders": in_order, "rows": rows}
+    return edges_in_order(senders, receivers, num_receivers, None, None)
+
+
+def edges_in_order(
+    senders: np.ndarray,
+    receivers: np.ndarray,
+    num_receivers: int,
+    rows: np.ndarray | None,
+    times: np.ndarray | None,
+) -> Arrays:
+    """The same for only some `rows`. A node's edges go first by their `times`, which are ranks."""
+    if rows is None:
+        order = _second(_sorted_pairs(senders, np.arange(len(senders), dtype=np.int32)))
+    else:
+        order = _second(_sorted_pairs(senders[rows], rows))
+    for column in [receivers] if times is None else [times, receivers]:
+        keys = _sorted_pairs(column[order], np.arange(len(order), dtype=np.int32))
+        order = order[_second(keys)]
+    in_order = senders[order].astype(np.int32, copy=False)
+    return {"starts": _starts(keys, num_receivers), "senders": in_order, "rows": order}
 
 
 def values_by_row(owners: np.ndarray, num_rows: int) -> Arrays:
@@ -69,18 +84,32 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def places_in(distinct: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each key is among some `distinct` ones that are in order, or -1.
+    """Where each key is among some `distinct` ones that are in order, or -1."""
+    places = np.full(len(keys), -1, np.int32)
+    for rows, wanted in _in_order(keys) if len(distinct) else ():
+        found = distinct.searchsorted(wanted)
+        places[rows] = np.where(distinct.take(found, mode="clip") == wanted, found, -1)
+    return places
+
+
+def count_at_most(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each key, how many of some `values` that are in order do not exceed it."""
+    counts = np.empty(len(keys), np.int32)
+    for rows, wanted in _in_order(keys):
+        counts[rows] = values.searchsorted(wanted, side="right")
+    return counts
+
+
+def _in_order(keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of a block of keys at a time in their order, and those keys.
 
     A search for keys in no order misses the cache at each of its last steps, and more often the
-    longer the list is. So the keys are searched for in order, a block at a time.
+    longer the list is.
     """
-    places = np.full(len(keys), -1, np.int32)
-    for first in range(0, len(keys) if len(distinct) else 0, _KEYS_AT_A_TIME):
+    for first in range(0, len(keys), _KEYS_AT_A_TIME):
         block = keys[first : first + _KEYS_AT_A_TIME]
         order = np.arange(len(block)) if (block[1:] >= block[:-1]).all() else block.argsort()
-        found = distinct.searchsorted(wanted := block[order])
-        places[first + order] = np.where(distinct.take(found, mode="clip") == wanted, found, -1)
-    return places
+        yield first + order, block[order]
 
 
 def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

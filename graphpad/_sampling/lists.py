@@ -127,9 +127,15 @@ def bisect(values: Array, begins: Array, ends: Array, limits: Array) -> Array:
     def halve(state: tuple[Array, Array]) -> tuple[Array, Array]:
         first, left = state
         half = left >> 1
-        is_after = (gather(values, first + half) <= limits) & (left > 0)
-        return xp.where(is_after, first + half + 1, first), xp.where(
-            is_after, left - half - 1, half
-        )
+        is_after = ((gather(values, first + half) <= limits) & (left > 0)).astype(left.dtype)
+        return first + is_after * (half + 1), half - (is_after & ~left)
 
-    return repeat_while(lambda state: state[1].any(), halve, (begins, ends - begins))[0]
+    start = begins, ends - begins
+    if xp is not np:
+        return repeat_while(lambda state: state[1].any(), halve, start)[0]
+    # Once half of them are done, the others go on alone, so a few long stretches cost little.
+    first, left = repeat_while(lambda x: 2 * np.count_nonzero(x[1]) > len(begins), halve, start)
+    if not len(rest := left.nonzero()[0]):
+        return first
+    found = bisect(values, first[rest], first[rest] + left[rest], limits[rest])
+    return put(first.copy(), rest, found)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from .._core.arrays import is_first_of_run
+from .._core.schema import Schema
 from .._core.table import Table, total_rows_by_axis
 from .arguments import checked_ends, end_sets, may_hold_links
 from .index import pair_keys, places_in
-from .prepare import Request
+from .request import Request
 
 # Two sets share far more links than chance gives them if all three of these are reached.
 _LEAST_ODDS = 2.5  # times the odds of chance, that a link is in the other set
@@ -137,12 +138,7 @@ def sets_to_hide_in(
         needs_hide: Whether to raise if only some of the given pairs are edges.
     """
     name, ids, links = request.name, request.ids, Links(table, request.name)
-    # The seeds' nodes draw in the first hop alone, and only they receive the links.
-    drawn = [
-        own
-        for own, fanouts in request.fanouts.items()
-        if any(fanouts[:1]) and may_hold_links(table.schema, own, name)
-    ]
+    drawn = [own for own in request.fanouts if _may_show_links(table.schema, request, own)]
     if not drawn or (ids.ndim == 1 and set(drawn) <= set(request.named_sets)):
         return tuple(drawn)
 
@@ -151,9 +147,18 @@ def sets_to_hide_in(
     found = {own: _is_in(links.distinct_in(own), given) for own in holders}
     hidden_in = tuple(own for own in drawn if own in holders and found[own].any())
     is_link = np.any(list(found.values()), axis=0)
-    if needs_hide and hidden_in and not is_link.all():
+    if needs_hide and name not in request.time and hidden_in and not is_link.all():
         _check_are_true_links(table, request, _is_in(given[is_link], links.keys(*ids.T)))
     return hidden_in
+
+
+def _may_show_links(schema: Schema, request: Request, name: str) -> bool:
+    # The seeds' nodes draw in the first hop alone, and only they receive the links.
+    if not (any(request.fanouts[name][:1]) and may_hold_links(schema, name, request.name)):
+        return False
+    if name not in request.time or request.inclusive:
+        return True
+    return request.link_times is not None and bool((request.link_times < request.seed_times).any())
 
 
 def _check_are_true_links(table: Table, request: Request, is_link: np.ndarray) -> None:

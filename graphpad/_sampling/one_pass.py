@@ -21,8 +21,7 @@ _ORDER_KEY = np.array([1, 2], np.uint32)  # Any key would do.
 
 def hides_links_together(recipe: Recipe) -> bool:
     """Whether a link's sample lacks the other links of its batch."""
-    hides = (relation.hides_links or relation.hides_reverses for relation in recipe.relations)
-    return any(hides) and not recipe.disjoint
+    return any(relation.hidden_at for relation in recipe.relations) and not recipe.disjoint
 
 
 def spread_links(recipe: Recipe, indexes: Indexes) -> np.ndarray:

@@ -3,10 +3,15 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from .._core.arrays import Array
 from .._core.schema import Field, Hops, Schema
+from .timing.ages import Times
+
+Way = Literal["uniform", "newest", "by weight"]
 
 
 class Relation(NamedTuple):
@@ -18,8 +23,9 @@ class Relation(NamedTuple):
         fanouts: For each hop, the most edges that a node draws. It is never more than the
             most that any node receives.
         choosers: For each hop, how many of the graph's nodes receive more edges than that.
-        hides_links: Whether the seeds of a link sampler are hidden from it.
-        hides_reverses: Likewise for their reverses.
+        hidden_at: The ends of a link at which its copies are hidden: 1 for its receiver, and 0 for
+            its sender, which receives the reverses.
+        way: How its edges are drawn.
     """
 
     name: str
@@ -27,8 +33,8 @@ class Relation(NamedTuple):
     receives: str
     fanouts: tuple[int, ...]
     choosers: tuple[int, ...]
-    hides_links: bool
-    hides_reverses: bool
+    hidden_at: tuple[int, ...]
+    way: Way
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +50,9 @@ class Recipe:
         batch_size: The given seeds in a batch.
         negatives: The negatives that follow each given link.
         disjoint: Whether each seed gets a graph of its own.
+        brought: The keys of the seeds' features that have the rows of the links' edge set. The
+            others that are copied have a row for each given seed.
+        time_dtype: The one that all times share, if the sampler has any.
         hop_sizes: What its batches tell `gp.layers`. They come from the budget, as do `caps`.
         caps: For each hop, the most rows that some sets may have after it, where that is less than
             the budget's. It is empty if there are none at all.
@@ -57,6 +66,8 @@ class Recipe:
     batch_size: int
     negatives: int
     disjoint: bool
+    brought: tuple[str, ...]
+    time_dtype: np.dtype | None
     hop_sizes: Hops = ()
     caps: tuple[tuple[tuple[str, int], ...], ...] = ()
 
@@ -97,14 +108,16 @@ def axes_of(schema: Schema, field: Field) -> list[str]:
 
 
 class Indexes(NamedTuple):
-    """The arrays that a sample is drawn from. They are all int32, and all NumPy's or all JAX's.
+    """The arrays that a sample is drawn from. They are all NumPy's or all JAX's.
 
     Attributes:
         ids: The `"id"` of each given seed.
         ends: The nodes of the given seeds, for each of the recipe's `ends`.
-        edges: `edges_by_receiver` for each relation that has a fanout.
+        edges: `Source.edge_index` for each relation that has a fanout.
         levels: `values_by_row` for each axis of a ragged or sparse feature.
-        linked: `linked_by_sender`, if there are negatives.
+        linked: What `negatives.py` makes, if there are negatives.
+        sight: `Sight.of_seeds`, if there are times.
+        times: Those of each set that has any, and of the given seeds.
     """
 
     ids: Array
@@ -112,3 +125,5 @@ class Indexes(NamedTuple):
     edges: Mapping[str, Mapping[str, Array]]
     levels: Mapping[str, Mapping[str, Array]]
     linked: Mapping[str, Array]
+    sight: Mapping[str, Array]
+    times: Mapping[str, Times]

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core.arrays import INT32_MAX, ArrayLike, as_count
+from .._core.arrays import INT32_MAX, ArrayLike, PyTree, as_count
 from .._core.graph import Graph
 from .._core.table import total_rows_by_axis
 from .._data.dataset import Dataset
@@ -26,11 +26,19 @@ from .arguments import (
     rows_of_split,
     table_of,
 )
+from .blank import brought_by_links, checked_features
 from .budgets import measured_budget, worst_case_budget
+from .columns import FeatureNames
 from .derived import Derived
-from .held_out import HeldOut, links_of_all_parts
+from .held_out import HeldOut, has_rows, links_of_all_parts
 from .mirrors import sets_to_hide_in
-from .prepare import Request, Sampling, prepare
+from .negatives import checked_negatives
+from .prepare import Sampling, prepare
+from .request import Request
+from .timing.options import TimeOptions, with_times
+from .weights import checked_weights
+
+_SHOWN = "batch_size", "negatives", "reverse", "disjoint", "time", "inclusive", "latest", "weight"
 
 
 class Sampler:
@@ -107,7 +115,7 @@ class Sampler:
         lists = {tuple(fanouts) for fanouts in request.fanouts.values()}
         fanouts = list(lists.pop()) if len(lists) == 1 else request.fanouts
         parts = [f"{len(self)} seeds in {request.name!r}", f"{fanouts=}"]
-        for key in ("batch_size", "negatives", "reverse", "disjoint"):
+        for key in _SHOWN:
             if value := getattr(request, key):
                 parts.append(f"{key}={value!r}")
         if not request.hide:
@@ -134,6 +142,17 @@ class NodeSampler(Sampler):
         name: The name of the node set that the seeds are in.
         disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
             in which no node repeats.
+        features: A dict with a row for each of `ids`. They become features of `"seeds"`.
+        time: The name of the feature that says when each edge or node came to be, or a dict with a
+            name for each set. Sets without it are timeless. Each seed then gets a graph of its own,
+            in which everything that is drawn is earlier than the seed. The float32 feature `"age"`
+            stands in place of the time. It is the seed's time less the row's, in seconds for dates.
+        seed_times: A time for each of `ids`, or one for all. By default a seed has its own.
+        inclusive: If true, what has exactly the seed's time is drawn too.
+        window: If given, nothing is drawn that is more than this much earlier than the seed.
+        latest: If true, each node takes its newest edges, and not random ones.
+        weight: The name of a feature of edges, or a dict with a name for each set. Edges are drawn
+            in proportion to it, without replacement, and never if it is 0.
 
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
     >>> sampler = gp.NodeSampler(path, [2], fanouts=[1], batch_size=1)
@@ -150,6 +169,13 @@ class NodeSampler(Sampler):
         *,
         name: str = "nodes",
         disjoint: bool = False,
+        features: Mapping[str, PyTree] | None = None,
+        time: FeatureNames = None,
+        seed_times: ArrayLike | None = None,
+        inclusive: bool = False,
+        window: float | np.timedelta64 | None = None,
+        latest: bool = False,
+        weight: FeatureNames = None,
     ) -> None:
         data = as_one_graph(graph, "NodeSampler")
         table = table_of(data)
@@ -165,8 +191,12 @@ class NodeSampler(Sampler):
             batch_size=as_count(batch_size, "batch_size", 1),
             name=name,
             disjoint=bool(disjoint),
+            features=checked_features(features, len(rows), is_links=False),
+            weight=checked_weights(table, weight),
         )
         check_receives_edges(table.schema, name, request.fanouts)
+        options = TimeOptions(time, seed_times, inclusive, window, latest)
+        request = with_times(table, request, options, None, None)
         self._prepare(data, request, Derived())
 
 
@@ -192,7 +222,7 @@ class LinkSampler(Sampler):
         name: The name of the edge set that the links are in.
         negatives: How many negatives to draw for each link. They have the link's sender, and
             distinct receivers that the sender has no link to. If there are too few such nodes, the
-            link has fewer negatives.
+            link has fewer negatives. A `[links, k]` array fixes their receivers, with -1 for none.
         reverse: Further edge sets to hide the links in, as a name, several, or `()` for none. It is
             needed only if a set has far more of the links than chance would give it, and yet is no
             mirror or copy of `name`.
@@ -200,6 +230,16 @@ class LinkSampler(Sampler):
             By default they are too, but it is an error if only some given pairs are edges.
         disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
             in which no node repeats.
+        features: As in `gp.NodeSampler`. A negative has its link's. A link that is given by its row
+            or in a held-out part also brings its dense edge features.
+        time: As in `gp.NodeSampler`. Earlier links between a seed's two nodes are then history, and
+            are not hidden. A negative has its link's time. Its receiver exists by then, and is not
+            linked to the sender at that time.
+        seed_times: As in `gp.NodeSampler`. A link with no time has that of its later end.
+        inclusive: As in `gp.NodeSampler`. The link itself is still hidden.
+        window: As in `gp.NodeSampler`.
+        latest: As in `gp.NodeSampler`.
+        weight: As in `gp.NodeSampler`.
 
     >>> path = gp.Graph.from_edges([0, 1], [1, 2], 3, nodes=[10, 11, 12])
     >>> sampler = gp.LinkSampler(path, [0], fanouts=[1], batch_size=1)
@@ -218,10 +258,17 @@ class LinkSampler(Sampler):
         batch_size: int,
         *,
         name: str = "edges",
-        negatives: int = 1,
+        negatives: int | ArrayLike = 1,
         reverse: Names = None,
         hide: bool | None = None,
         disjoint: bool = False,
+        features: Mapping[str, PyTree] | None = None,
+        time: FeatureNames = None,
+        seed_times: ArrayLike | None = None,
+        inclusive: bool = False,
+        window: float | np.timedelta64 | None = None,
+        latest: bool = False,
+        weight: FeatureNames = None,
     ) -> None:
         data = as_one_graph(graph, "LinkSampler")
         table = table_of(data)
@@ -235,18 +282,28 @@ class LinkSampler(Sampler):
             links = checked_pairs(given, ends, num_rows)
         else:
             links = checked_rows(given, name, num_rows[name])
+        most, fixed = checked_negatives(negatives, len(links), ends[1], num_rows[ends[1]])
         request = Request(
             ids=links,
             fanouts=checked_fanouts(fanouts, table.schema.edge_sets),
             batch_size=as_count(batch_size, "batch_size", 1),
             name=name,
             disjoint=bool(disjoint),
-            negatives=as_count(negatives, "negatives"),
+            negatives=most,
             reverse=named,
             hide=hide is None or bool(hide),
+            features=checked_features(features, len(links), is_links=True),
+            fixed=fixed,
+            weight=checked_weights(table, weight),
         )
-        if isinstance(ids, HeldOut) and request.negatives:
-            request = request._replace(held_out=links_of_all_parts(ids, ends, num_rows))
+        of_part, of_split = ids.features if has_rows(ids) else None, None
+        if isinstance(ids, HeldOut) and most and fixed is None:
+            held_out, of_split = links_of_all_parts(ids, ends, num_rows)
+            request = request._replace(held_out=held_out)
+        options = TimeOptions(time, seed_times, inclusive, window, latest)
+        request = with_times(table, request, options, of_part, of_split)
+        brought = brought_by_links(of_part, request.time.get(name))
+        request = request._replace(features={**brought, **request.features})
         if request.hide:
             found = sets_to_hide_in(
                 table, request, needs_reverse=reverse is None, needs_hide=hide is None

@@ -2,23 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from numbers import Real
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from .._core.arrays import as_count
+from .._core.arrays import as_count, inverse_of, is_first_of_run
 from .._core.convert import to_graph
 from .._core.graph import Graph
 from .._core.table import Table, total_rows_by_axis
 from .._data.dataset import Dataset
 from .._data.transforms import select
 from .arguments import Names, as_one_graph, checked_reverse, end_sets, ends_of, names_in, table_of
+from .columns import FeatureNames, checked_names
 from .held_out import HeldOut, Split, take_features
 from .index import pair_keys, places_in
 from .mirrors import Links
+from .timing.timeline import Timeline, last_of
+from .timing.values import ranks_of
 
 OneGraph = TypeVar("OneGraph", Graph, Dataset)
 
@@ -30,8 +33,9 @@ def split_edges(
     name: str = "edges",
     reverse: Names = None,
     seed: int = 0,
+    time: FeatureNames = None,
 ) -> tuple[OneGraph, dict[str, HeldOut]]:
-    """Take random links out of a graph, so that a model can be tested on predicting them.
+    """Take random links out of a graph, or the latest, to test a model on predicting them.
 
     A *link* is an edge together with its parallel copies and its reverses. They all leave the graph
     together, from the set `name` and from any set that mirrors or copies it. No link is in two
@@ -44,6 +48,9 @@ def split_edges(
         name: The name of the edge set.
         reverse: Further edge sets to take the links out of, as in `gp.LinkSampler`.
         seed: The seed of the random choice. The same seed gives the same parts.
+        time: The name of a feature with times, as in `gp.NodeSampler`. The parts are then the
+            latest links, in the order of `fractions`, and links of one time stay together. Edges
+            between the same nodes at different times are different links.
 
     Returns:
         The graph without those links, for training, and a dict with the links of each part. They
@@ -65,30 +72,104 @@ def split_edges(
     links = Links(table, name)
     holders = links.holders(named, table.schema.edge_sets, needs_reverse=reverse is None)
 
+    if time is None:
+        choice: _Choice = _at_random(links, name, holders, shares, rng)
+    else:
+        names = checked_names(table.schema, time, table.schema.sets, "time")
+        timeline = Timeline.checked(table, names, {})
+        choice = _latest(timeline, links, name, holders, shares, rng)
+    rest = select(graph, {own: _like(graph, own, choice.is_kept[own]) for own in holders})
+    pairs = _as_held_out(table, name, choice.rows)
+    parts = [pairs[start:stop] for start, stop in itertools.pairwise([0, *choice.stops])]
+    return cast(OneGraph, rest), dict(zip(fractions, parts, strict=True))
+
+
+class _Choice(NamedTuple):
+    """The links that are held out.
+
+    Attributes:
+        rows: An edge that stands for each, part by part.
+        stops: Where each part stops among those.
+        is_kept: For each set that holds the links, a mask of the edges that stay.
+    """
+
+    rows: np.ndarray
+    stops: list[int]
+    is_kept: dict[str, np.ndarray]
+
+
+def _at_random(
+    links: Links,
+    name: str,
+    holders: Sequence[str],
+    shares: Sequence[Fraction],
+    rng: np.random.RandomState,
+) -> _Choice:
     keys = links.distinct_in(name)
     stops = [round(share * len(keys)) for share in itertools.accumulate(shares)]
     chosen = keys[rng.permutation(len(keys))[: max(stops, default=0)]]
     held = np.sort(chosen)
     places = {own: places_in(held, links.keys_in(own)) for own in holders}
+    rows = _one_edge_each(places[name], len(held), rng)[places_in(held, chosen)]
+    return _Choice(rows, stops, {own: places[own] < 0 for own in holders})
 
-    # Any of a link's edges may stand for it, so that no direction is favoured.
-    edges = rng.permutation(np.flatnonzero(places[name] >= 0))
-    stands_for = np.zeros(len(held), np.int32)
-    stands_for[places[name][edges]] = edges
-    pairs = _as_held_out(table, name, stands_for[places_in(held, chosen)])
 
-    rest = select(graph, {own: _like(graph, own, places[own] < 0) for own in places})
-    parts = cast(list[HeldOut], np.split(pairs, stops))
-    return cast(OneGraph, rest), dict(zip(fractions, parts, strict=False))
+def _latest(
+    timeline: Timeline,
+    links: Links,
+    name: str,
+    holders: Sequence[str],
+    shares: Sequence[Fraction],
+    rng: np.random.RandomState,
+) -> _Choice:
+    """Edges are copies of one link only if their times are equal too."""
+    ticks = timeline.of_rows(name)
+    ticks = last_of(timeline.of_edges(name, ends=[0, 1])) if ticks is None else ticks
+    if ticks is None:
+        raise ValueError(f'neither "{name}" nor its nodes have a time; name one in time=')
+    pairs = places_in(links.distinct_in(name), links.keys_in(name))
+    keys = pair_keys(ranks_of(ticks), pairs)
+    in_order = np.unique(keys)
+
+    # Each part starts where the time changes, as near as can be to where its share would.
+    changes = np.append(np.flatnonzero(is_first_of_run(in_order >> 32)), len(in_order))
+    due = [round((1 - sum(shares[i:])) * len(in_order)) for i in range(len(shares) + 1)]
+    first, *stops = (int(changes[abs(changes - start).argmin()]) for start in due)
+    places = places_in(in_order[first:], keys)
+    rows = _one_edge_each(places, len(in_order) - first, rng)
+
+    held, is_kept = np.unique(links.keys_in(name)[rows]), {name: places < 0}
+    for own in holders[1:]:
+        is_kept[own] = places_in(held, links.keys_in(own)) < 0
+        if (own_ticks := timeline.of_rows(own)) is not None and len(rows):
+            is_kept[own] |= own_ticks < ticks[rows[0]]
+        elif (places_in(held, links.keys_in(name)[places < 0]) >= 0).any():
+            raise ValueError(
+                f'"{own}" has no time, so the latest links of "{name}" cannot be told from earlier '
+                "ones between the same nodes there; give it a time too"
+            )
+    return _Choice(rows, [stop - first for stop in stops], is_kept)
+
+
+def _one_edge_each(places: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """Any of a link's edges may stand for it, so that no direction is favoured.
+
+    `places` has the number of each edge's link, or -1 if that is not held out.
+    """
+    edges, rows = rng.permutation(np.flatnonzero(places >= 0)), np.zeros(count, np.int32)
+    rows[places[edges]] = edges
+    return rows
 
 
 def _as_held_out(table: Table, name: str, rows: np.ndarray) -> HeldOut:
     """The links that some `rows` of an edge set stand for."""
     pairs = np.stack([end[rows] for end in ends_of(table, name)], axis=1).astype(np.int32)
-    order = pair_keys(*pairs.T).argsort()
+    keys = pair_keys(*pairs.T)
+    order = keys.argsort()
+    known = None if is_first_of_run(keys[order]).all() else inverse_of(order)
     features = to_graph(table, total_rows_by_axis(table)).sets[name].features
     ends, rows = end_sets(table.schema, name), rows[order]
-    return HeldOut(pairs, *Split(ends, pairs[order], rows, take_features(features, rows)))
+    return HeldOut(pairs, *Split(ends, pairs[order], rows, take_features(features, rows)), known)
 
 
 def _checked_shares(fractions: Mapping[str, float]) -> list[Fraction]:

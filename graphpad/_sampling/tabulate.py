@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace, splits_of
+from .._core.arrays import Array, gather, namespace, resize, splits_of
 from .._core.schema import GLOBALS, SEEDS, Field
 from .._core.table import Table
 from .lists import (
@@ -19,6 +19,8 @@ from .lists import (
     with_holes_of,
 )
 from .recipe import Indexes, Recipe, axes_of
+from .seeds import Seeds
+from .timing.ages import AGE, ages, words_at
 from .walk import Sample
 
 
@@ -33,7 +35,7 @@ def tabulate(
     xp, schema, seeds = namespace([indexes.ids]), recipe.schema, sample.seeds
     nothing, seed_numbers = (
         xp.zeros(0, np.int32),
-        with_holes_of(seeds.ends[0], numbers_like(seeds.ids)),
+        with_holes_of(seeds.ends[0], numbers_like(seeds.places)),
     )
     graphs = seed_numbers if recipe.disjoint else seed_numbers[:1]
 
@@ -48,12 +50,19 @@ def tabulate(
     is_thinned = xp.zeros(recipe.most_graphs, bool)
     for name, drawn in sample.drawn.items():
         is_thinned |= drawn > sizes[name]
+    own_ids = pick(indexes.ids, seeds.places)
     of_seeds = {
-        "id": seeds.ids,
-        "label": seeds.is_given,
+        "id": xp.where(seeds.is_given, own_ids, -1),
         "thinned": gather(is_thinned, seed_numbers),
     }
-    of_seeds |= {"node": sample.ends[0], "senders": sample.ends[0], "receivers": sample.ends[-1]}
+    if len(sample.ends) == 1:
+        of_seeds["node"] = sample.ends[0]
+    else:
+        of_seeds |= {
+            "label": seeds.is_given,
+            "senders": sample.ends[0],
+            "receivers": sample.ends[1],
+        }
     ids = {name: lists.ids for name, lists in (sample.nodes | sample.edges).items()}
     ids[GLOBALS] = with_holes_of(graphs, xp.zeros_like(graphs))
 
@@ -61,7 +70,11 @@ def tabulate(
     for field in schema.fields:
         key = field.label[len(field.owner) + 1 :].rstrip("'")
         if field.owner == SEEDS:
-            columns.append(of_seeds[key])
+            key = str(field.path[0]) if field.path else key
+            columns.append(of_seeds.get(key, own_ids if key in recipe.brought else seeds.places))
+        elif field.owner in indexes.times and field.path == (AGE,):
+            rows = ids.get(field.owner, nothing)
+            columns.append(_ages(recipe, indexes, field.owner, rows, seeds, sizes[field.owner]))
         elif field.kind == "index":
             edges = sample.edges.get(field.owner)
             columns.append(nothing if edges is None else getattr(edges, key))
@@ -71,6 +84,14 @@ def tabulate(
             own = ids.get(field.owner, nothing)
             columns += _compound_columns(recipe, indexes, rooms, field, own, sizes)
     return Table(schema, sizes, columns, [], local=False), count_of(graphs)
+
+
+def _ages(
+    recipe: Recipe, indexes: Indexes, name: str, rows: Any, seeds: Seeds, sizes: Array
+) -> Array:
+    dtype, places = cast(np.dtype, recipe.time_dtype), resize(seeds.places, len(sizes))
+    of_seeds = words_at(indexes.times[SEEDS], places, dtype)
+    return ages(of_seeds, sizes, words_at(indexes.times[name], rows, dtype))
 
 
 def _sizes(recipe: Recipe, items: Array, graphs: Any) -> Array:

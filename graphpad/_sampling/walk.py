@@ -6,22 +6,16 @@ in which they are first met, and each draws its edges once, in the hop after tha
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from .._core.arrays import Array, gather, namespace
+from .choosing.edges import DRAWS, eligible_in_time, eligible_without_time
+from .choosing.interface import Eligible, Wanted
 from .distinct import first_copies
-from .draws import choose, split_key
-from .hiding import Gaps, find_gaps
-from .lists import (
-    join,
-    numbers_like,
-    pick,
-    places_where,
-    put,
-    with_holes_of,
-)
+from .draws import split_key
+from .lists import join, numbers_like, pick, places_where, put, with_holes_of
 from .recipe import Indexes, Recipe, Relation
 from .seeds import Seeds, draw_seeds
 from .thinning import Space
@@ -100,7 +94,7 @@ class _Walk:
 
     def _add_seeds(self, seeds: Seeds) -> list[Array]:
         """Their nodes always fit."""
-        graphs = numbers_like(seeds.ids) if self._recipe.disjoint else None
+        graphs = numbers_like(seeds.places) if self._recipe.disjoint else None
         rows = dict[int, Array]()
         for name in dict.fromkeys(self._recipe.ends):
             own = [end for end, into in enumerate(self._recipe.ends) if into == name]
@@ -114,8 +108,8 @@ class _Walk:
         for relation in self._recipe.relations:
             if relation.fanouts[hop] and relation.receives in newest:
                 nodes = newest[relation.receives]
-                gaps = self._gaps(relation, nodes, seeds, ends) if hop == 0 else None
-                edges = self._draw(relation, hop, nodes, gaps, keys[relation.name])
+                eligible = self._eligible(relation, nodes, seeds, None if hop else ends)
+                edges = self._draw(relation, hop, nodes, eligible, keys[relation.name])
                 drawn.setdefault(relation.sends, {})[relation.name] = edges
 
         # Edge sets that share their senders' set are thinned together, so that none is favoured.
@@ -125,36 +119,28 @@ class _Walk:
             for (edge_set, edges), rows in zip(by_set.items(), found, strict=True):
                 self._add_edges(edge_set, edges._replace(senders=rows))
 
-    def _gaps(
-        self, relation: Relation, nodes: Nodes, seeds: Seeds, ends: list[Array]
-    ) -> Gaps | None:
-        receiving = [1] * relation.hides_links + [0] * relation.hides_reverses
-        if not receiving:
-            return None
-        rows = join([ends[end] for end in receiving])
-        senders = join([seeds.ends[1 - end] for end in receiving])
-        return find_gaps(self._indexes.edges[relation.name], nodes.ids, rows, senders)
+    def _eligible(
+        self, relation: Relation, nodes: Nodes, seeds: Seeds, ends: list[Array] | None
+    ) -> Eligible:
+        if self._recipe.time_dtype is None:
+            return eligible_without_time(relation, self._indexes, nodes.ids, seeds, ends)
+        places = gather(seeds.places, cast(Array, nodes.graphs))
+        return eligible_in_time(relation, self._indexes, nodes.ids, places)
 
     def _draw(
-        self, relation: Relation, hop: int, nodes: Nodes, gaps: Gaps | None, keys: Array
+        self, relation: Relation, hop: int, nodes: Nodes, eligible: Eligible, keys: Array
     ) -> Edges:
         """Edges into `nodes`, as many as their own set has room for. Their senders are ids."""
-        xp, name, index = self._xp, relation.name, self._indexes.edges[relation.name]
-        starts = gather(index["starts"], nodes.ids)
-        degrees = gather(index["starts"], nodes.ids + 1) - starts
-        degrees = with_holes_of(nodes.ids, degrees if gaps is None else degrees - gaps.hidden(), 0)
-
-        fanout = relation.fanouts[hop]
-        counts = xp.minimum(degrees, fanout)
-        owners, ranks = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
-        if most_choosers := relation.choosers[hop] * self._recipe.most_graphs:
-            choosers = places_where(degrees > fanout, most_choosers)
-            totals = xp.maximum(gather(degrees, choosers), fanout)
-            chosen = choose(keys[1], gather(nodes.rows, choosers), totals, fanout)
-            ranks = _chosen_ranks(chosen, choosers, len(degrees), owners, ranks)
-        if gaps is not None:
-            ranks = gaps.skip(owners, ranks)
-        places = with_holes_of(owners, gather(starts, owners) + ranks)
+        name, index, fanout = (
+            relation.name,
+            self._indexes.edges[relation.name],
+            relation.fanouts[hop],
+        )
+        counts = self._xp.minimum(eligible.counts, fanout)
+        owners, turns = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
+        most_choosers = relation.choosers[hop] * self._recipe.most_graphs
+        wanted = Wanted(keys[1], nodes.rows, fanout, most_choosers, owners, turns)
+        places = with_holes_of(owners, DRAWS[relation.way](index, eligible, wanted))
 
         edges = Edges(
             senders=pick(index["senders"], places),
@@ -210,16 +196,6 @@ class _Walk:
         if self._xp is np:
             return whole
         return _picked(whole, places_where(whole[0] >= 0, self._rooms[name]))
-
-
-def _chosen_ranks(
-    chosen: Array, choosers: Array, num_nodes: int, owners: Array, turns: Array
-) -> Array:
-    """Each edge's rank among its owner's. A node that is no chooser takes its edges in order."""
-    xp = namespace([chosen])
-    table = xp.hstack([chosen, numbers_like(chosen)[:, None]])
-    columns = put(xp.full(num_nodes, len(choosers), np.int32), choosers, numbers_like(choosers))
-    return gather(table.ravel(), turns * table.shape[1] + gather(columns, owners))
 
 
 def _join_optional(parts: Sequence[Any]) -> Array | None:

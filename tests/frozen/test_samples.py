@@ -27,6 +27,13 @@ def graph():
     return gp.Graph(sets)
 
 
+def events():
+    rng = np.random.RandomState(1)
+    edges = {"t": 50 + rng.randint(100, size=3000), "w": rng.randint(9, size=3000)}
+    ends = rng.randint(100, size=(2, 3000)) ** 2 // 100
+    return gp.Graph.from_edges(*ends, 100, nodes={"t": rng.randint(50, size=100)}, edges=edges)
+
+
 def digest(tree):
     leaves = [np.asarray(leaf, "<i4") for leaf in jax.tree.leaves(tree)]
     parts = [str(leaf.shape).encode() + leaf.tobytes() for leaf in leaves]
@@ -45,6 +52,9 @@ SAMPLERS = {
         name="ab",
         reverse="ba",
     ),
+    "time": lambda: gp.LinkSampler(events(), range(50), [3, 2], 8, time="t", window=90),
+    "latest": lambda: gp.LinkSampler(events(), range(50), [3], 8, time={"edges": "t"}, latest=True),
+    "weight": lambda: gp.LinkSampler(events(), range(50), [3, 2], 8, weight="w"),
 }
 
 
@@ -55,7 +65,13 @@ def digests(sampler):
         gp.Loader(sampler, budgets[1], seed=5, shards=3),
         gp.Loader(sampler, budgets[2], seed=5, weights=np.arange(len(sampler)), epoch_size=20),
     ]
-    return [digest(list(loader.epoch(2))) for loader in loaders]
+    return [digest([*map(what_was_drawn, loader.epoch(2))]) for loader in loaders]
+
+
+def what_was_drawn(batch):
+    """The digests leave out the features that links bring, which their ids decide."""
+    pairs = jax.tree.leaves_with_path(batch)
+    return [leaf for path, leaf in pairs if "seeds/edge" not in jax.tree_util.keystr(path)]
 
 
 DIGESTS = {
@@ -63,6 +79,9 @@ DIGESTS = {
     "disjoint": ["4cc615e5", "81155a21", "23eecb6e"],
     "links": ["ba4addf2", "5f70fe18", "8a667f7c"],
     "pairs": ["91dccd07", "6274ffe1", "77d05c2d"],
+    "time": ["dbc4c2b5", "17f4e9fc", "e5283992"],
+    "latest": ["844bf092", "a620f554", "6160536e"],
+    "weight": ["0ddabf62", "9b7a6245", "02a64764"],
 }
 POSITION = {
     "version": 1,

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad._sampling import prepare, recycler
+from graphpad._sampling import recycler, source
 
 from helpers import assert_same, compilations, loops, mesh_of, run_python
 from samples import batches_of, random_graph, record, seeds_in, stacked
@@ -170,7 +170,7 @@ def test_samplers_of_one_graph_share_its_index_and_workers_map_it(tmp_path, monk
     gp.Dataset(graph).save(tmp_path / "store")
     sampler = gp.LinkSampler(gp.Dataset.open(tmp_path / "store"), range(9), [3], 4)
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "edges_by_receiver", None)
+        patch.setattr(source, "edges_by_receiver", None)
         gp.NodeSampler(graph, [0], [1], 1)
 
     epoch = gp.Loader(sampler, sampler.budget(), seed=0).epoch(1)
@@ -178,8 +178,8 @@ def test_samplers_of_one_graph_share_its_index_and_workers_map_it(tmp_path, monk
     assert (tmp_path / "epoch").stat().st_size < 10_000
     worker = """
 import pickle, sys
-from graphpad._sampling import derived, prepare
-prepare.edges_by_receiver = prepare.linked_by_sender = derived.hashlib = None
+from graphpad._sampling import derived, negatives, source
+source.edges_by_receiver = negatives.linked_by_sender = derived.hashlib = None
 print(pickle.load(open(sys.argv[1], "rb"))[2].edges.tolist())
 """
     expected = epoch[2].edges.tolist()

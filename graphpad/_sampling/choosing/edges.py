@@ -1,0 +1,47 @@
+"""The `Eligible` and the `Draw` that a sampler's options call for."""
+
+from collections.abc import Mapping, Sequence
+
+from ..._core.arrays import Array, gather
+from ..lists import join
+from ..recipe import Indexes, Relation, Way
+from ..seeds import Seeds
+from .by_rank import newest, uniform
+from .by_weight import by_weight
+from .eligible import Sifted, all_edges, in_time
+from .hiding import without_links, without_places
+from .interface import Draw, Eligible
+
+DRAWS: Mapping[Way, Draw] = {"uniform": uniform, "newest": newest, "by weight": by_weight}
+
+
+def eligible_without_time(
+    relation: Relation, indexes: Indexes, ids: Array, seeds: Seeds, ends: Sequence[Array] | None
+) -> Eligible:
+    """For the nodes `ids`. In the first hop, `ends` has the rows of the seeds' nodes among them.
+
+    Only those can receive a link that is to be predicted, and each node draws once.
+    """
+    index = indexes.edges[relation.name]
+    edges = all_edges(index, ids)
+    if ends is None or not relation.hidden_at:
+        return edges
+    rows = join([ends[end] for end in relation.hidden_at])
+    senders = join([seeds.ends[1 - end] for end in relation.hidden_at])
+    return without_links(index, edges, rows, senders)
+
+
+def eligible_in_time(relation: Relation, indexes: Indexes, ids: Array, places: Array) -> Eligible:
+    """For the nodes `ids`, each of which is in a graph of the given seed at one of `places`."""
+    index, sight = indexes.edges[relation.name], indexes.sight
+    since = gather(sight["since"], places) if "since" in sight else None
+    span = all_edges(index, ids)
+    if "periods" in index:
+        span = in_time(index, span, since, gather(sight["until"], places))
+    edges: Eligible = span
+    if "hidden_begins" in index:
+        gaps = (gather(index[key], places) for key in ("hidden_begins", "hidden_ends"))
+        edges = without_places(span, *gaps)
+    if since is not None and "first_periods" in index:
+        edges = Sifted(edges, index["first_periods"], since)
+    return edges

@@ -1,0 +1,71 @@
+"""Refusing what would show a seed its future: a timeless set, or its own node."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..._core.table import Table
+from ..arguments import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
+from ..columns import FeatureNames
+from ..mirrors import Links
+from ..request import Request
+from .timeline import Timeline
+from .values import as_ticks
+
+
+def check_seeds_exist(timeline: Timeline, request: Request) -> None:
+    """Raise if a seed's node, or a fixed negative's, is later than the seed."""
+    table, name, ticks = timeline.table, request.name, as_ticks(request.seed_times, timeline.dtype)
+    sets, nodes = sets_of_seeds(table.schema, name), nodes_of_seeds(table, name, request.ids)
+    given = [("ids[{}]", into, own[:, None]) for into, own in zip(sets, nodes, strict=True)]
+    if request.fixed is not None:
+        given.append(("negatives[{}]", sets[-1], request.fixed))
+    for label, into, rows in given:
+        own = timeline.of_rows(into, rows)
+        if own is not None and (is_later := (own > ticks[:, None]) & (rows >= 0)).any():
+            seed, node = is_later.any(axis=1).argmax(), rows[is_later][0]
+            raise ValueError(
+                f'{label.format(seed)} needs row {node} of "{into}", whose time is '
+                f"{timeline.columns[into][node]}, at the time {ticks.view(timeline.dtype)[seed]}, "
+                f"so its sample would hold the future; {is_later.any(axis=1).sum()} of the "
+                f"{len(ticks)} seeds do. Leave those out, or give the nodes the times at which "
+                "they were first known."
+            )
+
+
+def check_timeless(
+    table: Table, time: FeatureNames, names: Mapping[str, str], drawn: Sequence[str]
+) -> None:
+    """Raise if one of the `drawn` edge sets lacks a time that it plainly should have.
+
+    `time` is as the user gave it, so it may call a set timeless. `names` is what it came to.
+    """
+    schema, meant = table.schema, set(time) if isinstance(time, Mapping) else set()
+    timeless = [name for name in drawn if name not in names and name not in meant]
+
+    def remedy(name: str) -> str:
+        return f"If it is meant to be timeless, pass time={ {**names, name: None} }."
+
+    for name in (name for name in schema.edge_sets if name in names and table.sizes[name].any()):
+        for other in Links(table, name).holders([], timeless, needs_reverse=False)[1:]:
+            raise ValueError(
+                f'"{other}" has the links of "{name}" and no time, so a seed would see the later '
+                f"ones there. Give it their times, or fanouts of zero. {remedy(other)}"
+            )
+    senders = {end_sets(schema, name)[0] for name in timeless} - names.keys() - meant
+    for name in schema.edge_sets:
+        source, target = end_sets(schema, name)
+        if source in senders and target in names and _is_reference(table, name):
+            raise ValueError(
+                f'the rows of "{source}" refer to those of "{target}", through "{name}", and have '
+                "no time, so a seed would see the rows that refer to later ones. Give each row the "
+                f"time of the row that it refers to, or its own. {remedy(source)}"
+            )
+
+
+def _is_reference(table: Table, name: str) -> bool:
+    """Whether an edge set is a column of ids in a table, as `read_relational` makes it."""
+    (source, target), senders = end_sets(table.schema, name), ends_of(table, name)[0]
+    is_named = name.startswith(f"{source}__") and name.endswith(f"__{target}")
+    is_named = is_named and not name.startswith(f"{source}__rev_")
+    return is_named and len(senders) > 0 and bool(np.all(senders[1:] > senders[:-1]))

@@ -1,0 +1,102 @@
+"""From a sampler's arguments about time to the fields of its `Request`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import PyTree
+from ..._core.schema import Schema
+from ..._core.table import Table
+from ..arguments import nodes_of_seeds, sets_of_seeds
+from ..columns import FeatureNames, checked_names
+from ..request import Request
+from .ages import AGE
+from .leaks import check_seeds_exist, check_timeless
+from .timeline import Timeline
+from .values import checked_times, checked_window
+
+
+class TimeOptions(NamedTuple):
+    time: FeatureNames
+    seed_times: Any
+    inclusive: bool
+    window: Any
+    latest: bool
+
+
+def with_times(
+    table: Table, request: Request, options: TimeOptions, of_part: PyTree, of_split: PyTree
+) -> Request:
+    """`of_part` has the features of a held-out part, and `of_split` those of `request.held_out`."""
+    schema, name = table.schema, request.name
+    names = checked_names(schema, options.time, schema.sets, "time")
+    if not names:
+        for key, value in options._asdict().items():
+            if value is not None and value is not False:
+                raise ValueError(f"{key}= needs time=, which names the feature that has the times")
+        return request
+    _check_names(schema, names, request, options.latest)
+
+    given = {"seed_times": options.seed_times}
+    for label, features in (("the held-out part", of_part), ("the held-out links", of_split)):
+        given[label] = features.get(names.get(name)) if isinstance(features, Mapping) else None
+    if options.seed_times is not None and np.ndim(options.seed_times) == 0:
+        given["seed_times"] = np.full(len(request.ids), options.seed_times)
+    others = {label: checked_times(x, label) for label, x in given.items() if x is not None}
+    timeline = Timeline.checked(table, names, others)
+    seed_times, link_times, held_out_times = (
+        others[label].astype(timeline.dtype) if label in others else None for label in given
+    )
+    if request.ids.ndim == 1 and name in names and name in schema.edge_sets:
+        link_times = timeline.columns[name][request.ids].astype(timeline.dtype)
+    if seed_times is None:
+        seed_times = _own_times(timeline, request) if link_times is None else link_times
+    if len(seed_times) != len(request.ids):
+        raise ValueError(
+            f"seed_times has {len(seed_times)} times for {len(request.ids)} seeds; give one for "
+            "each of ids, or one for all"
+        )
+
+    check_timeless(
+        table, options.time, names, [x for x, own in request.fanouts.items() if any(own)]
+    )
+    request = request._replace(
+        disjoint=True,
+        time=names,
+        seed_times=seed_times,
+        link_times=link_times,
+        held_out_times=held_out_times,
+        inclusive=bool(options.inclusive),
+        window=checked_window(options.window, timeline.dtype),
+        latest=bool(options.latest),
+    )
+    check_seeds_exist(timeline, request)
+    return request
+
+
+def _check_names(schema: Schema, names: Mapping[str, str], request: Request, latest: bool) -> None:
+    for field in schema.fields:
+        if field.owner in names and names[field.owner] != AGE and (field.path or ())[:1] == (AGE,):
+            raise ValueError(
+                f'in a batch, "{AGE}" stands in place of the time "{names[field.owner]}", and '
+                f'"{field.owner}" has a feature of that name already; rename it'
+            )
+    if latest and request.weight:
+        raise ValueError("latest=True takes the newest edges, whatever their weight; pass only one")
+
+
+def _own_times(timeline: Timeline, request: Request) -> np.ndarray:
+    """A seed's node's, or the later of its two. Those do not say when a timed link happened."""
+    table, name = timeline.table, request.name
+    ticks = timeline.of_nodes(
+        sets_of_seeds(table.schema, name), nodes_of_seeds(table, name, request.ids)
+    )
+    are_pairs = request.ids.ndim == 2
+    if ticks is None or (are_pairs and name in timeline.columns):
+        what = "these pairs are no rows of" if are_pairs else "there is none in"
+        raise ValueError(
+            f'the seeds have no time, from ids[0] on, because {what} "{name}"; pass seed_times=, '
+            "with the time at which each is to be predicted"
+        )
+    return ticks.view(timeline.dtype)
