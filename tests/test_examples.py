@@ -110,6 +110,23 @@ def test_the_transformer_learns_from_its_edges():
     assert accuracy > guess + 0.25
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["recommend.py", "forecast.py"])
+def test_models_that_sample_by_time_beat_their_baselines_on_synthetic_data(name):
+    ours, baseline = map(float, re.findall(r"\d\.\d+", example(name, "--epochs", 3)))
+    assert ours > baseline + 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "file", "chance"),
+    [("recommend.py", "ml-latest-small.zip", 0.09), ("forecast.py", "f1.zip", 0.5)],
+)
+def test_models_that_sample_by_time_learn_from_the_real_files(data_dir, name, file, chance):
+    output = example(name, data_dir / "tables" / file, "--epochs", 1)
+    assert min(map(float, re.findall(r"\d\.\d+", output))) > chance + 0.05
+
+
 def test_links_of_a_synthetic_graph_are_predicted():
     auc, chance = scores(example("sampling.py", "links", "--epochs", 3, "--scan"))
     assert auc > chance + 0.2
