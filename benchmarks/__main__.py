@@ -31,6 +31,7 @@ SUITES = (
     "editing",
     "atoms",
     "sampling",
+    "time_and_weight",
     "release",
 )
 PACKAGES = (

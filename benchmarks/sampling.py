@@ -128,7 +128,7 @@ def epoch_of(loader: gp.Loader) -> Callable[[int], None]:
 
 def real_rows(loader: gp.Loader) -> dict[str, int]:
     """The nodes and the edges in one epoch."""
-    sizes = [(batch.n_node[0], batch.n_edge[0]) for batch in loader.epoch(0)]
+    sizes = [(gp.mask(b, "nodes").sum(), gp.mask(b, "edges").sum()) for b in loader.epoch(0)]
     return dict(zip(("nodes", "edges"), np.sum(sizes, axis=0).tolist(), strict=True))
 
 
