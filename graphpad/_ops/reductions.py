@@ -35,6 +35,7 @@ def reduce_groups(values: Array, groups: Groups, reduce: Reduce) -> Array:
     values = zero_unless(groups.real, values)
     if reduce in ("max", "min"):
         return _extreme(values, groups, largest=reduce == "max")
+    _check_no_dates(values)
     if reduce in ("var", "std"):
         return _deviation(values, groups, root=reduce == "std")
     on_host, dtype = namespace([values, groups.ids]) is np, values.dtype
@@ -127,6 +128,7 @@ def _deviation(values: Array, groups: Groups, *, root: bool) -> Array:
 
 def mean_dtype(values: Array) -> np.dtype:
     """That of floats. For integers it is float32, unless the host can see that this rounds them."""
+    _check_no_dates(values)
     if jnp.issubdtype(values.dtype, np.inexact):
         return values.dtype
     if isinstance(values, np.ndarray):
@@ -134,6 +136,14 @@ def mean_dtype(values: Array) -> np.dtype:
     else:
         is_wide = values.dtype.itemsize == 8
     return np.dtype(np.float64 if is_wide else np.float32)
+
+
+def _check_no_dates(values: Array) -> None:
+    if values.dtype.kind == "M":
+        raise TypeError(
+            f'{values.dtype} cannot be added up; take the "min" or the "max" of dates, or turn '
+            "them into numbers first"
+        )
 
 
 def sum_dtype(dtype: np.dtype) -> np.dtype:
