@@ -102,16 +102,23 @@ def train(rest: gp.Graph, epochs: int) -> Params:
 
 
 def evaluate(params: Params, graph: gp.Graph, test: Any) -> None:
-    """On the whole graph, since each seed sees only its past. So does the baseline."""
+    """On the whole graph, since each seed sees only its past. So does the baseline.
+
+    A film's first rating is left out. No negative is that new, which would give it away.
+    """
     ratings, model = graph.sets["ratings"], jax.jit(scores_of)
     by_film = np.sort(np.int64(ratings.receivers.values) << 32 | ratings.features["timestamp"])
 
+    def earlier_ratings(films: np.ndarray, times: np.ndarray) -> np.ndarray:
+        firsts = np.int64(films) << 32
+        return by_film.searchsorted(firsts | times) - by_film.searchsorted(firsts)
+
     def ranks(batch: gp.Graph) -> tuple[jax.Array, np.ndarray]:
-        films = gp.gather(batch, "seeds", batch.sets["movies"].features["id"], at="receivers") << 32
-        now = batch.sets["seeds"].features["now"]
-        popularity = by_film.searchsorted(films | now) - by_film.searchsorted(films)
+        films = gp.gather(batch, "seeds", batch.sets["movies"].features["id"], at="receivers")
+        popularity = earlier_ratings(films, batch.sets["seeds"].features["now"])
         return gp.link_ranks(batch, model(params, batch)), gp.link_ranks(batch, popularity)
 
+    test = test[earlier_ratings(test[:, 1], test.features["timestamp"]) > 0]
     features = {"now": test.features["timestamp"]}
     loader = loader_of(
         graph, test, TEST_NEGATIVES, time="timestamp", latest=True, features=features

@@ -189,8 +189,11 @@ def hidden_pairs(case, links, given=()):
     return hidden
 
 
-def assert_is_sample(case, graph):
-    """Follow one unpadded graph of a batch from its seeds outwards, with Python's sets."""
+def assert_is_sample(case, graph, link=None):
+    """Follow one unpadded graph of a batch from its seeds outwards, with Python's sets.
+
+    If it is a negative's own graph, its sender does not draw the `link` either.
+    """
     source, seeds = case.graph, graph.sets["seeds"]
     for name, rows in source.sets.items():
         if rows.features is not None:
@@ -208,6 +211,12 @@ def assert_is_sample(case, graph):
     }
     links = pairs_of(graph, "seeds") if case.is_links and case.options.get("hide", True) else []
     hidden = hidden_pairs(case, links, [tuple(x) for x in case.ids if case.ids.ndim == 2])
+    if links and link:
+        for name, pairs in hidden_pairs(
+            case, [link], [tuple(x) for x in case.ids if case.ids.ndim == 2]
+        ).items():
+            at_sender = source.sets[name].receivers.into, link[0]
+            hidden[name] |= {x for x in pairs if (seeds.senders.into, x[1]) == at_sender}
     seen, lost, unexplained = set(newest), set(), {n: pairs_of(graph, n) for n in case.fanouts}
     for hop in range(len(case.fanouts["e0"])):
         reached, lost_before = set(), set(lost)

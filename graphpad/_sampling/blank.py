@@ -98,9 +98,11 @@ def blank_of(source: Table, request: Request) -> Blank:
                 array, dtype = None, np.float32
             else:
                 array, dtype = next(own), np.int32
-            is_copied = array is not None and batches.columns[number].into is None
-            features += [number] * is_copied
-            columns.append(array if is_copied else np.zeros(0, dtype))
+            if array is not None and batches.columns[number].into is None:
+                features.append(number)
+            else:
+                array = np.zeros(0, dtype)
+            columns.append(array)
     return Blank(Table(batches, {}, columns, source.widths, local=False), features, tuple(brought))
 
 

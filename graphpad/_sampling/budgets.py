@@ -3,6 +3,7 @@
 Saved positions name a budget, so the ones that are found here may never change, but for their hops.
 """
 
+import dataclasses
 import math
 from fractions import Fraction
 
@@ -63,6 +64,7 @@ def measured_budget(
 
 def _run_trials(recipe: Recipe, indexes: Indexes, trials: int) -> list[list[Rows]]:
     """The rows of some samples of random seeds, within each number of hops."""
+    recipe = dataclasses.replace(recipe, hides_from_negatives=False)  # as in saved budgets
     rng, count = np.random.RandomState(0), len(indexes.ids)
     rooms = dict.fromkeys(recipe.schema.axes[1:], INT32_MAX)
     measured = []

@@ -63,7 +63,7 @@ def links_to_avoid_in_time(timeline: Timeline, request: Request, ticks: np.ndarr
     numbers = np.asarray(inverse_of(order))
 
     def keys(senders: np.ndarray, ticks: np.ndarray | None) -> np.ndarray:
-        """A time that is no seed's gives a negative key."""
+        """Of the lists. A time that is no seed's gives a key that no list has."""
         if ticks is None or request.name not in timeline.columns:
             return senders
         return pair_keys(senders, places_in(moments, ticks))
@@ -96,8 +96,10 @@ def _true_links(table: Table, request: Request, timeline: Timeline | None) -> It
     for other in sorted(x for x in forward | backward if (x in request.time) == timed):
         senders, receivers = checked_ends(table, other)
         own = None if timeline is None else timeline.of_rows(other)
-        yield from [(senders, receivers, own)] * (other in forward)
-        yield from [(receivers, senders, own)] * (other in backward)
+        if other in forward:
+            yield senders, receivers, own
+        if other in backward:
+            yield receivers, senders, own
 
     pairs = []
     if request.ids.ndim == 2 or timed:  # A seed's time need not be that of its row.
@@ -106,7 +108,8 @@ def _true_links(table: Table, request: Request, timeline: Timeline | None) -> It
         pairs.append((tuple(request.held_out.T), ticks(request.held_out_times)))
     for (senders, receivers), own in pairs:
         yield senders, receivers, own
-        yield from [(receivers, senders, own)] * (name in backward)
+        if name in backward:
+            yield receivers, senders, own
 
 
 def _births(timeline: Timeline, name: str, links: list[TimedLinks]) -> np.ndarray:

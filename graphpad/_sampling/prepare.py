@@ -47,6 +47,7 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
         disjoint=request.disjoint,
         brought=blank.brought,
         time_dtype=source.timeline.dtype if request.time else None,
+        hides_from_negatives=request.disjoint and request.negatives > 0,
     )
     indexes = Indexes(
         ids=request.ids if request.ids.ndim == 1 else np.arange(len(request.ids), dtype=np.int32),

@@ -53,6 +53,7 @@ class Recipe:
         brought: The keys of the seeds' features that have the rows of the links' edge set. The
             others that are copied have a row for each given seed.
         time_dtype: The one that all times share, if the sampler has any.
+        hides_from_negatives: Whether a link is hidden in the graphs of its negatives too.
         hop_sizes: What its batches tell `gp.layers`. They come from the budget, as do `caps`.
         caps: For each hop, the most rows that some sets may have after it, where that is less than
             the budget's. It is empty if there are none at all.
@@ -68,6 +69,7 @@ class Recipe:
     disjoint: bool
     brought: tuple[str, ...]
     time_dtype: np.dtype | None
+    hides_from_negatives: bool
     hop_sizes: Hops = ()
     caps: tuple[tuple[tuple[str, int], ...], ...] = ()
 

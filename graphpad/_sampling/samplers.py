@@ -195,7 +195,7 @@ class NodeSampler(Sampler):
             weight=checked_weights(table, weight),
         )
         check_receives_edges(table.schema, name, request.fanouts)
-        options = TimeOptions(time, seed_times, inclusive, window, latest)
+        options = TimeOptions(time, seed_times, bool(inclusive), window, bool(latest))
         request = with_times(table, request, options, None, None)
         self._prepare(data, request, Derived())
 
@@ -300,7 +300,7 @@ class LinkSampler(Sampler):
         if isinstance(ids, HeldOut) and most and fixed is None:
             held_out, of_split = links_of_all_parts(ids, ends, num_rows)
             request = request._replace(held_out=held_out)
-        options = TimeOptions(time, seed_times, inclusive, window, latest)
+        options = TimeOptions(time, seed_times, bool(inclusive), window, bool(latest))
         request = with_times(table, request, options, of_part, of_split)
         brought = brought_by_links(of_part, request.time.get(name))
         request = request._replace(features={**brought, **request.features})

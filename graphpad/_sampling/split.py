@@ -131,12 +131,13 @@ def _latest(
     keys = pair_keys(ranks_of(ticks), pairs)
     in_order = np.unique(keys)
 
-    # Each part starts where the time changes, as near as can be to where its share would.
-    changes = np.append(np.flatnonzero(is_first_of_run(in_order >> 32)), len(in_order))
-    due = [round((1 - sum(shares[i:])) * len(in_order)) for i in range(len(shares) + 1)]
-    first, *stops = (int(changes[abs(changes - start).argmin()]) for start in due)
+    first, *stops = _cuts(np.flatnonzero(is_first_of_run(in_order >> 32)), len(in_order), shares)
     places = places_in(in_order[first:], keys)
     rows = _one_edge_each(places, len(in_order) - first, rng)
+    of_senders = timeline.of_edges(name, ends=[0])
+    if name not in timeline.columns and of_senders:  # A sampler needs the later end to send.
+        from_later = np.flatnonzero((places >= 0) & (of_senders[0] == ticks))
+        rows[places[from_later]] = from_later
 
     held, is_kept = np.unique(links.keys_in(name)[rows]), {name: places < 0}
     for own in holders[1:]:
@@ -149,6 +150,26 @@ def _latest(
                 "ones between the same nodes there; give it a time too"
             )
     return _Choice(rows, [stop - first for stop in stops], is_kept)
+
+
+def _cuts(changes: np.ndarray, count: int, shares: Sequence[Fraction]) -> list[int]:
+    """Where each part starts among `count` links in order of time, and where the last one stops.
+
+    That is where the time `changes`, as near as can be to its share. But a part or a rest that is
+    due any link gets those of at least one time.
+    """
+    due = [round((1 - sum(shares[i:])) * count) for i in range(len(shares) + 1)]
+    least = np.cumsum(np.diff(due, prepend=0) > 0)  # the times that must lie before each cut
+    if least[-1] > len(changes):
+        raise ValueError(
+            f"the links have {len(changes)} distinct times, and the parts and the rest need "
+            f"{least[-1]}, since equal times stay together; give finer times, or leave out time="
+        )
+    bounds = np.append(changes, count)
+    nearest = np.array([abs(bounds - start).argmin() for start in due])
+    spare = np.maximum.accumulate(np.clip(nearest - least, 0, len(changes) - least[-1]))
+    cuts: list[int] = bounds[least + spare].tolist()
+    return cuts
 
 
 def _one_edge_each(places: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:

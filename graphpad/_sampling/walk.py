@@ -122,10 +122,11 @@ class _Walk:
     def _eligible(
         self, relation: Relation, nodes: Nodes, seeds: Seeds, ends: list[Array] | None
     ) -> Eligible:
-        if self._recipe.time_dtype is None:
-            return eligible_without_time(relation, self._indexes, nodes.ids, seeds, ends)
+        recipe, indexes = self._recipe, self._indexes
+        if recipe.time_dtype is None:
+            return eligible_without_time(recipe, relation, indexes, nodes.ids, seeds, ends)
         places = gather(seeds.places, cast(Array, nodes.graphs))
-        return eligible_in_time(relation, self._indexes, nodes.ids, places)
+        return eligible_in_time(relation, indexes, nodes.ids, places)
 
     def _draw(
         self, relation: Relation, hop: int, nodes: Nodes, eligible: Eligible, keys: Array

@@ -8,7 +8,7 @@ import pytest
 import graphpad as gp
 
 from helpers import assert_same
-from samples import batches_of, edges_in, graph_of, pairs_of
+from samples import batches_of, edges_in, graph_of, pairs_of, random_graph
 
 RNG = np.random.default_rng(0)
 BUYS = np.unique(RNG.integers(60, size=(300, 2)), axis=0)
@@ -141,3 +141,14 @@ def test_a_position_tells_whether_links_are_hidden_and_not_how_that_was_said():
         loader(hide=False).restore(loader().position())
     unhidden = loader(hide=False)
     assert_same(list(pickle.loads(pickle.dumps(unhidden))), list(unhidden))
+
+
+def test_a_senders_degree_does_not_tell_a_link_from_its_negatives_in_their_own_graphs():
+    graph = gp.add_reverse_edges(random_graph(300, 600))
+    sampler = gp.LinkSampler(graph, None, [-1], 100, negatives=4, disjoint=True)
+
+    def degrees(batch):
+        return gp.gather(batch, "seeds", gp.aggregate(batch, "edges", np.ones(len(batch.senders))))
+
+    found = gp.Loader(sampler, sampler.budget()).predict(degrees).reshape(-1, 5)
+    assert (found == found[:, :1]).all()

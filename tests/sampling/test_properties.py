@@ -33,8 +33,11 @@ def checked_batches(case, sampler, budget):
         assert gp.fits(batch, budget) is True
         graphs = gp.unbatch(batch)
         assert len(graphs) == (gp.mask(batch, "seeds").sum() if case.options["disjoint"] else 1)
+        link = None
         for graph in graphs:
-            assert_is_sample(case, graph)
+            if case.is_links and case.options["disjoint"] and seeds_in(graph)["label"][0]:
+                (link,) = pairs_of(graph, "seeds")
+            assert_is_sample(case, graph, link)
     return [gp.unpad(batch) for batch in batches]
 
 

@@ -25,7 +25,7 @@ def events_of(graph, rows):
     return list(zip(*(column[rows].tolist() for column in columns), strict=True))
 
 
-@given(st.integers(0, 2**16), st.sampled_from([1, 4, 15, 10**6]), st.sampled_from([0, 0.1, 0.5]))
+@given(st.integers(0, 2**16), st.sampled_from([4, 15, 10**6]), st.sampled_from([0, 0.1, 0.5]))
 def test_the_parts_are_the_latest_links_and_equal_times_stay_together(seed, times, share):
     graph = ratings(seed, times=times)
     rest, held = gp.split_edges(graph, {"valid": share, "test": 0.25}, name="rates", time="t")
@@ -44,7 +44,11 @@ def test_the_parts_are_the_latest_links_and_equal_times_stay_together(seed, time
     ]
     for cut, due in zip(np.cumsum([len(x) for x in parts]), [0.75 - share, 0.75], strict=False):
         assert cut in changes
-        assert abs(cut - due * len(whole)) <= min(abs(x - due * len(whole)) for x in changes) + 1
+        assert (
+            times == 4
+            or abs(cut - due * len(whole)) <= min(abs(x - due * len(whole)) for x in changes) + 1
+        )
+    assert [bool(part) for part in parts] == [True, share > 0, True]
     for part, events in zip(held.values(), parts[1:], strict=True):
         assert part.tolist() == [list(event[1:]) for event in events]
         assert part.features["row"].tolist() == part.rows.tolist()
@@ -80,8 +84,17 @@ def test_a_part_brings_its_times_and_its_negatives_avoid_the_links_of_that_time(
 def test_a_link_with_no_time_has_that_of_its_later_end():
     papers = gp.Graph.from_edges([1, 2, 2, 3], [0, 0, 1, 1], 4, nodes={"year": [1, 2, 4, 3]})
     rest, held = gp.split_edges(gp.add_reverse_edges(papers), {"test": 0.5}, time="year")
-    assert np.sort(held["test"]).tolist() == [[0, 2], [1, 2]]
+    assert held["test"].tolist() == [[2, 0], [2, 1]]
     assert rest.senders.tolist() == [1, 3, 0, 1]
+
+
+def test_coarse_times_leave_no_part_empty():
+    years = ratings(0, times=3)
+    rest, held = gp.split_edges(years, {"valid": 0.05, "test": 0.1}, name="rates", time="t")
+    times = [x.features["t"] for x in (rest.sets["rates"], *held.values())]
+    assert [set(own.tolist()) for own in times] == [{2**60 + year} for year in range(3)]
+    with pytest.raises(ValueError, match="2 distinct times, and the parts and the rest need 3"):
+        gp.split_edges(ratings(0, times=2), {"valid": 0.05, "test": 0.1}, name="rates", time="t")
 
 
 def test_times_that_are_missing_are_errors():

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 
@@ -86,6 +87,10 @@ def test_floats_are_compared_exactly_at_the_end_of_a_window():
         ([1, 2, 3], 4, {"window": 2.9}, [2, 1]),
         ([-(2**63), 2**63 - 9], 2**63 - 1, {"inclusive": True}, [2.0**64, 8]),
         ([-(2**63), -5], -1, {"window": 10**30}, [2.0**63, 4]),
+        (np.array([0], "M8[s]"), datetime.date(1970, 1, 2), {}, [86400]),
+        (np.array([0], "M8[s]"), datetime.datetime.fromisoformat("1970-01-01T02:00+01:00"),
+         {}, [3600]),
+        (np.array([0], "M8[s]"), pd.Series([pd.Timestamp(5, tz="Asia/Tokyo")]), {}, [5e-9]),
         (np.uint8([[3], [250]]), 251, {}, [248, 1]),
         (np.array(["2020-01", "2020-02"], "M8[M]"), np.datetime64("2020-02-01T00:00:00.5"),
          {"window": datetime.timedelta(days=31)}, [0.5]),
@@ -108,6 +113,13 @@ def test_seeds_have_their_own_times_by_default():
         [0, 0],
         [2, 1],
     ]
+
+
+@pytest.mark.parametrize("negatives", [1, [[0], [0]]])
+def test_a_link_that_has_negatives_may_not_take_its_time_from_its_receiver(negatives):
+    papers = gp.Graph.from_edges([2, 1], [1, 2], 3, nodes={"year": [2001, 2002, 2003]})
+    with pytest.raises(ValueError, match=r"1 of the 2 links, first ids\[1\].*age of 0"):
+        gp.LinkSampler(papers, None, [1], 1, time="year", negatives=negatives)
 
 
 def test_earlier_links_are_history_and_the_link_itself_is_hidden_from_its_negatives_too():
@@ -188,6 +200,8 @@ DAYS = np.array(["2020-01-01", "2020-01-02"], "M8[D]")
         ([1, 2], {"window": -1}, "not negative, got -1"),
         ([1, 2], {"window": np.nan}, "not negative, got nan"),
         ([1, 2], {"window": np.timedelta64(1, "D")}, "86400 for a day"),
+        (DAYS, {"seed_times": DAYS, "window": np.timedelta64(1, "M")}, "no fixed length"),
+        (DAYS, {"seed_times": DAYS, "window": np.timedelta64(30)}, "no fixed length"),
     ],
 )
 def test_bad_times_are_refused(times, options, message):
@@ -218,6 +232,10 @@ def test_dates_stay_on_the_host():
     for move in (data.to_device, lambda: next(iter(gp.Loader(sampler, sampler.budget())))):
         with pytest.raises(ValueError, match='"edges/t" holds dates.*time='):
             move()
+    assert gp.pool(data[0], "edges", DAYS, "max") == DAYS[1]
+    for reduce in ("sum", "mean", "std"):
+        with pytest.raises(TypeError, match="cannot be added up"):
+            gp.pool(data[0], "edges", DAYS, reduce)
     assert_same(gp.unbatch(gp.pad(data[0], gp.Budget(2, nodes=5, edges=4)))[0], star(DAYS))
 
 

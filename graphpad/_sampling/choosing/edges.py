@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from ..._core.arrays import Array, gather
-from ..lists import join
-from ..recipe import Indexes, Relation, Way
+from ..lists import join, pick
+from ..recipe import Indexes, Recipe, Relation, Way
 from ..seeds import Seeds
 from .by_rank import newest, uniform
 from .by_weight import by_weight
@@ -16,7 +16,12 @@ DRAWS: Mapping[Way, Draw] = {"uniform": uniform, "newest": newest, "by weight": 
 
 
 def eligible_without_time(
-    relation: Relation, indexes: Indexes, ids: Array, seeds: Seeds, ends: Sequence[Array] | None
+    recipe: Recipe,
+    relation: Relation,
+    indexes: Indexes,
+    ids: Array,
+    seeds: Seeds,
+    ends: Sequence[Array] | None,
 ) -> Eligible:
     """For the nodes `ids`. In the first hop, `ends` has the rows of the seeds' nodes among them.
 
@@ -26,9 +31,12 @@ def eligible_without_time(
     edges = all_edges(index, ids)
     if ends is None or not relation.hidden_at:
         return edges
-    rows = join([ends[end] for end in relation.hidden_at])
-    senders = join([seeds.ends[1 - end] for end in relation.hidden_at])
-    return without_links(index, edges, rows, senders)
+    rows = [ends[end] for end in relation.hidden_at]
+    senders = [seeds.ends[1 - end] for end in relation.hidden_at]
+    if recipe.hides_from_negatives and 0 in relation.hidden_at:
+        rows.append(ends[0])  # Or the sender would have one edge more in each negative's graph.
+        senders.append(pick(indexes.ends[1], seeds.places))
+    return without_links(index, edges, join(rows), join(senders))
 
 
 def eligible_in_time(relation: Relation, indexes: Indexes, ids: Array, places: Array) -> Eligible:

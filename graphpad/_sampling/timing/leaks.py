@@ -50,7 +50,8 @@ def check_timeless(
         for other in Links(table, name).holders([], timeless, needs_reverse=False)[1:]:
             raise ValueError(
                 f'"{other}" has the links of "{name}" and no time, so a seed would see the later '
-                f"ones there. Give it their times, or fanouts of zero. {remedy(other)}"
+                f"ones there. Give it their times, and name those too if time= is a dict. "
+                f"{remedy(other)}"
             )
     senders = {end_sets(schema, name)[0] for name in timeless} - names.keys() - meant
     for name in schema.edge_sets:

@@ -13,8 +13,8 @@ from ..columns import FeatureNames, checked_names
 from ..request import Request
 from .ages import AGE
 from .leaks import check_seeds_exist, check_timeless
-from .timeline import Timeline
-from .values import checked_times, checked_window
+from .timeline import Timeline, last_of
+from .values import checked_times, checked_window, one_for_each
 
 
 class TimeOptions(NamedTuple):
@@ -38,11 +38,9 @@ def with_times(
         return request
     _check_names(schema, names, request, options.latest)
 
-    given = {"seed_times": options.seed_times}
+    given = {"seed_times": one_for_each(options.seed_times, len(request.ids))}
     for label, features in (("the held-out part", of_part), ("the held-out links", of_split)):
         given[label] = features.get(names.get(name)) if isinstance(features, Mapping) else None
-    if options.seed_times is not None and np.ndim(options.seed_times) == 0:
-        given["seed_times"] = np.full(len(request.ids), options.seed_times)
     others = {label: checked_times(x, label) for label, x in given.items() if x is not None}
     timeline = Timeline.checked(table, names, others)
     seed_times, link_times, held_out_times = (
@@ -67,9 +65,9 @@ def with_times(
         seed_times=seed_times,
         link_times=link_times,
         held_out_times=held_out_times,
-        inclusive=bool(options.inclusive),
+        inclusive=options.inclusive,
         window=checked_window(options.window, timeline.dtype),
-        latest=bool(options.latest),
+        latest=options.latest,
     )
     check_seeds_exist(timeline, request)
     return request
@@ -89,14 +87,22 @@ def _check_names(schema: Schema, names: Mapping[str, str], request: Request, lat
 def _own_times(timeline: Timeline, request: Request) -> np.ndarray:
     """A seed's node's, or the later of its two. Those do not say when a timed link happened."""
     table, name = timeline.table, request.name
-    ticks = timeline.of_nodes(
-        sets_of_seeds(table.schema, name), nodes_of_seeds(table, name, request.ids)
-    )
+    sets, nodes = sets_of_seeds(table.schema, name), nodes_of_seeds(table, name, request.ids)
+    of_ends = [timeline.of_rows(*end) for end in zip(sets, nodes, strict=True)]
+    ticks = last_of(of_ends)
     are_pairs = request.ids.ndim == 2
     if ticks is None or (are_pairs and name in timeline.columns):
         what = "these pairs are no rows of" if are_pairs else "there is none in"
         raise ValueError(
             f'the seeds have no time, from ids[0] on, because {what} "{name}"; pass seed_times=, '
             "with the time at which each is to be predicted"
+        )
+    is_receivers = np.ones(len(ticks), bool) if of_ends[0] is None else of_ends[0] < ticks
+    if request.negatives and is_receivers.any():
+        raise ValueError(
+            f"{is_receivers.sum()} of the {len(ticks)} links, first ids[{is_receivers.argmax()}], "
+            "would take their time from their receiver, whose age of 0 would tell them from their "
+            "negatives. Give only links whose sender is the later end, turning the others round "
+            "or naming the reverse set, or pass seed_times=."
         )
     return ticks.view(timeline.dtype)

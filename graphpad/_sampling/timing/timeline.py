@@ -47,10 +47,6 @@ class Timeline:
         found = [self.of_rows(name, rows), *(self.of_rows(sets[i], nodes[i][rows]) for i in timed)]
         return [ticks for ticks in found if ticks is not None]
 
-    def of_nodes(self, sets: Sequence[str], nodes: Sequence[np.ndarray]) -> np.ndarray | None:
-        """For lists of nodes in these `sets`, the latest at each place."""
-        return last_of([self.of_rows(name, rows) for name, rows in zip(sets, nodes, strict=True)])
-
     def is_timed(self, name: str) -> bool:
         """Whether time decides which edges of a set can be drawn."""
         return name in self.columns or end_sets(self.table.schema, name)[0] in self.columns

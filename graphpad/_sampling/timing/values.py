@@ -16,6 +16,24 @@ _LARGEST = 1e38  # An age is a float32.
 _INT64 = np.iinfo(np.int64)
 
 
+def one_for_each(times: Any, count: int) -> Any:
+    """Given times for `count` seeds. Python's and pandas' dates become NumPy's, in UTC."""
+    if times is None:
+        return None
+    array = np.full(count, times) if np.ndim(times) == 0 else np.asanyarray(times)
+    if array.dtype == object and all(isinstance(x, datetime.date) for x in array.flat):
+        return np.array([*map(_as_datetime64, array.flat)], "M8").reshape(array.shape)
+    return array
+
+
+def _as_datetime64(date: Any) -> Any:
+    if hasattr(date, "to_datetime64"):
+        return date.to_datetime64()
+    if getattr(date, "tzinfo", None):
+        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(date)
+
+
 def checked_times(times: Any, label: str) -> np.ndarray:
     """A vector of finite times. `label` is what messages call it."""
     array = as_vector(times, label)
@@ -98,7 +116,10 @@ def checked_window(window: Any, dtype: np.dtype) -> int | float | None:
                 f"window is {window!r}, and the times are numbers, whose unit is not known; give "
                 "a number in that unit, such as 86400 for a day of Unix seconds"
             )
-        window = np.timedelta64(window) / np.timedelta64(1, "s")
+        window = np.timedelta64(window)
+        if np.datetime_data(window.dtype)[0] in ("Y", "M", "generic"):
+            raise ValueError(f"window is {given!r}, which has no fixed length; give it in days")
+        window /= np.timedelta64(1, "s")
     if window is None or window == math.inf:
         return None
     if not isinstance(window, Real) or isinstance(window, bool) or not float(window) >= 0:
