@@ -62,9 +62,9 @@ $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
-# OGB's reader needs only pandas and six. One of its other dependencies would go online on import.
+# The tests need only pandas, six and scikit-learn for OGB. Another dependency would go online.
 $(PEERS)/.has-pyg: pyproject.toml | $(PEERS)/bin/python
-	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest six
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[pyg]" torch==2.13.0 hypothesis pytest six scikit-learn
 	$(PEERS)/bin/python -m pip install --quiet --no-deps ogb==1.3.6
 	touch $@
 

@@ -138,7 +138,8 @@ def test_ranks_equal_those_of_ogbs_evaluator(monkeypatch):
     if importlib.util.find_spec("ogb") is None:
         pytest.skip("make test-pyg runs this")
     evaluator = importlib.import_module("ogb.linkproppred.evaluate").Evaluator("ogbl-citation2")
-    theirs = evaluator.eval({"y_pred_pos": SCORES[:, 0], "y_pred_neg": SCORES[:, 1:]})["mrr_list"]
+    scores = importlib.import_module("torch").tensor(SCORES)  # It fails on NumPy's arrays.
+    theirs = evaluator.eval({"y_pred_pos": scores[:, 0], "y_pred_neg": scores[:, 1:]})["mrr_list"]
     assert (1 / ranks_of(SCORES)).tolist() == theirs.tolist()
 
 
