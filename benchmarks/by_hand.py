@@ -63,7 +63,7 @@ def columnar_gather(data: gp.Dataset, budget: gp.Budget) -> Pipeline:
 
     def epoch(seed: int) -> Iterator[Batch]:
         order = np.random.default_rng(seed).permutation(len(data))
-        nodes_before, edges_before = (np.append(0, x[order].cumsum()) for x in (n_node, n_edge))
+        nodes_before, edges_before = (np.append([0], x[order].cumsum()) for x in (n_node, n_edge))
         start = 0
         while start < len(order):
             stop = min(

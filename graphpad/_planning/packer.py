@@ -52,7 +52,7 @@ def pack_tightly(
     rows = bins.members[~over & (bins.counts > 0)]
     if over.any():
         rest = bins.members[over][bins.members[over] >= 0]
-        rows = stack_rows([rows, np.append(rest, -1)[capacity.cut(weights[:, rest])]])
+        rows = stack_rows([rows, np.append(rest, [-1])[capacity.cut(weights[:, rest])]])
     if stall > 1 and len(plain := capacity.cut(weights)) < len(rows):
         return plain
     return rows
@@ -122,7 +122,7 @@ class _Bins:
         self.weights = np.zeros((binding.sum(), len(order) + 1), np.int32)
         self.weights[:, :-1] = weights[binding]
         self.shares = self.weights.astype(np.float32) / self.capacity.astype(np.float32)
-        ordered = self.weights.take(np.append(order, -1), axis=1)
+        ordered = self.weights.take(np.append(order, [-1]), axis=1)
         self.loads = np.add.reduceat(ordered, counts.cumsum() - counts, axis=1, dtype=np.int64)
         self.loads[:, counts == 0] = 0
 

@@ -39,7 +39,7 @@ class Lookup:
         self._index = pd.Index(ids, dtype=object if ids.dtype == object else np.int64)
         if not self._index.is_unique:
             rows = np.flatnonzero(~self._index.duplicated())
-            self._index, self._rows = self._index[rows], np.append(rows, -1)
+            self._index, self._rows = self._index[rows], np.append(rows, [-1])
         self._find(ids[:1])  # pandas builds its table now, and not in two threads at once.
 
     def find(self, ids: Keys) -> np.ndarray:
