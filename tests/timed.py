@@ -18,8 +18,8 @@ CLOCKS = {
     "int64": (lambda steps: np.int64(steps) + 2**60, 1),
     "negative": (lambda steps: np.int64(steps) * 3 - 2**44 - 7, 3),
     "float64": (lambda steps: 2.0**31 + (np.int64(steps) - 5) * 2.0**-21, 2.0**-21),
-    "days": (lambda steps: np.datetime64("1969-12-27") + np.int64(steps), 86400),
-    "nanoseconds": (lambda steps: np.datetime64(17 * 10**17 - 5, "ns") + np.int64(steps), 1e-9),
+    "days": (lambda steps: (np.int64(steps) - 5).astype("M8[D]"), 86400),
+    "nanoseconds": (lambda steps: (np.int64(steps) + 17 * 10**17 - 5).astype("M8[ns]"), 1e-9),
 }
 STEPS = 10
 WEIGHTS = np.float32([0, 1e-9, 1, 3, 1e9])

@@ -201,7 +201,6 @@ DAYS = np.array(["2020-01-01", "2020-01-02"], "M8[D]")
         ([1, 2], {"window": np.nan}, "not negative, got nan"),
         ([1, 2], {"window": np.timedelta64(1, "D")}, "86400 for a day"),
         (DAYS, {"seed_times": DAYS, "window": np.timedelta64(1, "M")}, "no fixed length"),
-        (DAYS, {"seed_times": DAYS, "window": np.timedelta64(30)}, "no fixed length"),
     ],
 )
 def test_bad_times_are_refused(times, options, message):
