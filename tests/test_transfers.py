@@ -86,7 +86,7 @@ def test_what_is_infinite_already_or_only_rounds_is_moved():
     data = gp.Dataset(gp.Graph.from_edges([], [], 5, nodes=values))
     assert_same(data.to_device().graph.nodes, np.float32([np.inf, -np.inf, np.nan, 0, largest]))
     with pytest.raises(ValueError, match=r'"nodes" holds 1e\+40'):
-        gp.Dataset(data.graph.replace(nodes=np.append(values[:4], 1e40))).to_device()
+        gp.Dataset(data.graph.replace(nodes=np.append(values[:4], [1e40]))).to_device()
     with jax.enable_x64():
         assert gp.Dataset(graph_with([1e40])).to_device().graph.nodes[0] == 1e40
 

@@ -26,7 +26,7 @@ def assert_valid(plan, data):
     assert sorted([*ids, *plan.skipped, *plan.dropped]) == list(range(len(data)))
     assert (np.diff((plan.ids >= 0).astype(int), axis=-1) <= 0).all()
     for name, sizes in data.sizes.items():
-        assert np.append(sizes, 0)[plan.ids].sum(axis=-1).max(initial=0) <= plan.budget[name]
+        assert np.append(sizes, [0])[plan.ids].sum(axis=-1).max(initial=0) <= plan.budget[name]
 
 
 @pytest.mark.parametrize("budget", [Budget(9, nodes=5, edges=0), Budget(9, nodes=6, edges=4)])

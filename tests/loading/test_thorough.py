@@ -19,7 +19,7 @@ def checked_plan(data, budget, **options):
     plan = gp.plan(data, budget, packing="thorough", **options)
     assert sorted(plan.ids[plan.ids >= 0]) == list(range(len(data)))
     for name, sizes in data.sizes.items():
-        assert np.append(sizes, 0)[plan.ids].sum(axis=-1).max() <= budget[name]
+        assert np.append(sizes, [0])[plan.ids].sum(axis=-1).max() <= budget[name]
     return plan
 
 
