@@ -23,7 +23,7 @@ def edges_by_receiver(
     if not with_rows:
         keys = _sorted_pairs(receivers, senders)
         return {"starts": _starts(keys, num_receivers), "senders": _second(keys)}
-    return edges_in_order(senders, receivers, num_receivers, None, None)
+    return edges_in_order(senders, receivers, num_receivers, None, [senders])
 
 
 def edges_in_order(
@@ -31,14 +31,15 @@ def edges_in_order(
     receivers: np.ndarray,
     num_receivers: int,
     rows: np.ndarray | None,
-    times: np.ndarray | None,
+    by: Sequence[np.ndarray],
 ) -> Arrays:
-    """The same for only some `rows`. A node's edges go first by their `times`, which are ranks."""
+    """The same for only some `rows`. A node's edges are in order of the int32 columns `by`."""
+    *major, minor = by
     if rows is None:
-        order = _second(_sorted_pairs(senders, np.arange(len(senders), dtype=np.int32)))
+        order = _second(_sorted_pairs(minor, np.arange(len(senders), dtype=np.int32)))
     else:
-        order = _second(_sorted_pairs(senders[rows], rows))
-    for column in [receivers] if times is None else [times, receivers]:
+        order = _second(_sorted_pairs(minor[rows], rows))
+    for column in [*major[::-1], receivers]:
         keys = _sorted_pairs(column[order], np.arange(len(order), dtype=np.int32))
         order = order[_second(keys)]
     in_order = senders[order].astype(np.int32, copy=False)

@@ -22,7 +22,7 @@ from .index import edges_by_receiver, edges_in_order, values_by_row
 from .negatives import links_to_avoid, links_to_avoid_in_time
 from .request import Request
 from .timing.sight import Sight, places_of_copies
-from .timing.timeline import Timeline, last_of
+from .timing.timeline import Timeline
 from .timing.values import as_ticks, ranks_of
 
 
@@ -86,11 +86,13 @@ class Source:
     def _edges(self, name: str, has_features: bool) -> Arrays:
         ends = checked_ends(self._table, name)
         count = self.num_rows[end_sets(self._table.schema, name)[1]]
-        ticks, weights = last_of(self.timeline.of_edges(name, ends=[0])), self._weights(name)
-        if ticks is None and weights is None:
+        times, weights = self.timeline.of_edges(name, ends=[0]), self._weights(name)
+        if not times and weights is None:
             return edges_by_receiver(*ends, count, with_rows=has_features)
-        rows = None if weights is None else weights.nonzero()[0]
-        index = edges_in_order(*ends, count, rows, None if ticks is None else ranks_of(ticks))
+        by = [ranks_of(functools.reduce(np.maximum, times)), ends[0]] if times else [ends[0]]
+        if len(times) > 1:  # A link's copies then lie together even if their sender is later.
+            by.append(ranks_of(times[0]))
+        index = edges_in_order(*ends, count, None if weights is None else weights.nonzero()[0], by)
         return index if weights is None else index | tree_of(weights[index["rows"]])
 
     def _hidden_places(self, name: str, index: Arrays, key: str) -> Arrays:

@@ -137,6 +137,12 @@ def test_earlier_links_are_history_and_the_link_itself_is_hidden_from_its_negati
         assert [own.edges["age"].tolist() for own in gp.unbatch(batch)] == ages
 
 
+def test_history_that_is_older_than_its_sender_is_not_hidden_with_the_link():
+    graph = gp.Graph.from_edges([0] * 3, [1] * 3, 2, nodes={"t": [5, 0]}, edges={"t": [4, 5, 3]})
+    sampler = gp.LinkSampler(graph, [1], [-1], 1, time="t", inclusive=True, negatives=0)
+    assert batches_of(sampler)[0].edges["age"].tolist() == [2, 1]
+
+
 def shop(**features):
     ends = gp.Index([0, 1], "user"), gp.Index([1, 0], "item")
     sets = {"user": gp.NodeSet(2), "item": gp.NodeSet(2)}

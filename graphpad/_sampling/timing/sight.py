@@ -60,12 +60,15 @@ def places_of_copies(
     """
     senders, receivers = links
     begins, ends = index["starts"][receivers], index["starts"][receivers + 1]
-    if timeline.is_timed(name):
-        in_order = functools.reduce(np.maximum, timeline.of_edges(name, index["rows"], ends=[0]))
-        of_senders = timeline.of_rows(end_sets(timeline.table.schema, name)[0], senders)
-        own = last_of([ticks if name in timeline.columns else None, of_senders])
-        assert own is not None
+    of_senders = timeline.of_rows(end_sets(timeline.table.schema, name)[0], senders)
+    latest = last_of([ticks if name in timeline.columns else None, of_senders])
+    keys = [(index["senders"], senders)]  # what the index is in order of, and the links' values
+    if latest is not None:
+        times = timeline.of_edges(name, index["rows"], ends=[0])
+        keys.insert(0, (functools.reduce(np.maximum, times), latest))
+        if len(times) > 1:
+            keys.append((times[0], ticks))
+    for in_order, own in keys:
         before = np.nextafter(own, -np.inf) if own.dtype.kind == "f" else own - 1
         begins, ends = (np.asarray(bisect(in_order, begins, ends, x)) for x in (before, own))
-    begin, end = (bisect(index["senders"], begins, ends, x) for x in (senders - 1, senders))
-    return np.asarray(begin), np.asarray(end)
+    return begins, ends
