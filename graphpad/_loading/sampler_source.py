@@ -124,9 +124,12 @@ class SamplerSource:
             check_transfer(array, f'"{column.label}"')
         dtype = np.dtype(recipe.time_dtype)
         times = {name: as_words(np.asarray(own), dtype) for name, own in indexes.times.items()}
-        arrays = {id(array): array for array in blank.columns}  # Seeds may share their edges'.
-        moved = device_put((indexes._replace(times=times), arrays, blank.widths), target)
-        indexes, columns, widths = moved[0], [moved[1][id(x)] for x in blank.columns], moved[2]
+        # Seeds may share their edges' features. Every host must move them in the same order.
+        arrays = {id(array): array for array in blank.columns}
+        tree = indexes._replace(times=times), list(arrays.values()), blank.widths
+        indexes, moved, widths = device_put(tree, target)
+        by_id = dict(zip(arrays, moved, strict=True))
+        columns = [by_id[id(array)] for array in blank.columns]
         # The device may hold narrower dtypes than the host, and the fills must fit those.
         fills = device_put(resolve_fill(blank._replace(columns=columns), self._fill), target)
         by_number = {number: columns[number] for number in features}
