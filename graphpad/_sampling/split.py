@@ -127,8 +127,8 @@ def _latest(
     ticks = last_of(timeline.of_edges(name, ends=[0, 1])) if ticks is None else ticks
     if ticks is None:
         raise ValueError(f'neither "{name}" nor its nodes have a time; name one in time=')
-    pairs = places_in(links.distinct_in(name), links.keys_in(name))
-    keys = pair_keys(ranks_of(ticks), pairs)
+    pairs = links.keys_in(name)
+    keys = pair_keys(ranks_of(ticks), places_in(links.distinct_in(name), pairs))
     in_order = np.unique(keys)
 
     first, *stops = _cuts(np.flatnonzero(is_first_of_run(in_order >> 32)), len(in_order), shares)
@@ -139,12 +139,12 @@ def _latest(
         from_later = np.flatnonzero((places >= 0) & (of_senders[0] == ticks))
         rows[places[from_later]] = from_later
 
-    held, is_kept = np.unique(links.keys_in(name)[rows]), {name: places < 0}
+    held, is_kept = np.unique(pairs[rows]), {name: places < 0}
     for own in holders[1:]:
         is_kept[own] = places_in(held, links.keys_in(own)) < 0
         if (own_ticks := timeline.of_rows(own)) is not None and len(rows):
             is_kept[own] |= own_ticks < ticks[rows[0]]
-        elif (places_in(held, links.keys_in(name)[places < 0]) >= 0).any():
+        elif (places_in(held, pairs[places < 0]) >= 0).any():
             raise ValueError(
                 f'"{own}" has no time, so the latest links of "{name}" cannot be told from earlier '
                 "ones between the same nodes there; give it a time too"

@@ -132,11 +132,8 @@ class _Walk:
         self, relation: Relation, hop: int, nodes: Nodes, eligible: Eligible, keys: Array
     ) -> Edges:
         """Edges into `nodes`, as many as their own set has room for. Their senders are ids."""
-        name, index, fanout = (
-            relation.name,
-            self._indexes.edges[relation.name],
-            relation.fanouts[hop],
-        )
+        name, fanout = relation.name, relation.fanouts[hop]
+        index = self._indexes.edges[name]
         counts = self._xp.minimum(eligible.counts, fanout)
         owners, turns = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
         most_choosers = relation.choosers[hop] * self._recipe.most_graphs
