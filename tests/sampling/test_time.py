@@ -181,6 +181,26 @@ def test_timeless_rows_that_refer_to_rows_with_times_are_refused(tmp_path):
     assert batches_of(sampler)[0].sets["results"].features["place"].tolist() == [3]
 
 
+def test_a_seed_is_not_shown_the_timeless_results_of_its_own_race():
+    races = pd.DataFrame({"id": [1, 2], "date": [10, 20]})
+    results = pd.DataFrame({"driver": [7, 7], "race": [1, 2], "place": [3, 1]})
+    graph = gp.io.read_relational(
+        {"races": races, "results": results},
+        keys={"races": "id"},
+        references={"results": {"driver": "drivers", "race": "races"}},
+        edges=["results"],
+    )[0]
+    for kind, name in (gp.NodeSampler, "races"), (gp.LinkSampler, "results"):
+        with pytest.raises(ValueError, match='edges of "results" have features and no time'):
+            kind(graph, [1], [-1], 1, name=name, time="date", seed_times=20)
+    past = gp.NodeSampler(graph, [0], [-1], 1, name="drivers", time="date", seed_times=20)
+    assert batches_of(past)[0].sets["rev_results"].features["place"].tolist() == [3]
+    meant = gp.NodeSampler(
+        graph, [1], [-1], 1, name="races", time={"races": "date", "results": None}
+    )
+    assert batches_of(meant)[0].sets["results"].features["place"].tolist() == [1]
+
+
 DAYS = np.array(["2020-01-01", "2020-01-02"], "M8[D]")
 
 

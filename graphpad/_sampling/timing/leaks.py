@@ -1,9 +1,10 @@
 """Refusing what would show a seed its future: a timeless set, or its own node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
+from ..._core.schema import Schema
 from ..._core.table import Table
 from ..arguments import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
 from ..columns import FeatureNames
@@ -34,13 +35,14 @@ def check_seeds_exist(timeline: Timeline, request: Request) -> None:
 
 
 def check_timeless(
-    table: Table, time: FeatureNames, names: Mapping[str, str], drawn: Sequence[str]
+    table: Table, request: Request, time: FeatureNames, names: Mapping[str, str]
 ) -> None:
-    """Raise if one of the `drawn` edge sets lacks a time that it plainly should have.
+    """Raise if an edge set that is drawn lacks a time that it plainly should have.
 
     `time` is as the user gave it, so it may call a set timeless. `names` is what it came to.
     """
     schema, meant = table.schema, set(time) if isinstance(time, Mapping) else set()
+    drawn = [name for name, fanouts in request.fanouts.items() if any(fanouts)]
     timeless = [name for name in drawn if name not in names and name not in meant]
 
     def remedy(name: str) -> str:
@@ -62,6 +64,21 @@ def check_timeless(
                 "no time, so a seed would see the rows that refer to later ones. Give each row the "
                 f"time of the row that it refers to, or its own. {remedy(source)}"
             )
+    of_seeds = names.keys() & sets_of_seeds(schema, request.name)
+    for name in timeless:
+        if (target := end_sets(schema, name)[1]) in of_seeds and _is_table_of_edges(schema, name):
+            raise ValueError(
+                f'the edges of "{name}" have features and no time, so a seed would see those of '
+                f'its own row of "{target}", as a race would see its results. Give them and their '
+                f"reverses the time of that row, or their own. {remedy(name)}"
+            )
+
+
+def _is_table_of_edges(schema: Schema, name: str) -> bool:
+    """Whether an edge set has features, and is named as a table in `read_relational`'s `edges`."""
+    other = name.removeprefix("rev_") if name.startswith("rev_") else f"rev_{name}"
+    has_features = any(field.owner == name and field.path is not None for field in schema.fields)
+    return has_features and other in schema.edge_sets
 
 
 def _is_reference(table: Table, name: str) -> bool:

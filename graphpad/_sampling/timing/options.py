@@ -56,9 +56,7 @@ def with_times(
             "each of ids, or one for all"
         )
 
-    check_timeless(
-        table, options.time, names, [x for x, own in request.fanouts.items() if any(own)]
-    )
+    check_timeless(table, request, options.time, names)
     request = request._replace(
         disjoint=True,
         time=names,
