@@ -70,6 +70,6 @@ $(PEERS)/.has-pyg: pyproject.toml | $(PEERS)/bin/python
 
 # TF-GNN's pins predate this TensorFlow, and batching needs none of its other dependencies.
 $(PEERS)/.has-peers: $(PEERS)/.has-pyg
-	$(PEERS)/bin/python -m pip install --quiet --editable ".[atoms,demo,jraph,networkx,parquet,plot]" "tensorflow==2.22.*" tf-keras jax-md matscipy
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[atoms,demo,jraph,metis,networkx,parquet,plot]" "tensorflow==2.22.*" tf-keras jax-md matscipy
 	$(PEERS)/bin/python -m pip install --quiet --no-deps tensorflow-gnn==1.0.3
 	touch $@

@@ -32,6 +32,7 @@ SUITES = (
     "atoms",
     "sampling",
     "time_and_weight",
+    "parts",
     "release",
 )
 PACKAGES = (

@@ -50,6 +50,7 @@ from ._padding.blank import abstract_batch, empty_batch
 from ._padding.buckets import bucket_of, smallest_bucket
 from ._padding.budget import Budget
 from ._padding.conditions import assert_fits, check, fits
+from ._partition.partition import partition, unpartition
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan
@@ -114,6 +115,7 @@ __all__ = [
     "masked_mean",
     "pack",
     "pad",
+    "partition",
     "plan",
     "pool",
     "propagate",
@@ -135,6 +137,7 @@ __all__ = [
     "trim",
     "unbatch",
     "unpad",
+    "unpartition",
     "unstack",
     "unzip",
     "validate",

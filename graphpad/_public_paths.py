@@ -3,9 +3,11 @@
 import inspect
 import sys
 
+from ._core.graph_part import GraphPart
 from ._core.layer import Layer
 from ._ops.dense import DenseView, to_dense
 from ._ops.layers import layers
+from ._partition.partition import partition
 from ._sampling.held_out import HeldOut
 from ._sampling.split import split_edges
 
@@ -18,7 +20,8 @@ def use_public_paths(package: str, *subpackages: str) -> None:
             _set_module(getattr(module, name), path)
 
     # These classes are not exported, so pickles reach each through the function that returns it.
-    for result, function in ((DenseView, to_dense), (HeldOut, split_edges), (Layer, layers)):
+    makers = {DenseView: to_dense, GraphPart: partition, HeldOut: split_edges, Layer: layers}
+    for result, function in makers.items():
         result.__module__, result.__qualname__ = package, f"{function.__name__}.{result.__name__}"
         vars(function)[result.__name__] = result
 

@@ -8,6 +8,7 @@ import jax
 
 from ._core.coo import Coo
 from ._core.graph import Graph
+from ._core.graph_part import GraphPart
 from ._core.index import Index
 from ._core.layer import Layer
 from ._core.ragged import Ragged
@@ -15,7 +16,7 @@ from ._core.schema import SEEDS, Schema, schema_with_hops
 from ._core.schema_json import decode_schema, encode_schema
 from ._core.sets import EdgeSet, NodeSet
 from ._data.dataset import Dataset
-from ._geometry.verlet import VerletList, static_from_json
+from ._geometry.verlet import VerletList
 from ._ops.dense import DenseView
 from ._padding.budget import Budget
 
@@ -35,7 +36,8 @@ def register_for_export(package: str) -> None:
         register(cls, _schema_to_text, _schema_from_text)
     for node in (NodeSet, EdgeSet, Index, Ragged, Coo, Layer):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
-    register(VerletList, json.dumps, static_from_json)
+    register(GraphPart, _parts_to_text, _parts_from_text)
+    register(VerletList, json.dumps, lambda text: _as_tuples(json.loads(text)))
     register(Budget, Budget.to_json, Budget.from_json)
     jax.export.register_namedtuple_serialization(DenseView, serialized_name=f"{package}.DenseView")
 
@@ -51,6 +53,19 @@ def _schema_from_text(text: str) -> Schema:
         return _AnySample(schema)
     hops = tuple((name, tuple(sizes)) for name, sizes in fields.get("hops", ()))
     return schema_with_hops(schema, hops)
+
+
+def _parts_to_text(static: tuple[Any, ...]) -> str:
+    return json.dumps([encode_schema(static[0]), *static[1:]])
+
+
+def _parts_from_text(text: str) -> tuple[Any, ...]:
+    schema, *others = json.loads(text)
+    return decode_schema(schema), *_as_tuples(others)
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 class _AnySample(Schema):

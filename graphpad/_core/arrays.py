@@ -50,6 +50,11 @@ def made_varying(value: Array, axes: frozenset[Hashable]) -> Array:
     return jax.lax.pcast(value, missing, to="varying") if missing else value
 
 
+def for_custom_jvp(*arguments: PyTree) -> PyTree:
+    """The same values. Under `jit`, a `custom_jvp` fails on NumPy arrays that `vmap` maps."""
+    return jax.tree.map(lambda leaf: leaf.copy() if is_traced(leaf) else leaf, arguments)
+
+
 def as_array(value: object) -> Array:
     return value if isinstance(value, jax.Array) else in_native_order(np.asarray(value))
 
@@ -193,7 +198,7 @@ def gather(values: Array, rows: Array) -> Array:
     if values.shape[0] == 0:
         return xp.zeros(rows.shape + values.shape[1:], values.dtype)
     if xp is jnp and is_narrow_float(values.dtype):
-        return _gather_narrow_floats(values, rows)
+        return _gather_narrow_floats(*for_custom_jvp(values, rows))
     return xp.asarray(values).take(rows, axis=0, mode="clip")
 
 

@@ -78,6 +78,7 @@ class Graph(Frozen):
     _schema: Schema
     _leaves: tuple[Any, ...]
     _loans: Sequence[Loan] = ()
+    _is_whole = True
 
     def __init__(self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree = None) -> None:
         self._build(sets, globals, None)
@@ -309,10 +310,10 @@ class Graph(Frozen):
             return guarded(self._leaves[place.start]) if place.stop else None
         return self._lend(place)
 
-    def _lend(self, part: Part) -> Any:
+    def _lend(self, part: Part, leaves: Sequence[Any] | None = None) -> Any:
         """New containers for some of the arrays. `lending.py` says why they are remembered."""
         owner, span, treedef = part
-        leaves = [*map(guarded, self._leaves[span])]
+        leaves = [*map(guarded, leaves or self._leaves[span])]
         tree, loans = treedef.unflatten(leaves), self._loans
         held = [loan for loan in loans if loan[0] != owner or is_open(loan)] if loans else []
         vars(self)["_loans"] = [*held, (owner, tree, leaves, treedef)]
@@ -561,11 +562,16 @@ def check_name(name: str, names: Iterable[str]) -> None:
         raise ValueError(f"there is no set {name!r}; the sets are {list(names)}")
 
 
-def check_graph(graph: object, function: str, *, stacked: bool = False) -> None:
-    """Raise unless `graph` is a `Graph`, and an unstacked one unless `stacked` is set."""
+def check_graph(graph: object, function: str, *, stacked: bool = False, part: bool = False) -> None:
+    """Raise unless `graph` is a `Graph`. Only if told so may it be `stacked`, or a `part`."""
     if not isinstance(graph, Graph):
         remedy = getattr(type(graph), "remedy_for_graphs", "")
         raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}{remedy}")
+    if not (graph._is_whole or part):
+        raise TypeError(
+            f"{function} needs a whole graph, and this one is in parts; call it before "
+            "gp.partition. To put values for the parts' rows together, use gp.unpartition."
+        )
     _leaves_of(graph)
     if not stacked and leading_axes(graph):
         raise ValueError(

@@ -50,7 +50,7 @@ def operand_of(graph: Graph | Layer, function: str) -> Graph:
     """The graph that an operation works on, which may be stacked."""
     if isinstance(graph, Layer):
         return graph._written
-    check_graph(graph, function, stacked=True)
+    check_graph(graph, function, stacked=True, part=True)
     return graph
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, expand, is_traced, namespace
+from .arrays import Array, expand, for_custom_jvp, is_traced, namespace
 from .report import MaybeTracedBool
 
 
@@ -120,7 +120,7 @@ def nan_gradient_if(failed: MaybeTracedBool, values: Array) -> Array:
     """`nan_if` for the gradient alone. It spares the input of a loop from being copied."""
     if failed is False or not (is_traced(values) and jnp.issubdtype(values.dtype, np.inexact)):
         return values
-    return _nan_gradient_if(failed, values)
+    return _nan_gradient_if(*for_custom_jvp(failed, values))
 
 
 @jax.custom_jvp

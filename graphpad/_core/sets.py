@@ -23,7 +23,8 @@ from .ragged import Ragged
 
 # A set that was taken from a padded graph notes that graph's padding, for a graph that is built
 # from it. The note is no part of the pytree.
-_Padding: TypeAlias = tuple[Array, Array]
+_Padding: TypeAlias = tuple[Array, ...]
+OF_A_PART: _Padding = ()  # No graph can be built from a set with this note.
 
 
 class NodeSet(Node):
@@ -52,15 +53,18 @@ class NodeSet(Node):
     def __init__(
         self, sizes: ArrayLike, features: PyTree = None, *, num_rows: int | None = None
     ) -> None:
-        self._build(as_sizes(sizes, "sizes"), features, num_rows, "features")
+        sizes = as_sizes(sizes, "sizes")
+        _check_total(sizes, num_rows)
+        self._build(sizes, features, num_rows, "features")
 
     def _build(self, sizes: Array, features: PyTree, num_rows: int | None, owner: str) -> Self:
         features = as_features(features, owner)
         leaves = [leaf for _, leaf in named_leaves(features)]
-        total = total_rows(sizes)
-        if num_rows is not None and total not in (None, as_count(num_rows, "num_rows")):
-            raise ValueError(f"num_rows is {num_rows}, but the sizes add up to {total}")
-        shown = (total, num_rows, *(leaf_row_count(leaf, sizes.ndim - 1) for leaf in leaves))
+        shown = (
+            num_rows,
+            total_rows(sizes),
+            *(leaf_row_count(leaf, sizes.ndim - 1) for leaf in leaves),
+        )
         rows = next((count for count in shown if count is not None), None)
         if rows is None:
             raise ValueError("sizes is traced and no feature shows the row count; pass num_rows")
@@ -86,6 +90,7 @@ class NodeSet(Node):
         return self._with("features", **changes)
 
     def _with(self, owner: str, **changes: Any) -> Self:
+        _check_total(self.sizes, changes.get("num_rows"))
         fields = {"features": self.features, "num_rows": self.num_rows, **changes}
         replaced = unchecked(type(self))._build(self.sizes, owner=owner, **fields)
         return noting_padding(replaced, self._padding)
@@ -125,7 +130,13 @@ class EdgeSet(Node):
         self._build(as_sizes(sizes, "sizes"), senders, receivers, features, "features")
 
     def _build(
-        self, sizes: Array, senders: Index, receivers: Index, features: PyTree, owner: str
+        self,
+        sizes: Array,
+        senders: Index,
+        receivers: Index,
+        features: PyTree,
+        owner: str,
+        rows: int | None = None,
     ) -> Self:
         for name, end in (("senders", senders), ("receivers", receivers)):
             if not isinstance(end, Index):
@@ -135,8 +146,7 @@ class EdgeSet(Node):
                 )
         features = as_features(features, owner)
         self._set(sizes=sizes, senders=senders, receivers=receivers, features=features)
-        total = total_rows(sizes)
-        rows = self.num_rows if total is None else total
+        rows = next(n for n in (rows, total_rows(sizes), self.num_rows) if n is not None)
         for name, tree in (("senders", senders), ("receivers", receivers), (owner, features)):
             check_rows(tree, name, rows, sizes.shape[:-1])
         return self
@@ -161,8 +171,8 @@ class EdgeSet(Node):
         return {name: getattr(self, name) for name in self._children}
 
     def _with(self, owner: str, **changes: Any) -> Self:
-        replaced = unchecked(type(self))._build(owner=owner, **self._arguments() | changes)
-        check_rows(replaced.senders, "senders", self.num_rows, self.sizes.shape[:-1])
+        fields = self._arguments() | changes
+        replaced = unchecked(type(self))._build(owner=owner, rows=self.num_rows, **fields)
         return noting_padding(replaced, self._padding)
 
     def __repr__(self) -> str:
@@ -202,6 +212,11 @@ def noting_padding(rows: Rows, padding: _Padding | None) -> Rows:
 def shared_padding(sets: Mapping[str, NodeSet | EdgeSet]) -> _Padding | None:
     """The padding of the graph that any of these sets were taken from."""
     noted = [(name, rows._padding) for name, rows in sets.items() if rows._padding is not None]
+    if parted := [name for name, padding in noted if not padding]:
+        raise TypeError(
+            f'"{parted[0]}" has only one part of a graph\'s rows, so it makes no graph by itself; '
+            "use part.replace(sets=...)"
+        )
     for name, (num_real, _) in noted[1:]:
         first, (expected, _) = noted[0]
         if num_real is not expected and (
@@ -246,6 +261,11 @@ def total_rows(sizes: Array) -> int | None:
             "a Dataset on the host can hold more"
         )
     return total
+
+
+def _check_total(sizes: Array, num_rows: int | None) -> None:
+    if num_rows is not None and total_rows(sizes) not in (None, as_count(num_rows, "num_rows")):
+        raise ValueError(f"num_rows is {num_rows}, but the sizes add up to {total_rows(sizes)}")
 
 
 def needs_marker(leaves: list[Any]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from .arrays import PyTree, describe, namespace
-from .graph import Graph, check_graph, hops_of, labelled_leaves, leading_axes, map_leaves, with_hops
+from .graph import Graph, check_graph, hops_of, labelled_leaves, leading_axes, with_hops
 from .join import snapshots
 from .spec import merge_specs, spec
 from .transfer import check_transfer, transferable
@@ -63,11 +63,11 @@ def unstack(graph: Graph) -> list[Graph]:
     >>> [shard.senders.tolist() for shard in gp.unstack(stacked)]
     [[0], [1]]
     """
-    check_graph(graph, "unstack", stacked=True)
+    check_graph(graph, "unstack", stacked=True, part=True)
     if not leading_axes(graph):
         raise ValueError("this graph has no leading axis to unstack; gp.unbatch splits a batch")
     shards = range(leading_axes(graph)[0])
-    return [map_leaves(operator.itemgetter((shard, ...)), graph) for shard in shards]
+    return [jax.tree.map(operator.itemgetter((shard, ...)), graph) for shard in shards]
 
 
 def map_shards(function: Callable[..., PyTree], *mapped: PyTree, shared: PyTree = ()) -> PyTree:

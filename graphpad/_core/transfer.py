@@ -201,3 +201,14 @@ def hand_over(tree: PyTree, target: Any) -> PyTree:
 
     with explicit_transfers():
         return jax.tree.map(put, tree)
+
+
+def to_numpy(tree: PyTree) -> PyTree:
+    """All leaves on the host. If one is spread over several processes, all must call this."""
+
+    def addressable(leaf: Any) -> Any:
+        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+            return jax.device_put(leaf, jax.NamedSharding(leaf.sharding.mesh, jax.P()))  # type: ignore[attr-defined]
+        return leaf
+
+    return jax.tree.map(np.asarray, jax.device_get(jax.tree.map(addressable, tree)))

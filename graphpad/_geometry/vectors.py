@@ -18,7 +18,7 @@ from .._ops.edits import SHIFT, joined_set
 from .._ops.groups import copy_to_rows
 from .._ops.masks import real_rows
 from .._ops.reductions import zero_unless
-from .._ops.segments import groups_at, groups_of, index_field
+from .._ops.segments import groups_at, groups_of, index_field, mapped_operand_of
 from .._ops.trust import has_failed
 from .cells import times
 from .systems import check_shape, feature, float_dtype, optional_global, positions_of
@@ -51,7 +51,8 @@ def edge_vectors(
     >>> gp.edge_vectors(pair)
     array([[3., 4.]])
     """
-    check_graph(graph, "edge_vectors", stacked=True)
+    check_graph(graph, "edge_vectors", stacked=True, part=True)
+    mapped_operand_of(graph, "edge_vectors")
     if name not in graph.sets:
         raise ValueError(
             f'there is no set "{name}" among {list(graph.sets)}; gp.radius_graph makes edges'

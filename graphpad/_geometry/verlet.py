@@ -1,6 +1,5 @@
 """A neighbour list that searches again only once its atoms have moved far enough."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
@@ -269,11 +268,6 @@ class VerletList(Node):
 
 
 _compiled_update = jax.jit(VerletList._update)
-
-
-def static_from_json(text: str) -> tuple[Any, ...]:
-    """A list's static fields, from `json.dumps` of them."""
-    return tuple(tuple(field) if isinstance(field, list) else field for field in json.loads(text))
 
 
 def _check_other_sets(graph: Graph, name: str, fixed: Sequence[str]) -> None:

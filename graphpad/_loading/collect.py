@@ -13,6 +13,7 @@ from .._core.features import is_compound
 from .._core.graph import Graph, check_name
 from .._core.index import Index
 from .._core.schema import GLOBALS, SEEDS
+from .._core.transfer import to_numpy
 from .._core.validate import check_not_overflowed
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
@@ -20,7 +21,6 @@ from .._padding.fill import cast
 from .._planning.plan import Plan, check_plan, checked_against_outputs
 from .._sampling.batches import KEY_WIDTH
 from .._sampling.samplers import Sampler, sampling_of
-from .placement import replicated
 from .sampler_source import SamplerSource
 
 _STEPS_AT_A_TIME = 64  # the outputs that are held on the devices before they are fetched
@@ -75,7 +75,7 @@ def collect(
         elif len(plan.budgets) > 1:
             raise ValueError("this plan has several budgets, so its outputs must come as a list")
         else:
-            collector.add_stacked(np.arange(len(plan)), _to_numpy(outputs))
+            collector.add_stacked(np.arange(len(plan)), _fetched(outputs))
     if steps != len(plan) or collector.treedef is None:
         raise ValueError(f"got outputs for {steps} steps, and the plan has {len(plan)}")
     return collector.result(missing)
@@ -169,7 +169,7 @@ class _Collector:
         """Take one pytree for each step, and return how many there were."""
         stream, count = iter(outputs), 0
         while group := list(itertools.islice(stream, _STEPS_AT_A_TIME)):
-            fetched, buckets = _to_numpy(group), self._plan.bucket[count : count + len(group)]
+            fetched, buckets = _fetched(group), self._plan.bucket[count : count + len(group)]
             for bucket in np.unique(buckets):
                 own = np.flatnonzero(buckets == bucket)
                 self.add_stacked(count + own, jax.tree.map(_stack, *(fetched[i] for i in own)))
@@ -271,15 +271,8 @@ def _stack(*leaves: np.ndarray) -> np.ndarray:
     return np.stack(leaves)
 
 
-def _to_numpy(tree: PyTree) -> PyTree:
+def _fetched(tree: PyTree) -> PyTree:
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Graph)):
         if isinstance(node, Graph):
             check_not_overflowed(node, "a graph among the outputs")
-
-    def addressable(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
-            # Every process needs every shard, so every process must call `collect`.
-            return jax.device_put(leaf, replicated(leaf.sharding))  # type: ignore[arg-type]
-        return leaf
-
-    return jax.tree.map(np.asarray, jax.device_get(jax.tree.map(addressable, tree)))
+    return to_numpy(tree)

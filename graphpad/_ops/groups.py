@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, count_ids, gather, is_narrow_float
+from .._core.arrays import Array, count_ids, for_custom_jvp, gather, is_narrow_float
+from .links import Link
 from .pieces import copy_through_pieces, levels_of, sum_in_pieces
 
 # Choosing pieces for scattered rows would take a tenth of a small model's step, and a sum of this
@@ -27,12 +28,18 @@ class Groups(NamedTuple):
         real: Whether each row is real.
         length: The number of groups.
         run_sizes: If each group is one run of rows, the number of its real ones.
+        link: On a part of a graph, what joins its groups to those of the other parts. The fields
+            above are then the part's own, and values for groups are those of the whole graph.
     """
 
     ids: Array
     real: Array
     length: int
     run_sizes: Array | None = None
+    link: Link | None = None
+
+    def unlinked(self) -> "Groups":
+        return self._replace(link=None)
 
     def in_runs(self) -> "Groups":
         """The same groups, for `ids` that are known to be sorted."""
@@ -40,6 +47,8 @@ class Groups(NamedTuple):
 
     def sizes(self) -> Array:
         """The real rows of each group."""
+        if self.link is not None:
+            return self.link.add(self.unlinked().sizes())
         if self.run_sizes is not None:
             return self.run_sizes
         if isinstance(self.ids, np.ndarray) and isinstance(self.real, np.ndarray):
@@ -47,18 +56,22 @@ class Groups(NamedTuple):
         return count_ids(jnp.where(self.real, self.ids, self.length), self.length)
 
 
-def sum_groups(values: Array, groups: Groups) -> jax.Array:
+def sum_groups(values: Array, groups: Groups) -> Array:
     """The sum of each group, on a device. Padding rows must hold zeros."""
+    if groups.link is not None:
+        return groups.link.add(sum_groups(values, groups.unlinked()))
     if not jnp.issubdtype(values.dtype, np.inexact):
         return jax.ops.segment_sum(values, groups.ids, groups.length)
-    return _sum(groups.length, values, groups.ids, groups.real, groups.run_sizes)
+    return _sum(groups.length, *for_custom_jvp(values, groups.ids, groups.real, groups.run_sizes))
 
 
 def copy_to_rows(values: Array, groups: Groups) -> Array:
     """The value of each row's group. Its gradient is added up as `sum_groups` would, in float32."""
+    if groups.link is not None:
+        values = groups.link.spread(values)
     if not (isinstance(values, jax.Array) and jnp.issubdtype(values.dtype, np.inexact)):
         return gather(values, groups.ids)
-    return _copy(groups.length, values, groups.ids, groups.real, groups.run_sizes)
+    return _copy(groups.length, *for_custom_jvp(values, groups.ids, groups.real, groups.run_sizes))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -73,7 +73,7 @@ def layers(graph: Graph, count: int) -> list[Any]:
     [6. 3.]
     [9.]
     """
-    check_graph(graph, "layers", stacked=True)
+    check_graph(graph, "layers", stacked=True, part=True)
     count, hops = as_count(count, "count"), hops_of(graph)
     trimmed = min(count, *map(len, hops.values())) if hops else 0
     return [graph] * (count - trimmed) + (_last_layers(graph, trimmed) if trimmed else [])

@@ -14,6 +14,7 @@ from .._core.graph import (
     schema_of,
     sizes_of,
 )
+from .._core.graph_part import GraphPart
 from .._core.layer import Layer, operand_of
 from .._core.overflow import settled
 from .._core.schema import GLOBALS
@@ -57,7 +58,7 @@ def count_real_rows(graph: Graph, sizes: Array) -> Array:
 def graph_ids(graph: Graph | Layer, name: str) -> Array:
     """Return the number of the graph that each row of the set `name` belongs to, as int32.
 
-    A padding row gets the number of the padding graph that owns it.
+    A padding row gets the number of the padding graph that owns it. On a part, all rows get 0.
 
     >>> gp.graph_ids(gp.Graph.from_edges([], [], [2, 0, 1]), "nodes")
     array([0, 0, 2], dtype=int32)
@@ -66,6 +67,8 @@ def graph_ids(graph: Graph | Layer, name: str) -> Array:
     if leading_axes(graph):
         return map_shards(lambda shard: graph_ids(shard, name), graph)
     sizes, num_rows = axis_of(graph, name)
+    if isinstance(graph, GraphPart):
+        return graph_namespace(graph).zeros_like(sizes, shape=num_rows)
     return owners_of(graph_namespace(graph).asarray(sizes), num_rows)
 
 

@@ -1,6 +1,6 @@
 """Reducing rows into groups, with NumPy or JAX. This knows nothing of graphs."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,8 @@ import numpy as np
 from .._core.arrays import (
     Array,
     expand,
-    gather,
     is_first_of_run,
+    is_float,
     is_narrow_float,
     namespace,
     outside,
@@ -39,11 +39,10 @@ def reduce_groups(values: Array, groups: Groups, reduce: Reduce) -> Array:
     if reduce in ("var", "std"):
         return _deviation(values, groups, root=reduce == "std")
     on_host, dtype = namespace([values, groups.ids]) is np, values.dtype
-    is_float = jnp.issubdtype(dtype, np.inexact)
-    if on_host and reduce == "sum" and not is_float:
+    if on_host and reduce == "sum" and not is_float(values):
         return _exact_sum(values, groups)
 
-    result = mean_dtype(values) if is_float or reduce == "mean" else sum_dtype(dtype)
+    result = mean_dtype(values) if is_float(values) or reduce == "mean" else sum_dtype(dtype)
     total: Array
     if on_host:
         total = _add_on_host(values, groups, np.complex128 if dtype.kind == "c" else np.float64)
@@ -109,14 +108,35 @@ def _extreme(values: Array, groups: Groups, *, largest: bool) -> Array:
     extreme = jax.ops.segment_max if largest else jax.ops.segment_min
     if is_narrow_float(dtype):  # The gradient counts the rows that tie, in this dtype.
         values = values.astype(np.float32)
-    return zero_unless(groups.sizes() > 0, extreme(values, ids, groups.length)).astype(dtype)
+    found: Array
+    if groups.link is None:
+        found = extreme(values, ids, groups.length)
+    else:  # Rows that tie share the gradient equally, in whichever parts they lie.
+        fixed = jax.lax.stop_gradient(values)
+        found = groups.link.extreme(extreme(fixed, ids, groups.length), largest=largest)
+        if is_float(values):
+            winners = zero_unless(groups.real, fixed == copy_to_rows(found, groups))
+            totals = sum_groups(zero_unless(winners, values), groups)
+            ties = sum_groups(winners.astype(np.int32), groups)
+            found = with_tangent_of(divided(totals, ties), found)
+    return zero_unless(groups.sizes() > 0, found).astype(dtype)
+
+
+@jax.custom_jvp
+def with_tangent_of(other: Array, values: Array) -> Array:
+    return values
+
+
+@with_tangent_of.defjvp
+def _tangent_of_other(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    return with_tangent_of(*primals), tangents[0]
 
 
 def _deviation(values: Array, groups: Groups, *, root: bool) -> Array:
     """The variance, or its `root`. The mean is taken off first, or large values would cancel."""
     xp, dtype = namespace([values, groups.ids]), mean_dtype(values)
     if values.dtype.kind in "iu":  # A float may not hold large integers, but it holds their gaps.
-        gaps = values - gather(_extreme(values, groups, largest=False), groups.ids)
+        gaps = values - copy_to_rows(_extreme(values, groups, largest=False), groups)
         values = gaps.view(f"u{values.dtype.itemsize}")
     wide = values.astype(sum_dtype(dtype))
     centred = wide - copy_to_rows(reduce_groups(wide, groups, "mean"), groups)

@@ -16,7 +16,6 @@ from .._core.arrays import (
     describe,
     namespace,
 )
-from .._core.arrays import gather as take_rows
 from .._core.features import as_features, is_compound
 from .._core.graph import (
     Graph,
@@ -27,12 +26,20 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
+from .._core.graph_part import (
+    GraphPart,
+    Remote,
+    axis_of_parts,
+    check_in_its_map,
+    names_of_mapped_parts,
+)
 from .._core.layer import Layer, is_drawn_in_a_layer, operand_of, rows_text
 from .._core.overflow import nan_if
 from .._core.schema import GLOBALS, Field
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .groups import Groups, copy_to_rows
+from .links import Halo, Whole
 from .masks import axis_of, graph_ids, real_rows
 from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .trust import has_failed
@@ -119,8 +126,9 @@ def gather(graph: Graph | Layer, name: str, values: PyTree, *, at: str = "sender
         (ids,), real = field_arrays(graph, field), real_rows(graph, name)
         if ids.ndim == 1:
             return zero_unless(real, copy_to_rows(values, groups_at(graph, field)))
+        slots, length, link = targets_of(graph, field)
         each = real.repeat(math.prod(ids.shape[1:]))
-        copies = copy_to_rows(values, Groups(ids.reshape(-1), each, len(values)))
+        copies = copy_to_rows(values, Groups(slots.reshape(-1), each, length, link=link))
         return zero_unless(real, copies.reshape(ids.shape + values.shape[1:]))
 
     return per_leaf(one, graph, into, values, "gather", [field])
@@ -173,7 +181,7 @@ def softmax(graph: Graph | Layer, name: str, logits: PyTree, *, at: str | None =
         xp, real, dtype = namespace([logits]), groups.real, mean_dtype(logits)
         wide = zero_unless(real, logits).astype(sum_dtype(dtype))
         top = reduce_groups(wide if xp is np else jax.lax.stop_gradient(wide), groups, "max")
-        top = take_rows(xp.where(top == -np.inf, 0, top), groups.ids)
+        top = copy_to_rows(xp.where(top == -np.inf, 0, top), groups)
         weights = zero_unless(real, xp.exp(zero_unless(real, wide - top)))
         total = copy_to_rows(reduce_groups(weights, groups, "sum"), groups)
         return (weights / xp.where(total == 0, 1, total)).astype(dtype)
@@ -190,7 +198,8 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
             gradient.
         mask: Bools with the shape of the leading axes of `values`, or of all its axes.
         axis_name: The name of a mapped axis. The sums and the counts are added over that axis
-            before they are divided, so a device with more real values has more weight.
+            before they are divided, so a device with more real values has more weight. The axis of
+            a graph's parts need not be named, because the mean always takes in every part.
 
     >>> float(gp.masked_mean(np.array([2.0, 4.0, np.nan]), np.array([True, True, False])))
     3.0
@@ -209,9 +218,10 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     wide = sum_dtype(dtype)
     total = kept.astype(wide).sum()
     count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
-    if axis_name is not None:
+    named = axis_name if isinstance(axis_name, (tuple, list)) else [axis_name]
+    if axes := tuple(x for x in dict.fromkeys([*named, *names_of_mapped_parts()]) if x is not None):
         total = to_jax(total, "the sum of the values")
-        (total, count), xp = jax.lax.psum((total, count), axis_name), jnp
+        (total, count), xp = jax.lax.psum((total, count), axes), jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
 
 
@@ -227,7 +237,7 @@ def per_leaf(
 
     The result is NaN if the graph, or one of the `indices` that `function` uses, `has_failed`.
     """
-    graph = operand_of(graph, caller)
+    graph = mapped_operand_of(graph, caller)
 
     def shard(graph: Graph, leaf: Array) -> Any:
         if leading_axes(graph):
@@ -245,6 +255,14 @@ def per_leaf(
         return shard(graph, leaf)
 
     return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
+
+
+def mapped_operand_of(graph: Graph | Layer, caller: str) -> Graph:
+    """The graph that an operation works on. If it is a part, the others must be within reach."""
+    graph = operand_of(graph, caller)
+    if isinstance(graph, GraphPart):
+        check_in_its_map(graph, caller)
+    return graph
 
 
 def check_leading_axes(graph: Graph, values: Array) -> None:
@@ -266,18 +284,31 @@ def check_rows_of(graph: Graph, axis: str, values: Array, caller: str) -> None:
 def groups_of(graph: Graph, name: str) -> Groups:
     """The rows of an axis, grouped by graph."""
     is_real, sizes = real_rows(graph), axis_of(graph, name)[0]
+    if isinstance(graph, GraphPart):  # Its padding rows make a second group, which stays inside.
+        real, link = real_rows(graph, name), Whole(axis_of_parts(graph))
+        return Groups(jnp.int32(~real), real, 2, jnp.pad(sizes, (0, 1)), link)
     sizes = namespace([is_real, sizes]).where(is_real, sizes, 0)
     return Groups(graph_ids(graph, name), real_rows(graph, name), graph.num_graphs, sizes)
 
 
 def groups_at(graph: Graph, field: Field) -> Groups:
     """The rows of a set, grouped by the row that they point at."""
-    ids = single_indices(graph, field)
-    groups = Groups(ids, real_rows(graph, field.owner), num_rows_of(graph, target_of(graph, field)))
+    single_indices(graph, field)
+    ids, length, link = targets_of(graph, field)
+    groups = Groups(ids, real_rows(graph, field.owner), length, link=link)
     is_drawn = is_drawn_in_a_layer(graph, field.owner)
     if is_drawn and field == index_field(graph, field.owner, "receivers"):
         return groups.in_runs()
     return groups
+
+
+def targets_of(graph: Graph, field: Field) -> tuple[Array, int, Halo | None]:
+    """An index's values, and how many rows they choose from. On a part, the last are a halo."""
+    (ids,), rows = field_arrays(graph, field), num_rows_of(graph, target_of(graph, field))
+    if isinstance(graph, GraphPart) and isinstance(ids, Remote):
+        halo = Halo(axis_of_parts(graph), jnp.asarray(ids.sent), ids.rounds)
+        return jnp.asarray(ids.slots), rows + len(ids.sent), halo
+    return ids, rows, None
 
 
 def single_indices(graph: Graph, field: Field) -> Array:

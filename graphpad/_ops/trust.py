@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core.arrays import expand, is_traced
 from .._core.graph import Graph, field_arrays, num_rows_of, schema_of
+from .._core.graph_part import GraphPart
 from .._core.layer import is_of_a_layer
 from .._core.overflow import settled
 from .._core.report import MaybeTracedBool, any_of, negate
@@ -21,7 +22,7 @@ def has_failed(graph: Graph, name: str, indices: Sequence[Field] = ()) -> MaybeT
     They must if it has overflowed, or if its traced sizes or these traced `indices` are not valid.
     A gather would clip a bad index, and a scatter would drop it. A concrete one raises.
     """
-    if is_of_a_layer(graph):  # `layers` has checked it.
+    if is_of_a_layer(graph) or isinstance(graph, GraphPart):  # It was checked when it was made.
         return settled(graph.overflow)
     flags = [settled(graph.overflow), *(_points_outside(graph, field) for field in indices)]
     if not graph.is_padded and name in schema_of(graph).sets:

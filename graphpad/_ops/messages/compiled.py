@@ -9,7 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, PyTree, gather, is_float, made_varying, varying_axes
+from ..._core.arrays import (
+    Array,
+    PyTree,
+    for_custom_jvp,
+    gather,
+    is_float,
+    made_varying,
+    varying_axes,
+)
 from ..groups import Groups, copy_to_rows
 from ..reductions import divided, mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .extremes import extremes
@@ -137,7 +145,9 @@ def _in_blocks(
     is_extreme, wide = reduce in ("max", "min"), tuple(map(sum_dtype, dtypes))
     loop = dataclasses.replace(loop, function=_Cast(loop.function, wide, keeps_ties=is_extreme))
     if is_extreme:
-        totals = extremes(dataclasses.replace(loop, reduce=reduce), edges, list(inputs))
+        totals = extremes(
+            dataclasses.replace(loop, reduce=reduce), *for_custom_jvp(edges, list(inputs))
+        )
     else:
         totals = over_blocks(loop, edges, inputs)
     if reduce != "sum":

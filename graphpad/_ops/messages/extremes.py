@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, is_float
-from ..reductions import divided, zero_unless
+from ..reductions import divided, with_tangent_of, zero_unless
 from .loop import Loop
 from .routes import Edges, Place
 from .rules import over_blocks
@@ -49,7 +49,7 @@ def _by_winners(loop: Loop, edges: Edges, inputs: list[Array]) -> list[Array]:
     )
     sums = over_blocks(adding, edges, [*inputs, *marks])
     return [
-        _with_tangent_of(divided(total, ties), x) if is_float(x) else x
+        with_tangent_of(divided(total, ties), x) if is_float(x) else x
         for x, total, ties in zip(found, sums[:count], sums[count:], strict=True)
     ]
 
@@ -98,13 +98,3 @@ class _Winners:
         if not self.has_bits:
             return made == marks
         return jnp.unpackbits(marks, axis=1, count=made[0].size).reshape(made.shape).astype(bool)
-
-
-@jax.custom_jvp
-def _with_tangent_of(other: Array, values: Array) -> Array:
-    return values
-
-
-@_with_tangent_of.defjvp
-def _tangent_of_other(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
-    return _with_tangent_of(*primals), tangents[0]

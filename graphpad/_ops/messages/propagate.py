@@ -13,12 +13,11 @@ from ..._core.graph import (
     check_name,
     graph_namespace,
     leading_axes,
-    num_rows_of,
     schema_of,
     sizes_of,
 )
 from ..._core.index import Index
-from ..._core.layer import Layer, is_drawn_in_a_layer, operand_of
+from ..._core.layer import Layer, is_drawn_in_a_layer
 from ..._core.overflow import nan_gradient_if, nan_if
 from ..._core.report import MaybeTracedBool
 from ..._core.schema import Field
@@ -26,7 +25,15 @@ from ..._core.stacking import map_shards
 from ..._core.transfer import to_jax
 from ..edge_order import by_sender_of
 from ..masks import count_real_rows
-from ..segments import check_leading_axes, check_rows_of, index_field, single_indices, target_of
+from ..segments import (
+    check_leading_axes,
+    check_rows_of,
+    index_field,
+    mapped_operand_of,
+    single_indices,
+    target_of,
+    targets_of,
+)
 from ..trust import has_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host
@@ -75,7 +82,7 @@ def propagate(
     >>> gp.propagate(graph, "edges", h, "max", message=lambda s, _, r: s - r, receivers=h)
     array([0., 1., 0.])
     """
-    graph = operand_of(graph, "propagate")
+    graph = mapped_operand_of(graph, "propagate")
     check_name(name, schema_of(graph).edge_sets)
     if reduce not in get_args(Reduce):
         raise ValueError(
@@ -113,8 +120,12 @@ def _check_rows(graph: Graph, given: Arguments, axes: list[str]) -> None:
 def _in_one_shard(
     graph: Graph, ends: list[Field], given: Arguments, message: UserMessage | None, reduce: Reduce
 ) -> PyTree:
-    name, (senders, receivers) = ends[0].owner, (single_indices(graph, end) for end in ends)
-    num_senders, num_receivers = (num_rows_of(graph, target_of(graph, end)) for end in ends)
+    for end in ends:
+        single_indices(graph, end)
+    name, (senders, num_senders, halo) = ends[0].owner, targets_of(graph, ends[0])
+    receivers, num_receivers, _ = targets_of(graph, ends[1])
+    if halo is not None:
+        given = given._replace(values=jax.tree.map(halo.spread, given.values))
     count, failed = count_real_rows(graph, sizes_of(graph, name)), has_failed(graph, name, ends)
     edges = Edges(count, senders, receivers, by_sender_of(graph, name))
 

@@ -1,0 +1,1 @@
+"""Cutting one graph into parts, for several devices."""
