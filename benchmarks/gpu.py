@@ -14,7 +14,7 @@ import numpy as np
 import graphpad as gp
 from graphpad._core.arrays import owners_of
 
-from . import atoms, delivery, sampling, steps
+from . import atoms, delivery, parts, sampling, steps
 from .data import load
 from .timing import Record, figure, race, ratios, record
 from .training import WIDTH, epoch_record
@@ -31,6 +31,7 @@ def run(rounds: int) -> Iterator[Record]:
     yield from searches((6, 10, 20), rounds)
     yield from samples(1_000_000, (sampling.DEEP, sampling.SHALLOW), rounds)
     yield from messages(1_000_000, 10, rounds)
+    yield from in_parts(1_000_000, rounds)
 
 
 def records(
@@ -69,6 +70,13 @@ def messages(nodes: int, side: int, rounds: int) -> Iterator[Record]:
         yield from steps.sampled(large, model, None, rounds, targets=(1, 1), limit=limit)
     yield from steps.weighted_sums(nodes // 10, 2 * nodes, None, rounds, limit)
     yield from steps.on_copper(side, rounds, limit)
+
+
+def in_parts(nodes: int, rounds: int) -> Iterator[Record]:
+    """A mesh with a part on each device. With only one, this shows what the parts cost."""
+    title, graph = parts.mesh(nodes)
+    for model in parts.MODELS:
+        yield parts.step(title, graph, model, jax.devices(), rounds, KERNEL_SECONDS)
 
 
 def repeated(function: Callable[[Any], jax.Array], inputs: Any) -> Callable[[int], object]:

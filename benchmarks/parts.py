@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import jax.extend
-import jax.numpy as jnp
 import numpy as np
 import scipy.spatial
 
@@ -181,11 +180,13 @@ def halo_rows(graph: gp.Graph, parts: gp.Graph) -> tuple[int, float]:
     needed = len(
         np.unique((graph.senders.astype(np.int64) * count + owners[graph.receivers])[is_far])
     )
-    one = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), parts)
-    fetch = jax.make_jaxpr(
-        lambda part: gp.gather(part, "edges", jnp.zeros(rows, np.int8)), axis_env=[(AXIS, count)]
+    fetch = jax.shard_map(
+        lambda own: gp.gather(own, "edges", gp.mask(own, "nodes")),  # A row takes one byte.
+        mesh=jax.sharding.AbstractMesh((count,), (AXIS,), (jax.sharding.AxisType.Auto,)),
+        in_specs=jax.P(AXIS),
+        out_specs=jax.P(AXIS),
     )
-    return needed, count * bytes_received(fetch(one).jaxpr, count)
+    return needed, count * bytes_received(jax.make_jaxpr(fetch)(parts).jaxpr, count)
 
 
 def ways_to_cut(graph: gp.Graph) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -159,3 +160,48 @@ RESAVED = {
     "header words": lambda text: text.replace("graph_id", "Graph ID"),
     "separator line": lambda text: "sep=,\n" + text,
 }
+
+
+_ON_A_HOST = """
+import json, sys
+import jax, numpy as np
+
+port, rank, processes = map(int, sys.argv[1:])
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4 // processes)
+if processes > 1:
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(
+        address, processes, rank,
+        cluster_detection_method="deactivate", coordinator_bind_address=address,
+    )
+
+import graphpad as gp
+"""
+
+
+def run_on_hosts(script, processes):
+    """What each process prints after "RESULT", as JSON. Together they have four devices."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    commands = [
+        [sys.executable, "-c", _ON_A_HOST + script, str(port), str(rank), str(processes)]
+        for rank in range(processes)
+    ]
+    workers = [
+        subprocess.Popen(
+            c, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=python_env()
+        )
+        for c in commands
+    ]
+    try:
+        outputs = [worker.communicate(timeout=240) for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.communicate()
+    assert [worker.returncode for worker in workers] == [0] * processes, (
+        outputs[0][1] + outputs[-1][1]
+    )
+    return [json.loads(out.split("RESULT")[1].splitlines()[0]) for out, _ in outputs]

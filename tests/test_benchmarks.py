@@ -42,6 +42,7 @@ print(report.table(list(gpu.records("few", small, [8], rounds=1))))
 print(report.table(list(gpu.searches([3, 4], rounds=1))))
 print(report.table(list(gpu.samples(500, [(16, [3])], rounds=1))))
 print(report.table(list(gpu.messages(600, 3, rounds=1))))
+print(report.table(list(gpu.in_parts(300, rounds=1))))
 """
     table = run_python("-c", script).stdout
     assert "| A compiled search of 256 atoms | graphpad |" in table
@@ -49,6 +50,7 @@ print(report.table(list(gpu.messages(600, 3, rounds=1))))
     assert "| sampled in the compiled loop |" in table
     assert "| 20 sums of 256 bfloat16 rows into 2 graphs | `pool` |" in table
     assert "| Training on forces, 108 copper atoms | gather and aggregate |" in table
+    assert "| GraphSAGE, a synthetic mesh of 300 nodes, in 1 parts | halo exchange |" in table
     assert "jraph" not in table
 
 

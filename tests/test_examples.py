@@ -138,3 +138,11 @@ def test_sampled_training_comes_within_two_points_of_the_whole_graph(data_dir):
     output = example("sampling.py", *arguments)
     (sampled, _), whole = scores(output), float(re.search(r"whole graph: (\S+)", output)[1])
     assert sampled > whole - 0.02 > 0.85
+
+
+@pytest.mark.slow
+def test_a_mesh_network_learns_on_parts_and_agrees_with_the_whole_mesh():
+    output = example("mesh.py", "--nodes", 2000, "--steps", 100)
+    error, still = map(float, re.search(r"parts: (\S+) \(.*: (\S+)\)", output).groups())
+    assert error < still / 3
+    assert float(re.search(r"whole mesh: (\S+)", output)[1]) < 1e-4

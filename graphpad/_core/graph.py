@@ -78,7 +78,7 @@ class Graph(Frozen):
     _schema: Schema
     _leaves: tuple[Any, ...]
     _loans: Sequence[Loan] = ()
-    _is_whole = True
+    _is_whole: bool = True
 
     def __init__(self, sets: Mapping[str, NodeSet | EdgeSet], globals: PyTree = None) -> None:
         self._build(sets, globals, None)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .arrays import Array, describe, is_array, is_traced, made_varying, varying_axes
+from .collectives import psum
 from .frozen import unchecked
 from .graph import (
     Graph,
@@ -48,7 +49,7 @@ class Axis(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Remote:
+class RemoteIndices:
     """The values of an `Index` that may point into other parts. It has a shape, but is no array.
 
     Attributes:
@@ -73,7 +74,8 @@ class Remote:
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(repr(self))
 
-    __array__ = __jax_array__ = __getitem__ = __iter__ = __eq__ = _refuse
+    __array__ = __getitem__ = __iter__ = __eq__ = _refuse
+    __jax_array__ = property(_refuse)  # JAX looks for this, and so gives our message.
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
@@ -87,7 +89,7 @@ class GraphPart(Graph):
     """A result of `gp.partition`, or a shard of one.
 
     It is one graph, whose sets end with padding that no graph owns. Every index but the receivers
-    is a `Remote`. Inside its map, it shows the sizes and the globals of the whole graph.
+    is a `RemoteIndices`. Inside its map, it shows the sizes and the globals of the whole graph.
     """
 
     _origins: Mapping[str, Array]  # For each row of each set, its number in the whole graph, or -1.
@@ -105,7 +107,7 @@ class GraphPart(Graph):
             changes["sets"] = {name: self._own(name, x) for name, x in changes["sets"].items()}
         graph = super().replace(**changes)
         for field in schema_of(graph).fields:
-            is_remote = isinstance(field_arrays(graph, field)[0], Remote)
+            is_remote = isinstance(field_arrays(graph, field)[0], RemoteIndices)
             if field.path is not None and field.kind != "dense" and not is_remote:
                 raise TypeError(
                     f'"{field.label}" is no plain array, so it cannot be added to a part; '
@@ -141,7 +143,7 @@ class GraphPart(Graph):
         return noting_padding(super()._lend(part, [self._total(sizes), *others]), OF_A_PART)
 
     def _total(self, sizes: Array) -> Array:
-        return jax.lax.psum(sizes, self._axis.names) if _is_in_its_map(self) else sizes
+        return psum(sizes, self._axis.names) if _is_in_its_map(self) else sizes
 
     def _common(self, value: Array) -> Array:
         """The first part's. `shard_map` would take equal copies for several terms of a gradient."""
@@ -149,7 +151,9 @@ class GraphPart(Graph):
         if not (_is_in_its_map(self) and varying_axes(value).intersection(names)):
             return value
         first = jnp.where(jax.lax.axis_index(names) == 0, value, jnp.zeros_like(value))
-        return jax.lax.psum(first, names).astype(value.dtype)
+        return (
+            psum(first.astype(np.int32), names) > 0 if value.dtype == bool else psum(first, names)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         arrays, (schema, *static) = _flatten(self)
@@ -224,7 +228,7 @@ def _flatten(part: GraphPart) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     arrays, rounds = list[Any](), []
     leaf: Any
     for _, leaf in labelled_leaves(part):
-        is_remote = isinstance(leaf, Remote)
+        is_remote = isinstance(leaf, RemoteIndices)
         arrays.append((leaf.slots, leaf.sent, leaf.by_sender) if is_remote else leaf)
         rounds.append(leaf.rounds if is_remote else None)
     return (*arrays, part._origins), (part._schema, *part._axis, tuple(rounds))
@@ -239,7 +243,7 @@ def _flatten_with_keys(part: GraphPart) -> tuple[list[tuple[Any, Any]], tuple[An
 def _fields_of(static: tuple[Any, ...], children: Iterable[Any]) -> dict[str, Any]:
     (schema, names, size, rounds), (*arrays, origins) = static, children
     leaves = tuple(
-        array if own is None else Remote(array[0], array[1], array[2], own)
+        array if own is None else RemoteIndices(array[0], array[1], array[2], own)
         for array, own in zip(arrays, rounds, strict=True)
     )
     return {"_schema": schema, "_leaves": leaves, "_origins": origins, "_axis": Axis(names, size)}

@@ -6,7 +6,7 @@ from .._core.arrays import Array, PyTree, gather, inverse_of, namespace
 from .._core.convert import axis_lengths, to_graph
 from .._core.frozen import unchecked
 from .._core.graph import Graph, check_name, field_arrays, padding_of, schema_of
-from .._core.graph_part import Remote
+from .._core.graph_part import RemoteIndices
 from .._core.index import Index
 from .._core.schema import GLOBALS, Schema, schema_of_skeleton
 from .._core.sets import EdgeSet
@@ -66,7 +66,7 @@ def by_sender_of(graph: Graph, name: str) -> Array:
         if rows.ndim == 1:
             return rows
     (senders,) = field_arrays(graph, index_field(graph, name, "senders"))
-    if isinstance(senders, Remote) and senders.by_sender is not None:
+    if isinstance(senders, RemoteIndices) and senders.by_sender is not None:
         return senders.by_sender
     return np.zeros(0, np.int32)
 

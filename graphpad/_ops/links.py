@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, is_float
+from .._core.arrays import Array, gather
+from .._core.collectives import all_to_all, extreme, send, share, sum_once
 from .._core.graph_part import Axis, Rounds
-from .whole_values import shared_with_parts, sum_over_parts
 
 
 class Halo(NamedTuple):
-    """The groups are a set's own rows, and then those that it receives. `Remote` has the fields."""
+    """The groups are a set's own rows, and then those that it receives. See `RemoteIndices`."""
 
     axis: Axis
     sent: Array
@@ -44,12 +44,12 @@ class Halo(NamedTuple):
         if not len(rows):
             return rows
         if not self.rounds:
-            by_part = rows.reshape(self.axis.size, len(rows) // self.axis.size, *rows.shape[1:])
-            return jax.lax.all_to_all(by_part, self.axis.names, 0, 0).reshape(rows.shape)
+            blocks = rows.reshape(self.axis.size, len(rows) // self.axis.size, *rows.shape[1:])
+            return all_to_all(blocks, self.axis.names).reshape(rows.shape)
         received, stops = [], itertools.accumulate(count for count, _ in self.rounds)
         for stop, (count, targets) in zip(stops, self.rounds, strict=True):
-            pairs = [pair[::-1] if back else pair for pair in enumerate(targets)]
-            received.append(jax.lax.ppermute(rows[stop - count : stop], self.axis.names, pairs))
+            partners = np.argsort(targets) if back else np.array(targets)
+            received.append(send(rows[stop - count : stop], self.axis.names[0], partners))
         return jnp.concatenate(received)
 
 
@@ -59,19 +59,13 @@ class Whole(NamedTuple):
     axis: Axis
 
     def spread(self, values: Array) -> Array:
-        return jnp.concatenate([shared_with_parts(values, self.axis), jnp.zeros_like(values)])
+        return jnp.concatenate([share(values, self.axis.names), jnp.zeros_like(values)])
 
     def add(self, sums: Array) -> Array:
-        return sum_over_parts(sums[:1], self.axis)
+        return sum_once(sums[:1], self.axis.names)
 
     def extreme(self, extremes: Array, *, largest: bool) -> Array:
-        own = extremes[:1]
-        found = (jax.lax.pmax if largest else jax.lax.pmin)(own, self.axis.names)
-        if not is_float(own):
-            return found
-        # Between devices, `pmax` may drop a NaN.
-        has_nan = jax.lax.psum(jnp.int32(jnp.isnan(own)), self.axis.names) > 0
-        return jnp.where(has_nan, np.nan, found)
+        return extreme(extremes[:1], self.axis.names, largest=largest)
 
 
 Link: TypeAlias = Halo | Whole

@@ -16,6 +16,7 @@ from .._core.arrays import (
     describe,
     namespace,
 )
+from .._core.collectives import psum
 from .._core.features import as_features, is_compound
 from .._core.graph import (
     Graph,
@@ -28,7 +29,7 @@ from .._core.graph import (
 )
 from .._core.graph_part import (
     GraphPart,
-    Remote,
+    RemoteIndices,
     axis_of_parts,
     check_in_its_map,
     names_of_mapped_parts,
@@ -219,9 +220,11 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     total = kept.astype(wide).sum()
     count = keep.sum().astype(wide) * (array.size // max(keep.size, 1))
     named = axis_name if isinstance(axis_name, (tuple, list)) else [axis_name]
-    if axes := tuple(x for x in dict.fromkeys([*named, *names_of_mapped_parts()]) if x is not None):
-        total = to_jax(total, "the sum of the values")
-        (total, count), xp = jax.lax.psum((total, count), axes), jnp
+    of_parts = names_of_mapped_parts()
+    others = tuple(name for name in named if name not in (None, *of_parts))
+    if others or of_parts:
+        sums = jnp.stack([to_jax(total, "the sum of the values"), count])
+        (total, count), xp = jax.lax.psum(psum(sums, of_parts), others), jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
 
 
@@ -305,7 +308,7 @@ def groups_at(graph: Graph, field: Field) -> Groups:
 def targets_of(graph: Graph, field: Field) -> tuple[Array, int, Halo | None]:
     """An index's values, and how many rows they choose from. On a part, the last are a halo."""
     (ids,), rows = field_arrays(graph, field), num_rows_of(graph, target_of(graph, field))
-    if isinstance(graph, GraphPart) and isinstance(ids, Remote):
+    if isinstance(graph, GraphPart) and isinstance(ids, RemoteIndices):
         halo = Halo(axis_of_parts(graph), jnp.asarray(ids.sent), ids.rounds)
         return jnp.asarray(ids.slots), rows + len(ids.sent), halo
     return ids, rows, None

@@ -4,11 +4,9 @@ Here the nodes of all sets are numbered on from one set to the next.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse import csgraph
 
 from .._core.arrays import is_first_of_run
 from .._extras import require
@@ -62,11 +60,13 @@ def by_metis(nodes: Nodes, count: int) -> np.ndarray:
     return np.asarray(pymetis.part_graph(count, lists, vweights=weights)[1], np.int32)
 
 
-def _adjacency(nodes: Nodes) -> scipy.sparse.csr_array:
-    """Each pair once in each direction, with no loops."""
+def _adjacency(nodes: Nodes) -> Any:
+    """A SciPy matrix that has each pair once in each direction, and no loops."""
+    from scipy.sparse import csr_array  # It is slow to import.
+
     is_pair, size = nodes.senders != nodes.receivers, len(nodes.work)
     ends = nodes.senders[is_pair], nodes.receivers[is_pair]
-    matrix = scipy.sparse.csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
+    matrix = csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
     return matrix + matrix.T
 
 
@@ -95,13 +95,15 @@ def _ranks_from_rim(rows: np.ndarray, columns: np.ndarray, size: int) -> np.ndar
     SciPy's own Cuthill-McKee order breaks ties differently on different processors, and all hosts
     must find the same parts.
     """
+    from scipy.sparse import csgraph, csr_array
+
     splits = np.concatenate([[0], np.bincount(rows, minlength=size).cumsum()])
 
-    def matrix(starts: np.ndarray) -> scipy.sparse.csr_array:
+    def matrix(starts: np.ndarray) -> csr_array:
         """One more node leads to all the `starts`, so that one search covers every component."""
         indices = np.concatenate([columns, starts])
         arrays = np.ones(len(indices)), indices, np.append(splits, [len(indices)]).astype(np.int32)
-        return scipy.sparse.csr_array(arrays, (size + 1, size + 1))
+        return csr_array(arrays, (size + 1, size + 1))
 
     # Every edge has its reverse, and strong components are found without a transpose.
     labels = csgraph.connected_components(matrix(columns[:0]), connection="strong")[1][:size]

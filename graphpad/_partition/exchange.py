@@ -12,7 +12,7 @@ _MOST_PADDING = 3
 
 
 class Exchange(NamedTuple):
-    """`Remote` describes `sent` and `rounds`. `places` has each wanted row's place in its halo."""
+    """Each wanted row's place in its halo, and the `sent` and `rounds` of `RemoteIndices`."""
 
     places: np.ndarray
     sent: np.ndarray
@@ -30,10 +30,10 @@ def plan_exchange(
     counts = np.diff(starts, append=[len(keys)])
     sources, targets = np.divmod(pairs[starts], axis.size)
 
-    # JAX permutes along one axis only.
     turns, rounds = _rounds(sources, targets, counts, axis.size)
     most, sizes = counts.max(initial=0), np.array([count for count, _ in rounds], np.int64)
-    if len(axis.names) > 1 or (axis.size - 1) * most <= _MOST_PADDING * sizes.sum():
+    is_nested = len(axis.names) > 1  # A round goes along one axis only.
+    if is_nested or (axis.size - 1) * most <= _MOST_PADDING * sizes.sum():
         rounds, total, sent_from, received_at = (), axis.size * most, targets * most, sources * most
     else:
         total, sent_from = sizes.sum(), (sizes.cumsum() - sizes)[turns]

@@ -18,7 +18,7 @@ from .._core.graph import (
     leading_axes,
     schema_of,
 )
-from .._core.graph_part import Axis, GraphPart, Remote, as_parts, axis_of_parts, origins_of
+from .._core.graph_part import Axis, GraphPart, RemoteIndices, as_parts, axis_of_parts, origins_of
 from .._core.schema import GLOBALS, Schema
 from .._core.transfer import to_numpy
 from .._core.validate import to_host, validated_table
@@ -106,8 +106,8 @@ def unpartition(parts: Graph, name: str, values: PyTree) -> PyTree:
             raise TypeError(f"unpartition takes dense arrays, got {leaf!r}")
         if leaf.shape[:2] != origins.shape and leaf.shape[:1] != (origins.size,):
             raise ValueError(
-                f'unpartition needs values of shape {[*origins.shape, ...]} for "{name}", with a '
-                f"row for each row of each part, padding included, and got {describe(leaf)}"
+                f"unpartition needs values of shape [{len(origins)}, {origins.shape[1]}, ...] for "
+                f'"{name}", with all rows of all parts, padding included, and got {describe(leaf)}'
             )
         rows = to_numpy(leaf)
         rows = rows[is_real] if leaf.shape[:2] == origins.shape else rows[is_real.ravel()]
@@ -221,7 +221,7 @@ def _split(
     return as_parts(stacked, {name: own.origins for name, own in rows.items()}, axis)
 
 
-def _remote(ids: Array, own: _Rows, into: _Rows, axis: Axis, is_ordered: bool) -> Remote:
+def _remote(ids: Array, own: _Rows, into: _Rows, axis: Axis, is_ordered: bool) -> RemoteIndices:
     sources, slots = into.owners[ids], into.places[ids]
     targets = np.broadcast_to(expand(own.owners, ids.ndim), ids.shape)
     is_far = sources != targets
@@ -231,4 +231,4 @@ def _remote(ids: Array, own: _Rows, into: _Rows, axis: Axis, is_ordered: bool) -
     if is_ordered:
         keys = np.where(own.origins < 0, np.iinfo(np.int32).max, slots)
         by_sender = np.argsort(keys, axis=1, stable=True).astype(np.int32)
-    return Remote(slots, exchange.sent, by_sender, exchange.rounds)
+    return RemoteIndices(slots, exchange.sent, by_sender, exchange.rounds)

@@ -1,28 +1,9 @@
-import json
-import socket
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
-from helpers import python_env
+from helpers import run_on_hosts
 
 SCRIPT = """
-import json, sys
-import jax, numpy as np
-
-port, rank, processes = map(int, sys.argv[1:])
-jax.config.update("jax_platforms", "cpu")
-jax.config.update("jax_num_cpu_devices", 4 // processes)
-if processes > 1:
-    address = f"127.0.0.1:{port}"
-    jax.distributed.initialize(
-        address, processes, rank,
-        cluster_detection_method="deactivate", coordinator_bind_address=address,
-    )
-
-import graphpad as gp
 from graphpad._loading import cutter
 from helpers import numbered
 
@@ -84,34 +65,9 @@ print("RESULT", json.dumps({
 """
 
 
-def run(processes):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    commands = [
-        [sys.executable, "-c", SCRIPT, str(port), str(rank), str(processes)]
-        for rank in range(processes)
-    ]
-    workers = [
-        subprocess.Popen(
-            c, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=python_env()
-        )
-        for c in commands
-    ]
-    try:
-        outputs = [worker.communicate(timeout=240) for worker in workers]
-    finally:
-        for worker in workers:
-            worker.kill()
-    assert [worker.returncode for worker in workers] == [0] * processes, (
-        outputs[0][1] + outputs[-1][1]
-    )
-    return [json.loads(out.split("RESULT")[1].splitlines()[0]) for out, _ in outputs]
-
-
 @pytest.mark.slow
 def test_two_processes_get_the_result_of_one():
-    (single,), hosts = run(1), run(2)
+    (single,), hosts = run_on_hosts(SCRIPT, 1), run_on_hosts(SCRIPT, 2)
     assert single["pooled"] == [[9 * i + 3 for i in range(15)]] * 2
     for host in hosts:
         assert host["predicted"] == list(range(150))

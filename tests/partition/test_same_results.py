@@ -9,6 +9,7 @@ import pytest
 
 import graphpad as gp
 from graphpad._ops.messages import compiled
+from graphpad._partition import exchange
 
 import parted
 from messages import assert_close
@@ -101,3 +102,27 @@ def test_forces_inside_the_map_and_training_on_them(way, count, in_blocks, monke
     found = results_and_gradients(mapped(way, potential, count), parts)
     assert_whole(parts, found[1], out)
     assert_close(found[0][0], by_matrix, 1e-4)
+
+
+@pytest.mark.parametrize("way", ["vmap", slow("shard_map")])
+def test_an_exchange_in_rounds(way):
+    """Four parts would use one collective, so for the devices the rounds are forced."""
+    senders = np.arange(48)
+    ring = gp.Graph.from_edges(np.r_[senders, 0], np.r_[(senders + 2) % 48, 30], 48)
+    graph = parted.with_random_features(ring, 0)
+    count = 8 if way == "vmap" else 4
+    with pytest.MonkeyPatch.context() as patch:
+        if way == "shard_map":
+            patch.setattr(exchange, "_MOST_PADDING", 0)
+        parts = gp.partition(graph, count, by=senders * count // 48)
+    assert len(parts.senders.rounds) == 2
+
+    def model(matrix, graph):
+        h = gp.propagate(graph, "edges", graph.nodes["x"] @ matrix, weights=graph.edges["x"])
+        out = gp.aggregate(graph, "edges", gp.gather(graph, "edges", h) ** 2, at="senders")
+        return gp.pool(graph, "nodes", jnp.sin(out)).sum(), {"nodes": out}
+
+    (_, by_rows), out = results_and_gradients(model, graph)
+    (_, found_by_rows), found = results_and_gradients(mapped(way, model, count), parts)
+    assert_whole(parts, found, out)
+    assert_whole(parts, found_by_rows, by_rows)
