@@ -28,6 +28,8 @@ from .sets import OF_A_PART, EdgeSet, NodeSet, noting_padding, replace_in_set
 # For each round of an exchange, the rows that a part sends, and where each part sends them.
 Rounds: TypeAlias = tuple[tuple[int, tuple[int, ...]], ...]
 
+DEFAULT_AXIS = "parts"
+
 _EDIT_FIRST = "edit the graph before you call gp.partition"
 
 
@@ -213,13 +215,16 @@ def check_in_its_map(part: GraphPart, function: str) -> None:
         )
 
 
-# A mask does not show whose it is, so `masked_mean` asks which parts are being traced.
-_traced = weakref.WeakKeyDictionary[GraphPart, Axis]()
+# A mask does not show whose it is, so `masked_mean` asks which parts are being traced. `jit` does
+# not know of those when it reuses a trace. So the default axis, which serves nothing else, counts
+# for good once it has been used.
+_traced, _of_the_default_name = weakref.WeakKeyDictionary[GraphPart, Axis](), set[Axis]()
 
 
 def names_of_mapped_parts() -> list[str]:
     """The axes over which the code that is running now has been given parts."""
     axes = {part._axis for reference in _traced.keyrefs() if (part := reference()) is not None}
+    axes |= _of_the_default_name
     return sorted({name for axis in axes if axis.mapped_size() == axis.size for name in axis.names})
 
 
@@ -242,6 +247,8 @@ def _flatten_with_keys(part: GraphPart) -> tuple[list[tuple[Any, Any]], tuple[An
 
 def _fields_of(static: tuple[Any, ...], children: Iterable[Any]) -> dict[str, Any]:
     (schema, names, size, rounds), (*arrays, origins) = static, children
+    if names == (DEFAULT_AXIS,):
+        _of_the_default_name.add(Axis(names, size))
     leaves = tuple(
         array if own is None else RemoteIndices(array[0], array[1], array[2], own)
         for array, own in zip(arrays, rounds, strict=True)

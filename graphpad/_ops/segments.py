@@ -16,7 +16,7 @@ from .._core.arrays import (
     describe,
     namespace,
 )
-from .._core.collectives import psum
+from .._core.collectives import sum_once
 from .._core.features import as_features, is_compound
 from .._core.graph import (
     Graph,
@@ -224,7 +224,7 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     others = tuple(name for name in named if name not in (None, *of_parts))
     if others or of_parts:
         sums = jnp.stack([to_jax(total, "the sum of the values"), count])
-        (total, count), xp = jax.lax.psum(psum(sums, of_parts), others), jnp
+        (total, count), xp = jax.lax.psum(sum_once(sums, of_parts), others), jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
 
 

@@ -18,7 +18,15 @@ from .._core.graph import (
     leading_axes,
     schema_of,
 )
-from .._core.graph_part import Axis, GraphPart, RemoteIndices, as_parts, axis_of_parts, origins_of
+from .._core.graph_part import (
+    DEFAULT_AXIS,
+    Axis,
+    GraphPart,
+    RemoteIndices,
+    as_parts,
+    axis_of_parts,
+    origins_of,
+)
 from .._core.schema import GLOBALS, Schema
 from .._core.transfer import to_numpy
 from .._core.validate import to_host, validated_table
@@ -34,7 +42,7 @@ def partition(
     graph: Graph | Dataset,
     count: int,
     *,
-    axis_name: str | Sequence[str] = "parts",
+    axis_name: str | Sequence[str] = DEFAULT_AXIS,
     by: Any = None,
     fill: Fill = None,
 ) -> Graph:

@@ -154,10 +154,25 @@ def test_ties_nan_and_other_dtypes(way):
 def test_a_mean_over_another_axis_stays_its_own():
     parts = cut(2)
     assert np.ptp(mapped("vmap", loss_by_rows, 2)(MATRIX, parts)) == 0
-    means = jax.vmap(gp.masked_mean, axis_name="parts")(
+    means = jax.vmap(gp.masked_mean, axis_name="batch")(
         jnp.eye(2) * jnp.float32([[2], [4]]), np.ones((2, 2), bool)
     )
     assert means.tolist() == [1, 2]
+
+
+def test_a_mean_of_the_parts_arrays_alone_takes_in_every_part():
+    """So a trace that `jit` has kept from such a call is right for the parts themselves too."""
+    parts, mean = cut(4), jax.jit(gp.masked_mean)
+    means = jax.vmap(mean, axis_name="parts")(parts.nodes["x"], gp.mask(parts, "nodes"))
+    np.testing.assert_allclose(means, GRAPH.nodes["x"].mean(), rtol=1e-5)
+
+
+def test_the_slopes_of_a_mean_inside_vmap():
+    def slopes(_, graph):
+        mean = jax.grad(lambda x: gp.masked_mean(x**2, gp.mask(graph, "nodes")))
+        return {"nodes": mean(jnp.asarray(graph.nodes["x"]))}
+
+    assert_whole(cut(4), mapped("vmap", slopes, 4)(None, cut(4)), slopes(None, GRAPH))
 
 
 def test_parts_can_be_pickled_and_their_functions_exported():
