@@ -89,7 +89,10 @@ def _spread(rank: Array, count: Any, choices: Any) -> Array:
     larger: Any = max if xp is np and isinstance(count, int) else xp.maximum
     share = divide(count, larger(choices, 1))
     extra = count - share * choices
-    return xp.maximum(divide(rank, share + 1), divide(rank - extra, larger(share, 1)))
+    if xp is np:
+        return np.maximum(rank // (share + 1), (rank - extra) // larger(share, 1))
+    is_early = rank < extra * (share + 1)  # XLA divides one number at a time, so once is enough.
+    return divide(xp.where(is_early, rank, rank - extra), larger(share + jnp.int32(is_early), 1))
 
 
 def _divide_on_device(a: Array | int, b: Array | int) -> jax.Array:
