@@ -107,7 +107,7 @@ class _Schema:
                 (shape, first), (other, _) = key.shapes.items()
                 raise ValueError(
                     f'{self._label(number)}: "{name}" has shape {other} for each atom, and in '
-                    f"frame {first} it has shape {shape}; give them different names"
+                    f"{self._label(first)} it has shape {shape}; give them different names"
                 )
         for name, array in frame.values.items():
             key = self._values.get(name) or self._values.setdefault(name, _Key())

@@ -1,5 +1,6 @@
 """Plain and extended xyz files. ASE parses each frame, once it is spelled as ASE expects."""
 
+import bisect
 import contextlib
 import io
 import lzma
@@ -40,7 +41,7 @@ _QM9_NAMES += ["U0", "U", "H", "G", "Cv"]
 
 
 def read_xyz(
-    file: PathLike,
+    file: PathLike | Iterable[PathLike],
     *,
     dtype: Any = np.float64,
     info: str | Iterable[str] = (),
@@ -56,7 +57,7 @@ def read_xyz(
 
     Args:
         file: A file of UTF-8 text. It may be compressed, if its name ends in `.gz`, `.bz2` or
-            `.xz`.
+            `.xz`. Several files are read as if they were one, so their frames' keys may differ.
         dtype: The dtype of all floats.
         info: Keys of the header to keep as text in `info`, even where they look like numbers.
         path: If given, the dataset is written to a store in this folder, in bounded memory, and
@@ -75,9 +76,26 @@ def read_xyz(
     >>> data[0].nodes["numbers"].tolist(), data[0].globals["energy"].tolist()
     ([6, 8], [-1.5])
     """
-    name = os.fspath(file)
-    frames = _frames(name, progress)
-    return dataset_of_frames(frames, lambda number: f"{name}, frame {number}", dtype, info, path)
+    files = [file] if isinstance(file, str | os.PathLike) else file
+    if isinstance(files, io.IOBase):
+        raise TypeError("read_xyz takes the name of a file, and not one that is open")
+    names, firsts = [os.fspath(name) for name in files], list[int]()
+    if not names:
+        raise ValueError("read_xyz needs at least one file")
+
+    def frames() -> Iterator[Frame]:
+        count = 0
+        for name in names:
+            firsts.append(count)
+            for frame in _frames(name, progress):
+                yield frame
+                count += 1
+
+    def label(number: int) -> str:
+        at = bisect.bisect_right(firsts, number) - 1
+        return f"{names[at]}, frame {number - firsts[at]}"
+
+    return dataset_of_frames(frames(), label, dtype, info, path)
 
 
 def _frames(name: str, progress: bool | None) -> Iterator[Frame]:
