@@ -27,6 +27,7 @@ from ._data.transforms import (
     sort_edges,
     unzip,
 )
+from ._geometry.forces import with_forces
 from ._geometry.neighbours import knn_graph, radius_graph
 from ._geometry.reverses import add_reverse_index
 from ._geometry.triplets import add_triplets
@@ -141,6 +142,7 @@ __all__ = [
     "unstack",
     "unzip",
     "validate",
+    "with_forces",
 ]
 
 _public_paths.use_public_paths(__name__, io.__name__, interop.__name__)

@@ -2,9 +2,12 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 
 from ._core.graph_part import GraphPart
 from ._core.layer import Layer
+from ._core.moving_graph import MovingGraph
+from ._geometry.verlet import VerletList
 from ._ops.dense import DenseView, to_dense
 from ._ops.layers import layers
 from ._partition.partition import partition
@@ -20,9 +23,18 @@ def use_public_paths(package: str, *subpackages: str) -> None:
             _set_module(getattr(module, name), path)
 
     # These classes are not exported, so pickles reach each through the function that returns it.
-    makers = {DenseView: to_dense, GraphPart: partition, HeldOut: split_edges, Layer: layers}
+    makers: dict[type, Callable[..., object]] = {
+        DenseView: to_dense,
+        GraphPart: partition,
+        HeldOut: split_edges,
+        Layer: layers,
+        MovingGraph: VerletList.update,
+    }
     for result, function in makers.items():
-        result.__module__, result.__qualname__ = package, f"{function.__name__}.{result.__name__}"
+        result.__module__, result.__qualname__ = (
+            package,
+            f"{function.__qualname__}.{result.__name__}",
+        )
         vars(function)[result.__name__] = result
 
 

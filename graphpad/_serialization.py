@@ -11,6 +11,7 @@ from ._core.graph import Graph
 from ._core.graph_part import GraphPart
 from ._core.index import Index
 from ._core.layer import Layer
+from ._core.moving_graph import MovingGraph
 from ._core.ragged import Ragged
 from ._core.schema import SEEDS, Schema, schema_with_hops
 from ._core.schema_json import decode_schema, encode_schema
@@ -36,7 +37,8 @@ def register_for_export(package: str) -> None:
         register(cls, _schema_to_text, _schema_from_text)
     for node in (NodeSet, EdgeSet, Index, Ragged, Coo, Layer):
         register(node, json.dumps, lambda text: tuple(json.loads(text)))
-    register(GraphPart, _parts_to_text, _parts_from_text)
+    for cls in (GraphPart, MovingGraph):
+        register(cls, _schema_and_more_to_text, _schema_and_more_from_text)
     register(VerletList, json.dumps, lambda text: _as_tuples(json.loads(text)))
     register(Budget, Budget.to_json, Budget.from_json)
     jax.export.register_namedtuple_serialization(DenseView, serialized_name=f"{package}.DenseView")
@@ -55,11 +57,11 @@ def _schema_from_text(text: str) -> Schema:
     return schema_with_hops(schema, hops)
 
 
-def _parts_to_text(static: tuple[Any, ...]) -> str:
+def _schema_and_more_to_text(static: tuple[Any, ...]) -> str:
     return json.dumps([encode_schema(static[0]), *static[1:]])
 
 
-def _parts_from_text(text: str) -> tuple[Any, ...]:
+def _schema_and_more_from_text(text: str) -> tuple[Any, ...]:
     schema, *others = json.loads(text)
     return decode_schema(schema), *_as_tuples(others)
 

@@ -19,15 +19,16 @@ from .io._files import nearest_folder
 __all__ = ["main"]
 
 # The readers' options, and the formats that each is for.
-_TABLES = ("tables", "relational")
+_TABLES, _ATOMS = ("tables", "relational"), ("xyz", "ase")
 _OPTIONS = {
     "max_unpacked_bytes": ("tu", "ogb", "records", *_TABLES),
     "reverse_edges": ("ogb",),
     "schema": ("records",),
-    "cutoff": ("xyz", "store"),
+    "cutoff": (*_ATOMS, "store"),
+    "store_edges": (*_ATOMS, "store"),
     "decimal": ("tu", *_TABLES),
     "ignore": ("ogb", *_TABLES),
-    "info": ("xyz", "tables"),
+    "info": (*_ATOMS, "tables"),
     "edges": _TABLES,
     **dict.fromkeys(("nodes", "graphs", "one_kind"), ("tables",)),
     **dict.fromkeys(("node_id", "source", "target", "graph_id"), ("tables",)),
@@ -92,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
         add(f"--{flag}", **pair, help=f"{text}; repeatable")
     for flag, text in (
         ("classes", "tables: number its text"),
-        ("info", "tables and xyz: keep a graph's text"),
+        ("info", "tables and atoms: keep a graph's text"),
         ("ignore", "tables: leave it out; OGB: leave out this file or folder"),
         ("verbatim", "tables: take its ids or classes as they are written"),
     ):
@@ -105,11 +106,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar="[COLUMN=]FORM",
         help="tables: the form of dates, such as %%d/%%m/%%Y; repeatable with a column",
     )
-    add("--cutoff", type=float, metavar="R", help="xyz or a store: join atoms closer than this")
+    add("--cutoff", type=float, metavar="R", help="atoms or a store: join atoms closer than this")
+    add(
+        "--store-edges",
+        action=argparse.BooleanOptionalAction,
+        help="with --cutoff: whether to store the edges, or to find them when they are read",
+    )
 
     source = (
-        "a store, a TU or OGB folder or zip, records, an xyz file, an edge list, or a folder or "
-        "zip with nodes.csv and edges.csv, or with the tables that --keys and --references name"
+        "a store, a TU or OGB folder or zip, records, atoms (.xyz, .db or .traj), an edge list, or "
+        "a folder or zip with nodes.csv and edges.csv, or with the tables that --keys and "
+        "--references name"
     )
     parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
@@ -147,6 +154,8 @@ def _options(arguments: argparse.Namespace, kind: str) -> dict[str, Any]:
         )
     if "cutoff" in options:
         as_length(options["cutoff"], "--cutoff")
+    elif "store_edges" in options:
+        raise ValueError("--store-edges and --no-store-edges need --cutoff")
     return options
 
 
@@ -172,26 +181,31 @@ def _kind(arguments: argparse.Namespace) -> str:
     return "tables" if "edges" in arguments or "nodes" in arguments else detect(arguments.path)
 
 
-def _with_edges(data: Dataset, cutoff: float | None, path: str | None = None) -> Dataset:
-    return data if cutoff is None else radius_graph(data, cutoff, path=path)
+def _search_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Take those of `radius_graph` out of the options."""
+    return {name: options.pop(name) for name in ("cutoff", "store_edges") if name in options}
+
+
+def _with_edges(data: Dataset, search: dict[str, Any], path: str | None = None) -> Dataset:
+    return radius_graph(data, **search, path=path) if search else data
 
 
 def _convert(source: str, kind: str, options: dict[str, Any], store: str) -> int:
-    """Write the store, and return its number of graphs. An xyz file is never whole in memory."""
-    cutoff = options.pop("cutoff", None)
-    if kind == "xyz" and cutoff is None:
+    """Write the store, and return its number of graphs. Atoms are never all in memory."""
+    search = _search_options(options)
+    if kind in _ATOMS and not search:
         return len(read(source, kind, path=store, **options))
-    if kind == "xyz":
+    if kind in _ATOMS:
         with tempfile.TemporaryDirectory(
             dir=nearest_folder(Path(store).absolute().parent)
         ) as atoms:
-            return len(_with_edges(read(source, kind, path=atoms, **options), cutoff, store))
+            return len(_with_edges(read(source, kind, path=atoms, **options), search, store))
     data = read(source, kind, **options)
     if kind == "store":  # A save in place would not read the files that it keeps.
         validate(data)
-    if cutoff is None:
+    if not search:
         data.save(store)
-    return len(_with_edges(data, cutoff, store))
+    return len(_with_edges(data, search, store))
 
 
 def _degree(store: str) -> str:
@@ -220,8 +234,8 @@ def _run(arguments: argparse.Namespace) -> str:
         count = _convert(arguments.path, kind, options, arguments.store)
         edges = _degree(arguments.store) if "cutoff" in arguments else ""
         return f"wrote {count} graphs to {arguments.store}{edges}"
-    cutoff = options.pop("cutoff", None)
-    data = _with_edges(read(arguments.path, kind, **options), cutoff)
+    search = _search_options(options)
+    data = _with_edges(read(arguments.path, kind, **options), search)
     if not len(data):
         raise ValueError(f"{arguments.path} holds no graphs")
     summary = {"path": arguments.path, "format": kind}

@@ -3,6 +3,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from hypothesis import strategies as st
 
@@ -80,3 +81,24 @@ def systems(draw, dimensions=3, most=150):
     away = rng.integers(-40, 40, (count, dimensions)) * pbc * draw(st.booleans())
     positions = (rng.random((count, dimensions)) + away) @ cell
     return system(positions, cell * (pbc[:, None] | draw(st.booleans())), pbc)
+
+
+CUTOFF = 2.0
+
+
+def lennard_jones(graph, vectors):
+    """Each graph's energy, shifted to be zero at the cutoff. Its `where` hides a NaN length."""
+
+    def pair(length):
+        return 4 * (length**-12 - length**-6)
+
+    lengths = jnp.linalg.norm(vectors, axis=1)
+    return gp.pool(graph, "edges", jnp.where(lengths < CUTOFF, pair(lengths) - pair(CUTOFF), 0) / 2)
+
+
+def crystal(repeats, seed, side=1.6):
+    basis = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+    points = (np.argwhere(np.ones(repeats))[:, None] + basis).reshape(-1, 3)
+    rng = np.random.default_rng(seed)
+    strain = side * (np.eye(3) + rng.uniform(-0.04, 0.04, (3, 3)))
+    return system(points @ strain + rng.normal(0, 0.03, points.shape), np.diag(repeats) @ strain)

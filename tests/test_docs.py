@@ -11,7 +11,12 @@ def examples(page):
     return list(re.finditer(r"```python\n(.*?)```", page.read_text(), re.S))
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def marked(page):
+    """The page on atoms compiles many searches, and imports jax-md."""
+    return pytest.param(page, marks=[pytest.mark.slow] * (page.name == "atoms.md"), id=page.name)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
 def test_examples_run(page, tmp_path, monkeypatch, lenient):
     monkeypatch.chdir(tmp_path)
     names, broken_imports = {"__name__": "example"}, []

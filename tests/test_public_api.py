@@ -115,6 +115,7 @@ def test_imports_run_one_way():
         "_core",
         "_padding",
         "_ops",
+        "_search",
         "_data",
         "_geometry",
         "_planning",

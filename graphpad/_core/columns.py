@@ -61,6 +61,11 @@ class GraphColumns:
         """Other arrays, in which the graphs lie in the same places."""
         return GraphColumns(table, self.starts, self.own_starts)
 
+    @property
+    def stored(self) -> "GraphColumns":
+        """The rows that are in the arrays. A subclass may make more as graphs are gathered."""
+        return self
+
     def __len__(self) -> int:
         return self.table.num_graphs
 
@@ -159,6 +164,13 @@ def compact_columns(table: Table) -> GraphColumns:
     sizes = {axis: read_only(np.array(sizes)) for axis, sizes in table.sizes.items()}
     widths = [read_only(np.array(width)) for width in table.widths]
     return GraphColumns(Table(table.schema, sizes, columns, widths, local=True))
+
+
+def gathered_for(columns: GraphColumns, ids: np.ndarray) -> tuple[GraphColumns, np.ndarray]:
+    """Plain columns of just the graphs in the batches `ids`, and the ids within those."""
+    is_used = ids >= 0
+    numbers = np.where(is_used, is_used.cumsum(dtype=np.int32).reshape(ids.shape) - 1, -1)
+    return GraphColumns(columns.gather(ids[is_used])), numbers
 
 
 def _slice_or_rows(starts: np.ndarray, sizes: np.ndarray) -> slice | np.ndarray:

@@ -49,7 +49,7 @@ def stack(graphs: Iterable[Graph]) -> Graph:
                 check_transfer(array, f'"{label}"')
         leaves.append(xp.stack(arrays))
     are_alike = all(hops_of(graph) == hops_of(graphs[0]) for graph in graphs)
-    like = graphs[0] if are_alike else with_hops(graphs[0], ())
+    like = with_hops(graphs[0], tuple(hops_of(graphs[0]).items()) if are_alike else ())
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 

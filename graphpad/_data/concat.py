@@ -21,6 +21,7 @@ from .chunked import CHUNK_SIZE
 from .info import Vector, checked_vector, concatenate_vectors
 from .metadata import Metadata
 from .row_splits import refuse_row_splits
+from .searched import joined_search
 from .store.checks import checked_chunks
 from .text import Text
 
@@ -127,7 +128,8 @@ def concatenated_metadata(
     info = {name: _joined_info(name, parts, lengths, missing) for name in names}
     sources = [part.source_ids_of(count) for part, count in zip(parts, lengths, strict=True)]
     source_ids = read_only(np.concatenate(sources))
-    return Metadata({**splits}, info, _joined_attrs(parts), source_ids, row_splits)
+    search = joined_search([part.search for part in parts])
+    return Metadata({**splits}, info, _joined_attrs(parts), source_ids, row_splits, search)
 
 
 def _joined_info(

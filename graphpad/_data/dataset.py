@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +24,7 @@ from .._core.spec import Spec, spec, table_spec
 from .._core.table import Table, check_length, total_rows_by_axis
 from .._core.transfer import device_put
 from .._core.validate import validate
+from .._search.systems import Names
 from .chunked import (
     CHUNK_SIZE,
     ChunkFunction,
@@ -40,12 +42,23 @@ from .intake import columns_of_graph, each_checked_for_copying
 from .metadata import Metadata, Splits, checked_ids, checked_metadata
 from .pickling import from_state, to_state
 from .row_splits import RowSplit, check_rows_stay
+from .searched import (
+    EdgeSearch,
+    SearchedColumns,
+    counted,
+    counted_in,
+    geometry_of,
+    keeping,
+    recounted,
+    with_empty_edge_set,
+)
 from .store.checks import (
     check_before_reading,
     check_columns,
     check_files,
     check_one_graph,
     check_rows,
+    checked_chunks,
     describe_damage,
 )
 from .store.reader import open_store
@@ -186,9 +199,13 @@ class Dataset(Frozen):
         parts = [] if isinstance(datasets, Dataset) else list(datasets)
         if not parts:
             raise ValueError("concat needs a list with at least one Dataset")
-        columns = [dataset_columns(part, "concat").on_host() for part in parts]
+        columns = [dataset_columns(part, "concat").stored.on_host() for part in parts]
         tables, lengths = concatenated_tables(columns, missing), list(map(len, parts))
         metadata = concatenated_metadata([part._metadata for part in parts], lengths, missing)
+        if search := metadata.search:
+            geometries = [geometry_of(part.table, search.names).keys() for part in columns]
+            if any(labels != geometries[0] for labels in geometries):  # `missing` makes some up.
+                tables = counted(tables, search)
         return cls._of(*keep_tables(tables, sum(lengths), metadata, path, progress))
 
     @classmethod
@@ -208,7 +225,10 @@ class Dataset(Frozen):
             raise TypeError(
                 f'zip takes a dict, as in {{"left": a, "right": b}}, got {type(datasets).__name__}'
             )
-        columns = zip_columns({key: dataset_columns(x, "zip") for key, x in datasets.items()})
+        columns = zip_columns({k: dataset_columns(x, "zip").stored for k, x in datasets.items()})
+        for part in datasets.values():
+            if search := part._metadata.search:
+                raise search.refusal("it cannot be zipped")
         return cls._of(columns, zip_metadata({key: x._metadata for key, x in datasets.items()}))
 
     def save(self, path: StorePath, *, progress: bool | None = None) -> None:
@@ -258,7 +278,13 @@ class Dataset(Frozen):
     @functools.cached_property
     def _verified_columns(self) -> GraphColumns:
         check_before_reading(self._columns.table.columns)
-        return self._columns
+        return self._all_columns
+
+    @functools.cached_property
+    def _all_columns(self) -> GraphColumns:
+        """The columns with any edges that are not stored."""
+        search = self._metadata.search
+        return self._columns if search is None else SearchedColumns(self._columns, search)
 
     def __iter__(self) -> Iterator[Graph]:
         check_files(self._columns.table.columns)
@@ -267,7 +293,7 @@ class Dataset(Frozen):
     @property
     def sizes(self) -> Mapping[str, np.ndarray]:
         """Return the number of rows that each graph has, for each name that a budget needs."""
-        table = self._columns.table
+        table = self._all_columns.table
         return MappingProxyType({a: np.asarray(table.sizes[a]) for a in table.schema.axes[1:]})
 
     @property
@@ -313,10 +339,10 @@ class Dataset(Frozen):
     @property
     def graph(self) -> Graph:
         """Return all the graphs as one unpadded `Graph`."""
-        rows = total_rows_by_axis(self._columns.table)
+        rows = total_rows_by_axis(self._all_columns.table)
         check_length(rows)
         check_columns(self._columns)
-        return map_leaves(read_only, to_graph(self._columns.gather(), rows))
+        return map_leaves(read_only, to_graph(self._all_columns.gather(), rows))
 
     def subset(self, ids: ArrayLike | slice | range | str) -> Self:
         """Return a dataset of the graphs `ids`, in that order. No features are copied.
@@ -375,7 +401,9 @@ class Dataset(Frozen):
         array([1], dtype=int32)
         """
         if callable(fn):
-            keep = mask_by_chunks(self._columns, lambda graph, _: fn(graph), chunk_size, progress)
+            keep = mask_by_chunks(
+                self._all_columns, lambda graph, _: fn(graph), chunk_size, progress
+            )
         else:
             keep = checked_mask(fn, len(self), "the mask")
         return self._of(self._columns.subset(np.flatnonzero(keep)), self._metadata.filter(keep))
@@ -415,11 +443,11 @@ class Dataset(Frozen):
             check_order_of_graphs(chunk, result)
             return result
 
-        tables: Iterable[Table] = mapped_tables(self._columns, in_chunk, chunk_size)
+        tables, search = _mapped(self, in_chunk, chunk_size, None)
         if splits is None and (of_rows := self._metadata.row_splits):
             tables = (after,) = list(tables)
             check_rows_stay(of_rows, self._columns.on_host().gather(), after)
-        return _edited(self, tables, splits, path, progress)
+        return _edited(self, tables, search, splits, path, progress)
 
     def replace(
         self,
@@ -442,11 +470,18 @@ class Dataset(Frozen):
         array([3])
         """
         metadata = self._metadata.with_checked(len(self), splits, info, attrs, self._columns.table)
-        data = self._of(self._columns, metadata)
-        for name, features in (("nodes", nodes), ("edges", edges), (GLOBALS, globals)):
-            if features is not _UNCHANGED:
-                data = data.with_features(name, features)
-        return data
+        given = {"nodes": nodes, "edges": edges, GLOBALS: globals}
+        changes = {name: features for name, features in given.items() if features is not _UNCHANGED}
+        return self._of(self._columns, metadata)._with_features(changes, merge=False)
+
+    def _with_features(self, changes: Mapping[str, PyTree], *, merge: bool) -> Self:
+        columns, search = self._columns, self._metadata.search
+        for name, features in changes.items():
+            if search is not None and name == search.names.edges:
+                raise search.refusal("they can have no features of their own")
+            columns = with_features(columns, name, features, merge=merge)
+        search = search and recounted(search, self._columns, columns)
+        return self._of(columns, self._metadata._replace(search=search))
 
     def with_features(self, name: str, features: PyTree) -> Self:
         """Return a copy in which the set `name`, or `"globals"`, has new features.
@@ -457,7 +492,7 @@ class Dataset(Frozen):
         >>> data.with_features("atoms", [1, 1, 8])[1].sets["atoms"].features.tolist()
         [8]
         """
-        return self._of(with_features(self._columns, name, features, merge=False), self._metadata)
+        return self._with_features({name: features}, merge=False)
 
     def add_features(self, name: str, features: Mapping[Any, PyTree]) -> Self:
         """Return a copy in which the set `name`, or `"globals"`, has these features as well.
@@ -469,7 +504,7 @@ class Dataset(Frozen):
         >>> data.add_features("globals", {"weight": [0.5, 2.0]})[1].globals
         {'weight': array([2.]), 'y': array([1])}
         """
-        return self._of(with_features(self._columns, name, features, merge=True), self._metadata)
+        return self._with_features({name: features}, merge=True)
 
     def to_device(self, device: Any = None) -> Self:
         """Copy the dataset to a device, so that compiled code can cut batches from it.
@@ -487,8 +522,9 @@ class Dataset(Frozen):
         (2, True)
         """
         check_columns(self._columns)
-        columns, splits = self._columns.to_device(device), device_put(self._metadata.splits, device)
-        return self._of(columns, self._metadata._replace(splits=splits))
+        columns = self._all_columns.to_device(device)
+        splits = device_put(self._metadata.splits, device)
+        return self._of(columns, self._metadata._replace(splits=splits, search=None))
 
     def __getstate__(self) -> dict[str, Any]:
         return to_state(self._columns, self._metadata)
@@ -498,7 +534,7 @@ class Dataset(Frozen):
         self._set(_columns=columns, _metadata=metadata)
 
     def __repr__(self) -> str:
-        table = self._columns.table
+        table, search = self._all_columns.table, self._metadata.search
         sizes = table.sizes.values()
         if is_traced(*sizes) or not all(hasattr(array, "sum") for array in sizes):
             return f"Dataset({table.schema})"
@@ -507,6 +543,7 @@ class Dataset(Frozen):
         named = {"splits": splits, "info": self.info, "attrs": self.attrs}
         head = [f"graphs={len(self)}", f"rows={rows}"]
         head += [f"{part}={list(names)}" for part, names in named.items() if names]
+        head += [f'"{search.names.edges}" searched for within {search.cutoff}'] if search else []
         lines = [f"  {label}: {leaf}" for label, leaf in table_spec(table).leaves.items()]
         return "\n".join([f"Dataset({', '.join(head)},", *lines, ")"])
 
@@ -514,7 +551,7 @@ class Dataset(Frozen):
 def dataset_columns(data: Dataset, function: str) -> GraphColumns:
     """The columns of a dataset that was passed to `function`. Raises if it is anything else."""
     check_dataset(data, function)
-    return data._columns
+    return data._all_columns
 
 
 def node_splits_of(data: Dataset) -> Mapping[str, RowSplit]:
@@ -533,13 +570,47 @@ def map_chunks(
 
     Unless new `splits` are given, the function must leave each node at its number.
     """
-    tables = mapped_tables(data._columns, function, CHUNK_SIZE, chunk_bytes)
-    return _edited(data, tables, splits, path, None)
+    return _edited(data, *_mapped(data, function, CHUNK_SIZE, chunk_bytes), splits, path, None)
+
+
+def with_counted_edges(
+    data: Dataset, cutoff: float, names: Names, path: StorePath | None
+) -> Dataset:
+    """The dataset with edges that it does not store."""
+    if data._metadata.search is not None:
+        raise data._metadata.search.refusal(f'it cannot search for "{names.edges}" too')
+    columns = with_empty_edge_set(data._columns.on_host(), names)
+    search = EdgeSearch(cutoff, names, np.zeros(len(data), np.int32))
+    if path is None:
+        return data._of(columns, data._metadata._replace(search=counted_in(columns, search)))
+    tables = (table for _, table in checked_chunks(columns))
+    return _edited(data, counted(tables, search), search, None, path, None)
+
+
+def without_search_for(data: Dataset, name: str) -> Dataset:
+    """If the dataset searches for the edges `name`, which are to be replaced, one with none."""
+    if data._metadata.search is None or data._metadata.search.names.edges != name:
+        return data
+    return data._of(data._columns, data._metadata._replace(search=None))
+
+
+def _mapped(
+    data: Dataset, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None
+) -> tuple[Iterable[Table], EdgeSearch | None]:
+    """What `function` makes of each chunk, and the search that holds once all have been made."""
+    if (search := data._metadata.search) is None:
+        return mapped_tables(data._columns, function, chunk_size, chunk_bytes), None
+    search = search._replace(counts=np.array(search.counts))
+    tables = mapped_tables(data._all_columns, keeping(function, search), chunk_size, chunk_bytes)
+    first = next(tables)
+    has_edges = search.names.edges in first.schema.sets
+    return itertools.chain([first], tables), search if has_edges else None
 
 
 def _edited(
     data: D,
     tables: Iterable[Table],
+    search: EdgeSearch | None,
     splits: Splits | None,
     path: StorePath | None,
     progress: bool | None,
@@ -548,7 +619,9 @@ def _edited(
     like = data._columns.table
     if splits is not None and len(data) == 1:  # Splits of rows must fit the edited graph.
         tables = (like,) = list(tables)
-    metadata = data._metadata.with_checked(len(data), splits, None, None, like)
+    metadata = data._metadata.with_checked(len(data), splits, None, None, like)._replace(
+        search=search
+    )
     return data._of(*keep_tables(tables, len(data), metadata, path, progress))
 
 
@@ -573,6 +646,8 @@ def dataset_of_tables(
 
 
 def unzip_dataset(data: Dataset) -> dict[str, Dataset]:
+    if search := data._metadata.search:
+        raise search.refusal("it cannot be unzipped")
     columns = data._columns.on_host()
     skeletons = part_skeletons(columns.table.schema)
     return {
@@ -620,8 +695,11 @@ def _(data: Dataset) -> None:
 
 def _flatten(data: Dataset) -> tuple[tuple[Any, ...], Schema]:
     """Few datasets have `own_starts`, and the others keep the structure of the first release."""
-    columns, table = data._columns, data._columns.table
-    check_files(table.columns)  # JAX may copy them.
+    columns = data._columns
+    check_files(columns.table.columns)  # JAX may copy them.
+    if data._metadata.search is not None:  # It needs the edges as arrays.
+        columns = GraphColumns(data._all_columns.gather())
+    table = columns.table
     children = table.sizes, columns.starts, table.columns, table.widths, data._metadata.splits
     return (*children, columns.own_starts) if columns.own_starts else children, table.schema
 

@@ -12,6 +12,7 @@ from .._core.index import Index
 from .._core.table import Table
 from .info import Vector, checked_vector, subset_of_vector
 from .row_splits import RowSplit, checked_row_split, refuse_row_splits
+from .searched import EdgeSearch
 
 _FOR_NODES = '; give a split of nodes as gp.Index(row_numbers, "nodes")'
 
@@ -28,6 +29,7 @@ class Metadata(NamedTuple):
         source_ids: Each graph's number in the original dataset; `None` in an original, and -1
             where it is not known.
         row_splits: The splits that list rows of the only graph. No name is in both kinds.
+        search: What finds the edges that the dataset does not store, if there are any.
     """
 
     splits: dict[str, Array]
@@ -35,6 +37,7 @@ class Metadata(NamedTuple):
     attrs: str = "{}"
     source_ids: np.ndarray | None = None
     row_splits: Mapping[str, RowSplit] = {}
+    search: EdgeSearch | None = None
 
     def with_checked(
         self,
@@ -54,6 +57,7 @@ class Metadata(NamedTuple):
             self.attrs if attrs is None else _checked_attrs(attrs),
             self.source_ids,
             of_rows,
+            self.search,
         )
 
     def _checked_splits(
@@ -81,7 +85,8 @@ class Metadata(NamedTuple):
         info = {name: subset_of_vector(vector, ids) for name, vector in self.info.items()}
         source_ids = ids if self.source_ids is None else self.source_ids[ids]
         row_splits = self.row_splits if len(ids) else {}
-        return Metadata({}, info, self.attrs, read_only(source_ids), row_splits)
+        search = self.search and self.search.subset(ids)
+        return Metadata({}, info, self.attrs, read_only(source_ids), row_splits, search)
 
     def filter(self, keep: np.ndarray) -> "Metadata":
         """For the graphs where `keep` is true, with the splits renumbered."""

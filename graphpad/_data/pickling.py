@@ -12,6 +12,7 @@ from .._core.table import Table
 from .info import arrays_of, vector_of
 from .metadata import Metadata
 from .row_splits import RowSplit
+from .searched import EdgeSearch
 from .store.reader import from_references, to_reference
 
 
@@ -32,6 +33,7 @@ def to_state(columns: GraphColumns, metadata: Metadata) -> dict[str, Any]:
         "attrs": metadata.attrs,
         "source_ids": metadata.source_ids,
         "row_splits": {name: tuple(split) for name, split in metadata.row_splits.items()},
+        "search": metadata.search and (metadata.search.to_json(), metadata.search.counts),
     }
 
 
@@ -42,5 +44,6 @@ def from_state(state: Mapping[str, Any]) -> tuple[GraphColumns, Metadata]:
     info = {name: vector_of(from_references(x)) for name, x in state.get("info", {}).items()}
     row_splits = {name: RowSplit(*split) for name, split in state.get("row_splits", {}).items()}
     attrs, source_ids = state.get("attrs", "{}"), state.get("source_ids")
-    metadata = Metadata(state["splits"], info, attrs, source_ids, row_splits)
+    search = EdgeSearch.from_json(*state["search"]) if state.get("search") else None
+    metadata = Metadata(state["splits"], info, attrs, source_ids, row_splits, search)
     return GraphColumns(table, state["starts"], state.get("own_starts")), metadata

@@ -20,6 +20,7 @@ from .._core.graph import (
     schema_of,
     with_hops,
 )
+from .._core.moving_graph import moving_like
 from .._core.table import Table, total_rows_by_axis
 from .._core.validate import check_not_overflowed, checked_table, to_host
 from .._ops import edits
@@ -207,7 +208,7 @@ def select(
     result = select_rows(own, checked_table(own), masks, budget, fill=fill)
     if budget is None:  # What is left of a sample is still in the order of its hops.
         result = with_hops(result, tuple(hops_of(own).items()))
-    return cast(Graphs, result)
+    return cast(Graphs, moving_like(own, result))
 
 
 def _select_in_dataset(
@@ -252,7 +253,7 @@ def _apply(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) ->
     if isinstance(graphs, Dataset):  # Each result is checked, so once is enough.
         return cast(Graphs, map_chunks(graphs, lambda chunk, _: edit(chunk, to_table(chunk)), path))
     graph = graph_without_path(graphs, function, path)
-    return cast(Graphs, nan_if_overflowed(edit(graph, checked_table(graph))))
+    return cast(Graphs, moving_like(graph, nan_if_overflowed(edit(graph, checked_table(graph)))))
 
 
 def _apply_on_host(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) -> Graphs:

@@ -11,12 +11,14 @@ from .._core.convert import axis_lengths, to_table
 from .._core.frozen import unchecked
 from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
 from .._core.index import Index
-from .._core.overflow import Cause, MaybeTracedCause, main_cause, unless
+from .._core.overflow import BudgetError, Cause, MaybeTracedCause, main_cause, unless
+from .._core.schema import Schema
 from .._core.sets import EdgeSet
 from .._core.traced_checks import fault_in
 from .._core.validate import to_host
 from .._data.chunked import StorePath
-from .._data.dataset import Dataset, map_chunks
+from .._data.dataset import Dataset, dataset_columns, map_chunks, without_search_for
+from .._data.searched import SEARCH_BYTES
 from .._padding.assemble import pad_first_graphs
 from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
@@ -24,16 +26,14 @@ from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import check_budget, limits_of
+from .._search.limits import FEW_ROWS
 
 # From unpadded host graphs, and the number that messages give the first, to their new edges.
 HostEdges: TypeAlias = Callable[[Graph, int], EdgeSet]
 
-_CHUNK_BYTES = 1 << 18  # The new rows may take fifty times the memory of the old ones.
 
-
-def check_replaceable(graph: Graph, name: str) -> None:
+def check_replaceable(schema: Schema, name: str) -> None:
     """Raise if there is a set `name` that cannot make way for new edges."""
-    schema = schema_of(graph)
     if name in schema.sets and name not in schema.edge_sets:
         raise ValueError(f'"{name}" is a node set, so the new edges need another name')
     for field in schema.fields:
@@ -85,6 +85,22 @@ def budget_for(graph: Graph, name: str, budget: Budget | None, function: str) ->
     return None
 
 
+def check_room(graph: Graph, name: str, budget: Budget, least: int, most: int) -> None:
+    """Refuse to make many new rows for a host graph if they would not fit the budget anyway."""
+    if least > max(budget[name], FEW_ROWS):
+        rows = {
+            axis: max(n + 1, budget.sets.get(axis, 0)) for axis, n in axis_lengths(graph).items()
+        }
+        graphs, count = max(rows.pop("globals"), budget.graphs), "" if least == most else "over "
+        needed = budget.replace(graphs=graphs, sets=rows | {name: most})
+        error = BudgetError(
+            f'"{name}" would have {count}{least} rows, and {budget} has room for {budget[name]}; '
+            f"{needed} would fit"
+        )
+        error.needed = needed
+        raise error
+
+
 def attach_on_host(
     graph: Graph, name: str, make: HostEdges, budget: Budget | None, fill: Fill, function: str
 ) -> Graph:
@@ -128,6 +144,12 @@ def loose_edges(
     return unchecked(EdgeSet, sizes=sizes, features=features, **ends)
 
 
+def check_dataset_takes(data: Dataset, name: str, budget: Budget | None, fill: Fill) -> None:
+    if budget is not None or fill is not None:
+        raise ValueError("a Dataset has no padding, so it takes no budget or fill")
+    check_replaceable(dataset_columns(data, "a search").table.schema, name)
+
+
 def attach_in_dataset(
     data: Dataset,
     name: str,
@@ -136,11 +158,9 @@ def attach_in_dataset(
     fill: Fill,
     path: StorePath | None,
 ) -> Dataset:
-    if budget is not None or fill is not None:
-        raise ValueError("a Dataset has no padding, so it takes no budget or fill")
+    check_dataset_takes(data, name, budget, fill)
 
     def in_chunk(chunk: Graph, first: int) -> Graph:
-        check_replaceable(chunk, name)
         return with_set(chunk, name, make(chunk, first))
 
-    return map_chunks(data, in_chunk, path, chunk_bytes=_CHUNK_BYTES)
+    return map_chunks(without_search_for(data, name), in_chunk, path, chunk_bytes=SEARCH_BYTES)

@@ -8,27 +8,28 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, as_count, is_traced
-from .._core.graph import Graph, check_leaf_transfers, graph_namespace
+from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
 from .._core.sets import EdgeSet
 from .._data.chunked import StorePath
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, with_counted_edges, without_search_for
 from .._data.transforms import Graphs, graph_without_path
 from .._ops.edits import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill
+from .._search.device_search import Outcome, search_nearest, search_within
+from .._search.host_search import search_on_host
+from .._search.systems import Names, Pairs, positions_of, systems_of
 from .attach import (
     attach_in_dataset,
     attach_on_host,
     attach_traced,
     budget_for,
+    check_dataset_takes,
     check_replaceable,
+    check_room,
     is_known_failure,
     loose_edges,
 )
-from .device_search import Outcome, search_nearest, search_within
-from .host_search import check_images, search_on_host
-from .systems import Names, Pairs, checked_duals, systems_of
-from .tree_search import nearest_pairs
 
 
 @jax.named_scope("radius_graph")
@@ -44,6 +45,7 @@ def radius_graph(
     pbc: str = "pbc",
     fill: Fill = None,
     path: StorePath | None = None,
+    store_edges: bool = True,
 ) -> Graphs:
     """Join every two nodes of a graph that are closer than `cutoff`, in any periodic image.
 
@@ -52,7 +54,7 @@ def radius_graph(
     the same image. Positions need not lie in the cell.
 
     A search outside `jit` uses SciPy. For dense cells that are periodic on all three axes it uses
-    vesin, from the `atoms` extra.
+    vesin, from the `atoms` extra. If that is installed, it searches slabs and wires too.
 
     Args:
         graphs: A `Dataset`, or an unstacked `Graph`, which may be padded or traced.
@@ -64,13 +66,16 @@ def radius_graph(
             features.
         nodes: The name of the set whose rows are joined.
         positions: The key of that set's feature of shape `[nodes, 3]` or `[nodes, 2]`. If the
-            features are one bare array, that array is used.
+            features are one bare array, that array is used. Outside `jit`, points with no cell may
+            have any other number of coordinates, and their edges then have no `"shift"`.
         cell: The key of the global whose rows are the cell's vectors. If there is no such global,
             or if this is `None`, nothing is periodic.
         pbc: The key of the global that says which axes are periodic. If there is no such global,
             all axes of the cell are periodic.
         fill: The values of padding rows, as in `gp.pad`.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
+        store_edges: If false, a dataset keeps only the cutoff and each graph's number of edges. It
+            finds the same edges again whenever graphs are read, as for a batch.
 
     Returns:
         The graphs with their edges. Under `jit`, the errors below make the result overflow.
@@ -93,7 +98,13 @@ def radius_graph(
     [[-1, 0], [1, 0]]
     """
     names = Names(name, nodes, positions, cell, pbc).checked()
-    return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
+    if store_edges:
+        return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
+    if not isinstance(graphs, Dataset):
+        raise TypeError("store_edges=False is for a Dataset; gp.Dataset(graph) makes one")
+    check_dataset_takes(graphs, name, budget, fill)
+    bare = without_search_for(graphs, name)
+    return cast(Graphs, with_counted_edges(bare, as_length(cutoff, "cutoff"), names, path))
 
 
 @jax.named_scope("knn_graph")
@@ -140,7 +151,8 @@ def as_length(value: object, what: str, *, may_be_zero: bool = False) -> float:
 
 
 def edge_set(pairs: Pairs, nodes: str) -> EdgeSet:
-    return loose_edges(pairs.sizes, pairs.senders, pairs.receivers, nodes, {SHIFT: pairs.shift})
+    features = {SHIFT: pairs.shift} if pairs.shift.shape[1] else None
+    return loose_edges(pairs.sizes, pairs.senders, pairs.receivers, nodes, features)
 
 
 def _connect(
@@ -157,20 +169,22 @@ def _connect(
         cutoff = as_length(cutoff, "cutoff")
 
     def make(graph: Graph, first: int) -> EdgeSet:
-        return edge_set(
-            _host_pairs(graph, first, cast(float | None, cutoff), k, names), names.nodes
+        systems, length = systems_of(graph, names, any_dimensions=True), cast(float | None, cutoff)
+        check = (
+            None if budget is None else functools.partial(check_room, graph, names.edges, budget)
         )
+        return edge_set(search_on_host(systems, length, first, k=k, check_count=check), names.nodes)
 
     if isinstance(graphs, Dataset):
         return cast(Graphs, attach_in_dataset(graphs, names.edges, make, budget, fill, path))
     graph = graph_without_path(graphs, function, path)
-    check_replaceable(graph, names.edges)
+    check_replaceable(schema_of(graph), names.edges)
     budget = budget_for(graph, names.edges, budget, function)
     on_host = functools.partial(attach_on_host, graph, names.edges, make, budget, fill, function)
     if is_traced(cutoff, *jax.tree.leaves(graph)):
         if cutoff is None or budget is None:
             raise TypeError(f"under jit, {function} needs a budget and a cutoff")
-    elif cutoff is None or budget is None or graph_namespace(graph) is np:
+    elif cutoff is None or budget is None or not _compiles(graph, names):
         return cast(Graphs, on_host())
     check_leaf_transfers(graph)
     pairs, _, cause = compiled_search(graph, cutoff, budget[names.edges], names, k)
@@ -180,16 +194,10 @@ def _connect(
     return cast(Graphs, attach_traced(graph, names.edges, edges, cause, budget, fill))
 
 
-def _host_pairs(
-    graph: Graph, first: int, cutoff: float | None, k: int | None, names: Names
-) -> Pairs:
-    systems = systems_of(graph, names)
-    dual = checked_duals(systems, first)
-    if k is not None:
-        return nearest_pairs(systems, dual, cutoff or math.inf, k)
-    assert cutoff is not None, "a radius search always has one"
-    check_images(systems, dual, cutoff, first)
-    return search_on_host(systems, dual, cutoff)
+def _compiles(graph: Graph, names: Names) -> bool:
+    """Whether a concrete graph is searched on its device."""
+    shape = np.shape(positions_of(graph, names.nodes, names.positions))
+    return graph_namespace(graph) is not np and shape[1:] in ((2,), (3,))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))

@@ -9,6 +9,7 @@ import numpy as np
 from .._core.arrays import Array, count_ids, gather, inverse_of, is_traced, namespace, starts_of
 from .._core.graph import Graph, graph_namespace
 from .._core.index import Index
+from .._core.moving_graph import moving_like, without_anchors
 from .._core.overflow import Cause, main_cause, unless
 from .._core.traced_checks import fault_in
 from .._core.validate import checked_table, to_host
@@ -19,9 +20,9 @@ from .._ops.edits import REVERSE, SHIFT, joined_set
 from .._ops.masks import graph_ids, real_rows
 from .._padding.assemble import pad_first_graphs
 from .._padding.limits import limits_of
+from .._search.ordering import order_by
+from .._search.systems import feature
 from .attach import own_budget
-from .ordering import order_by
-from .systems import feature
 
 
 @jax.named_scope("add_reverse_index")
@@ -48,9 +49,8 @@ def add_reverse_index(
     """
     if isinstance(graphs, Dataset):
         return cast(Graphs, map_chunks(graphs, lambda g, at: _with_reverses(g, name, at), path))
-    return cast(
-        Graphs, _with_reverses(graph_without_path(graphs, "add_reverse_index", path), name, 0)
-    )
+    graph = graph_without_path(graphs, "add_reverse_index", path)
+    return cast(Graphs, moving_like(graph, _with_reverses(without_anchors(graph), name, 0)))
 
 
 def _with_reverses(graph: Graph, name: str, first: int) -> Graph:

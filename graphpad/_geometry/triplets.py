@@ -17,7 +17,8 @@ from .._core.arrays import (
     splits_of,
     starts_of,
 )
-from .._core.graph import Graph, check_leaf_transfers, graph_namespace
+from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.moving_graph import moving_like
 from .._core.overflow import Cause, unless
 from .._core.sets import EdgeSet
 from .._core.table import check_length
@@ -28,16 +29,18 @@ from .._ops.edits import joined_set
 from .._ops.masks import real_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill
+from .._search.limits import CheckCount
+from .._search.ordering import order_by
 from .attach import (
     attach_in_dataset,
     attach_on_host,
     attach_traced,
     budget_for,
     check_replaceable,
+    check_room,
     is_known_failure,
     loose_edges,
 )
-from .ordering import order_by
 from .reverses import reverses_of
 
 
@@ -76,12 +79,13 @@ def add_triplets(
         raise ValueError(f'the triplets cannot replace "{name}", which they point into')
 
     def make(graph: Graph, first: int) -> EdgeSet:
-        return _triplets(graph, name, None)[0]
+        check = None if budget is None else functools.partial(check_room, graph, as_set, budget)
+        return _triplets(graph, name, None, check)[0]
 
     if isinstance(graphs, Dataset):
         return cast(Graphs, attach_in_dataset(graphs, as_set, make, budget, fill, path))
     graph = graph_without_path(graphs, "add_triplets", path)
-    check_replaceable(graph, as_set)
+    check_replaceable(schema_of(graph), as_set)
     budget = budget_for(graph, as_set, budget, "add_triplets")
     on_host = functools.partial(attach_on_host, graph, as_set, make, budget, fill, "add_triplets")
     if budget is None or graph_namespace(graph) is np:
@@ -91,10 +95,14 @@ def add_triplets(
     cause = unless(fits, Cause.ROOM)
     if is_known_failure(cause):
         return cast(Graphs, on_host())
-    return cast(Graphs, attach_traced(graph, as_set, triplets, cause, budget, fill))
+    return cast(
+        Graphs, moving_like(graph, attach_traced(graph, as_set, triplets, cause, budget, fill))
+    )
 
 
-def _triplets(graph: Graph, name: str, room: int | None) -> tuple[EdgeSet, Array]:
+def _triplets(
+    graph: Graph, name: str, room: int | None, check_count: CheckCount | None = None
+) -> tuple[EdgeSet, Array]:
     """The triplets in the order of their receivers, and whether they fit `room`, if it is given."""
     num_nodes = graph.sets[joined_set(graph, name, "triplets")].num_rows
     edges, reverses = graph.sets[name], reverses_of(graph, name)
@@ -106,6 +114,8 @@ def _triplets(graph: Graph, name: str, room: int | None) -> tuple[EdgeSet, Array
     if room is None:
         room = int(counts.sum(dtype=np.int64))
         check_length({"triplets": room})
+        if check_count is not None:
+            check_count(room, room)
     ends = splits_of(counts)
     fits = (ends >= 0).all() & (ends[-1] <= room)  # A running total that wraps turns negative.
 

@@ -10,7 +10,9 @@ from .._core.graph import (
     check_graph,
     graph_namespace,
     leading_axes,
+    sizes_of,
 )
+from .._core.moving_graph import anchors_of
 from .._core.overflow import nan_if
 from .._core.stacking import map_shards
 from .._core.transfer import to_jax
@@ -20,8 +22,17 @@ from .._ops.masks import real_rows
 from .._ops.reductions import zero_unless
 from .._ops.segments import groups_at, groups_of, index_field, mapped_operand_of
 from .._ops.trust import has_failed
-from .cells import times
-from .systems import check_shape, feature, float_dtype, optional_global, positions_of
+from .._search.cells import times
+from .._search.motion import unwrapped
+from .._search.systems import (
+    Systems,
+    check_shape,
+    dimensions_of,
+    feature,
+    float_dtype,
+    optional_global,
+    positions_of,
+)
 
 
 @jax.named_scope("edge_vectors")
@@ -36,7 +47,9 @@ def edge_vectors(
 
     The result is differentiable in `positions` and `cell`, which gives forces and stress. Padding
     edges get the first unit vector, so that a norm has a finite gradient. Mask whatever you compute
-    from them.
+    from them. On the graph of a `VerletList`, an atom that has been wrapped into its cell since the
+    last `update` gives the same vectors as if it had not. A graph that is padded or unpadded from
+    that one is an ordinary graph.
 
     Args:
         graph: Any graph, stacked or not. If the edges have no `"shift"`, it is taken as zero.
@@ -53,10 +66,7 @@ def edge_vectors(
     """
     check_graph(graph, "edge_vectors", stacked=True, part=True)
     mapped_operand_of(graph, "edge_vectors")
-    if name not in graph.sets:
-        raise ValueError(
-            f'there is no set "{name}" among {list(graph.sets)}; gp.radius_graph makes edges'
-        )
+    check_edges(graph, name)
     nodes = joined_set(graph, name, "vectors")
     if positions is None or isinstance(positions, str):
         positions = positions_of(graph, nodes, positions or "positions")
@@ -82,29 +92,55 @@ def edge_vectors(
     )
 
 
+def check_edges(graph: Graph, name: str) -> None:
+    if name not in graph.sets:
+        raise ValueError(
+            f'there is no set "{name}" among {list(graph.sets)}; gp.radius_graph makes edges'
+        )
+
+
 def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, nodes: str) -> Array:
     edges, rows = graph.sets[name], graph.sets[nodes].num_rows
-    check_shape(positions, "positions, padding included,", (rows, 3), (rows, 2))
-    xp, dimensions, real = namespace([positions]), positions.shape[1], real_rows(graph, name)
+    shift, xp, real = feature(edges.features, SHIFT), namespace([positions]), real_rows(graph, name)
+    what = "positions, padding included,"
+    dimensions = dimensions_of(positions, what, rows, any_number=shift is None)
+    if shift is not None and cell is not None:
+        square = dimensions, dimensions
+        check_shape(cell, "cell", (graph.num_graphs, *square), square)
+        positions = _as_the_shifts_expect(graph, nodes, positions, cell)
     ends = [index_field(graph, name, end) for end in ("senders", "receivers")]
     failed = has_failed(graph, name, ends)
     positions = nan_if(failed, positions.astype(float_dtype(positions)))
     starts, stops = (copy_to_rows(positions, groups_at(graph, end)) for end in ends)
     vectors = stops - starts
-    shift = feature(edges.features, SHIFT)
     if shift is not None:
         check_shape(shift, f'"{name}/{SHIFT}"', (edges.num_rows, dimensions))
         if cell is None:
             vectors = vectors + _refuse_shifts(zero_unless(real, shift), name).astype(vectors.dtype)
         else:
-            square = dimensions, dimensions
-            check_shape(cell, "cell", (graph.num_graphs, *square), square)
             cell = nan_if(failed, cell.astype(vectors.dtype))
             if cell.ndim == 3:
                 cell = copy_to_rows(cell, groups_of(graph, name))
             vectors = vectors + times(shift.astype(vectors.dtype), cell.reshape(-1, *square))
     unit = np.eye(1, dimensions, dtype=vectors.dtype)
     return nan_if(failed, xp.where(real[:, None], vectors, unit))
+
+
+def _as_the_shifts_expect(graph: Graph, nodes: str, positions: Array, cell: Array) -> Array:
+    """The positions, but for any wrapping since a `VerletList` made `graph`."""
+    anchors = anchors_of(graph, nodes)
+    if anchors is None or positions is anchors.positions:
+        return positions
+    cells = jnp.broadcast_to(cell, anchors.cell.shape)
+    dtype, sizes = float_dtype(positions), sizes_of(graph, nodes)
+    before, now = (
+        Systems(jnp.asarray(points, dtype), jnp.asarray(sizes), jnp.asarray(x, dtype), anchors.pbc)
+        for points, x in (anchors[:2], (positions, cells))
+    )
+    return _unwrapped(before, now)
+
+
+_unwrapped = jax.jit(unwrapped)
 
 
 def _refuse_shifts(shift: Array, name: str) -> Array:

@@ -2,40 +2,45 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, ArrayLike, as_array, describe, gather, is_array, namespace
+from .._core.arrays import Array, ArrayLike, as_array, describe, expand, is_traced
 from .._core.convert import axis_lengths
 from .._core.frozen import Node, unchecked
-from .._core.graph import Graph, check_graph, check_leaf_transfers, nan_if_overflowed, num_rows_of
+from .._core.graph import (
+    Graph,
+    check_graph,
+    check_leaf_transfers,
+    leading_axes,
+    num_rows_of,
+    schema_of,
+)
+from .._core.moving_graph import Anchors, anchored
+from .._core.overflow import is_readable
+from .._core.stacking import map_shards
 from .._core.transfer import to_jax
 from .._core.validate import to_host
 from .._ops.edits import SHIFT
-from .._ops.masks import graph_ids, mask
+from .._ops.masks import real_rows
 from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
-from .attach import attach_traced, check_replaceable, own_budget, with_set, without_set
-from .cells import dual_of, periodic_part, times
-from .host_search import check_images
-from .neighbours import as_length, compiled_search, edge_set
-from .systems import (
+from .._search.host_search import search_on_host
+from .._search.systems import (
     Names,
-    Systems,
-    checked_duals,
+    cannot_be_searched,
     feature,
     float_dtype,
     positions_of,
     systems_of,
-    with_feature,
+    with_geometry,
 )
-from .tree_search import pairs_within
-
-# A list's `graph`, `needed` and `_searched`.
-_Search: TypeAlias = tuple[Graph, Array, tuple[Array, Array]]
+from .attach import budget_for, check_replaceable, with_set, without_set
+from .following import Search, followed
+from .neighbours import as_length, edge_set
 
 
 class VerletList(Node):
@@ -54,12 +59,14 @@ class VerletList(Node):
         cutoff: The longest distance at which the model lets atoms interact.
         skin: The distance that is searched beyond `cutoff`. A larger skin means fewer searches and
             more edges.
-        headroom: The room for more edges, as a fraction of those that the first search finds.
+        headroom: The room for more edges, as a fraction of those that the first search finds. For
+            a padded graph the room is rounded up, so that like batches give lists of one shape.
+        budget: The shapes of `graph`, in place of those that follow from the first search. Lists
+            that have one budget have one shape, so a function of them compiles once.
         fixed: The other edge sets that have a `"shift"` and are meant to stay as they are, such as
             bonds. Any other such set is refused, because it would go stale as the atoms move.
 
     Attributes:
-        graph: A padded graph of JAX arrays, with the edges and the latest positions and cell.
         needed: The most edges that any search has needed, up to the first that failed. If that is
             far more than there was room for, this is only a lower bound.
 
@@ -69,14 +76,13 @@ class VerletList(Node):
     ([1, 0], [0, 1])
     """
 
-    # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` has the
-    # positions and cells of the last search, and none follows one that failed. `_real` counts the
-    # real graphs and nodes.
-    # These names are in users' pickles, which is why `_keys` is a plain tuple.
+    # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` is as in
+    # `Search`. `_real` is the least number of graphs and of nodes that `update` takes.
+    # These names are in users' pickles, which is why `_keys` is a plain tuple, and why the property
+    # `graph` stands in front of an entry of that name.
     _children = ("graph", "needed", "_atoms", "_searched")
     _static = ("cutoff", "skin", "headroom", "_real", "_keys")
 
-    graph: Graph
     needed: Array
     cutoff: float
     skin: float
@@ -93,6 +99,7 @@ class VerletList(Node):
         skin: float = 0.5,
         headroom: float = 0.25,
         *,
+        budget: Budget | None = None,
         fixed: str | Sequence[str] = (),
         name: str = "edges",
         nodes: str = "nodes",
@@ -102,7 +109,7 @@ class VerletList(Node):
     ) -> None:
         check_graph(graph, "VerletList")
         names = Names(name, nodes, positions, cell, pbc).checked()
-        check_replaceable(graph, name)
+        check_replaceable(schema_of(graph), name)
         self._set(
             cutoff=as_length(cutoff, "cutoff"),
             skin=as_length(skin, "skin", may_be_zero=True),
@@ -110,50 +117,89 @@ class VerletList(Node):
             _keys=tuple(names),
         )
         _check_other_sets(graph, name, [fixed] if isinstance(fixed, str) else fixed)
-        self._start(to_host(graph, "VerletList"), 0, 0)
-
-    def _start(self, graph: Graph, needed: int, least_room: int) -> Self:
-        """Search a host graph, and leave headroom over its edges or those `needed` before."""
-        names, radius = self._names, self.cutoff + self.skin
-        graph = _with_float_geometry(without_set(graph, names.edges), names)
-        real = unpad(graph)
-        systems = systems_of(real, names)
-        dual = checked_duals(systems, 0)
-        check_images(systems, dual, radius, 0)
-        pairs = pairs_within(systems, dual, radius)
-        needed = max(needed, len(pairs.senders))
-
-        held, lengths = axis_lengths(real), axis_lengths(graph)
-        rows = {axis: max(lengths[axis], held[axis] + 1) for axis in lengths}
-        budget = Budget(rows.pop("globals"), rows)
-        room = max(math.ceil(needed * (1 + self.headroom)), least_room)
-        joined = with_set(real, names.edges, edge_set(pairs, names.nodes))
-        padded = pad_like(joined, budget.replace(sets={names.edges: room}), None, graph)
-        check_leaf_transfers(padded)
-        padded, atoms = jax.device_put((padded, pad_like(real, budget, None, graph)))
-        positions, _, cell, _ = systems_of(atoms, names)
-        return self._set(
-            graph=padded,
-            needed=jnp.asarray(needed, np.int32),
-            _atoms=atoms,
-            _searched=(positions, cell),
-            _real=(real.num_graphs, held[names.nodes]),
+        given = to_host(graph, "VerletList")
+        atoms = _with_float_geometry(without_set(given, name), names)
+        joined = self._joined(atoms)
+        counts = joined.num_graphs, num_rows_of(joined, nodes)
+        # The counts are static, so they must not tell apart two lists that have one shape.
+        self._set(_real=counts if budget is None and not given.is_padded else (0, 0))
+        budget = budget_for(given, name, budget, "VerletList") if budget is not None else None
+        self._start(
+            atoms, joined, budget or _shapes(atoms, joined, name, self._room(given, joined))
         )
+
+    def _joined(self, atoms: Graph) -> Graph:
+        """The real graphs of host `atoms`, with their edges."""
+        names, real = self._names, unpad(atoms)
+        systems = systems_of(real, names)
+        pairs = search_on_host(systems, self.cutoff + self.skin, 0, needs_vesin=False)
+        return with_set(real, names.edges, edge_set(pairs, names.nodes))
+
+    def _room(self, given: Graph, joined: Graph) -> int:
+        """The rows for edges. For a padded graph they follow from its shapes, as far as can be."""
+        names, spare = self._names, 1 + self.headroom
+        needed = num_rows_of(joined, names.edges)
+        if not given.is_padded:
+            return math.ceil(needed * spare)
+        dimensions = positions_of(given, names.nodes, names.positions).shape[1]
+        own = num_rows_of(given, names.edges) if names.edges in given.sets else 0
+        room = math.ceil(own * (1 + self.skin / self.cutoff) ** dimensions * spare)
+        if 0 < room >= needed:
+            return room
+        degree = spare * needed / max(num_rows_of(joined, names.nodes), 1)
+        return num_rows_of(given, names.nodes) * 2 ** math.ceil(math.log2(max(degree, 1)))
+
+    def _start(self, atoms: Graph, joined: Graph, budget: Budget, needed: int = 0) -> Self:
+        """Begin with the edges that `joined` has for the host graph `atoms`."""
+        name = self._names.edges
+        padded = pad_like(joined, budget, None, atoms)
+        check_leaf_transfers(padded)
+        padded, atoms = jax.device_put((padded, without_set(padded, name)))
+        positions, _, cell, _ = systems_of(atoms, self._names)
+        most = jnp.asarray(max(needed, num_rows_of(joined, name)), np.int32)
+        vars(self).update(graph=padded, needed=most, _atoms=atoms, _searched=(positions, cell))
+        return self
 
     @property
     def _names(self) -> Names:
         return Names(*self._keys)
 
     @property
+    def _search(self) -> Search:
+        return Search(vars(self)["graph"], self.needed, self._atoms, self._searched)
+
+    @property
+    def graph(self) -> Graph:
+        """Return a padded graph of JAX arrays, with the edges and the latest positions and cell."""
+        graph, names = self._search.graph, self._names
+        cell, pbc, failed = _cells_and_failures(self._atoms, names, self.cutoff + self.skin)
+        positions = positions_of(graph, names.nodes, names.positions)
+        return anchored(graph, names.nodes, Anchors(positions, cell, pbc, failed))
+
+    @property
     def overflow(self) -> Array:
-        """Tell whether any search has failed. If so, `graph` is NaN until you `grow`."""
-        return jnp.asarray(self.graph.overflow)
+        """Tell whether any search has run out of room. If so, `graph` is NaN until you `grow`."""
+        return jnp.asarray(self._search.graph.overflow)
+
+    @property
+    def failed(self) -> Array:
+        """Tell for each graph, padding included, whether it cannot be searched where it now is.
+
+        That is so if its positions or its cell are not finite, if its cell has collapsed, or if an
+        atom is millions of cells away. Its results are then NaN, and the other systems go on.
+
+        >>> pairs = gp.Graph.from_edges([], [], [1, 1], nodes=[[0.0, 0.0], [3.0, 0.0]])
+        >>> gp.VerletList(pairs, 1.0).update([[np.nan, 0.0], [3.0, 0.0]]).failed.tolist()
+        [True, False, False]
+        """
+        return _cells_and_failures(self._atoms, self._names, self.cutoff + self.skin)[2]
 
     @jax.named_scope("VerletList.update")
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
         """Return the list for new positions, and search again if the atoms have moved too far.
 
-        This runs under `jit` and `scan`. If the edges no longer fit, `overflow` is set.
+        This runs under `jit` and `scan`, where `overflow` is set if the edges no longer fit.
+        Outside them, the list grows by itself. Wrapping an atom into its cell costs no search.
 
         Args:
             positions: A position for each real node. Rows for the graph's padding nodes may follow.
@@ -161,51 +207,60 @@ class VerletList(Node):
                 follow. By default the cells do not change.
 
         >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
-        >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [2.0, 0.0]])
-        >>> gp.unpad(verlet.graph).nodes.tolist(), bool(verlet.overflow)
-        ([[0.0, 0.0], [2.0, 0.0]], False)
+        >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.5, 0.0]])
+        >>> gp.unpad(verlet.graph).senders.tolist(), bool(verlet.overflow)
+        ([1, 0], False)
         """
-        names, (num_graphs, num_nodes) = self._names, self._real
-        check_graph(self.graph, "VerletList.update")
-        old = positions_of(self._atoms, names.nodes, names.positions)
-        points, cells = _padded_like(old, positions, num_nodes, "positions"), None
+        names, atoms = self._names, self._atoms
+        check_graph(atoms, "VerletList.update")
+        old = positions_of(atoms, names.nodes, names.positions)
+        points, cells = self._checked(positions, old, names.nodes, "positions"), None
         if cell is not None:
-            old, cells = feature(self._atoms.globals, names.cell), as_array(cell)
+            old = feature(atoms.globals, names.cell)
             if old is None:
                 raise ValueError("this list was made from a graph with no cell, so it takes none")
-            if cells.shape == old.shape[1:]:
-                cells = namespace([cells]).broadcast_to(cells, (num_graphs, *cells.shape))
-            cells = _padded_like(old, cells, num_graphs, "cell")
-        return _compiled_update(self, points, cells)
+            is_shared = np.shape(cell) == old.shape[1:]
+            cells = _own_copy(cell, "cell") if is_shared else self._checked(cell, old, None, "cell")
+        updated = _compiled_update(self, points, cells)
+        if not is_readable(updated.overflow) or not updated.overflow or self.overflow:
+            return updated
+        if is_traced(*jax.tree.leaves((self, updated._searched))):
+            return updated
+        return _compiled_update(updated._restarted(updated._as_last_searched()), points, cells)
+
+    def _checked(self, given: ArrayLike, old: Array, nodes: str | None, what: str) -> Array:
+        new, least = _own_copy(given, what), self._real[nodes is not None]
+        fits = new.shape[1:] == old.shape[1:] and least <= len(new) <= len(old)
+        is_known = not least and not is_traced(*jax.tree.leaves(self._atoms))
+        if is_known and not (fits and len(new) == len(old)):
+            least = int(real_rows(jax.device_get(self._atoms), nodes or "globals").sum())
+        if not fits or len(new) < least:
+            raise ValueError(
+                f"{what} must have shape {[least or 'real rows', *old.shape[1:]]}, or "
+                f"{list(old.shape)} with the padding, and is {describe(new)}"
+            )
+        return new
 
     def _update(self, positions: Array, cell: Array | None) -> Self:
-        atoms = _moved(self._atoms, self._names, positions, cell)
-        # Under `vmap` the lists take turns, since a mapped `cond` would search at every step.
-        renewed = jax.custom_batching.sequential_vmap(VerletList._renewed)
-        graph, needed, searched = renewed(*jax.lax.stop_gradient((self, atoms)))
-        graph = nan_if_overflowed(_with_floats_of(atoms, graph))
-        changes = {"graph": graph, "needed": needed, "_atoms": atoms, "_searched": searched}
-        return unchecked(type(self), **{**vars(self), **changes})
+        names, atoms = self._names, self._atoms
+        old = positions_of(atoms, names.nodes, names.positions)
+        positions = _padded_like(old, positions, real_rows(atoms, names.nodes))
+        if cell is not None:
+            old, real = feature(atoms.globals, names.cell), real_rows(atoms)
+            cell = (
+                jnp.where(expand(real, 3), cell[None].astype(old.dtype), old)
+                if cell.ndim == 2
+                else cell
+            )
+            cell = _padded_like(old, cell, real)
+        moved = with_geometry(atoms, names, positions, cell)
+        search = followed(self._search, moved, names, self.cutoff, self.skin)
+        return self._copy(**dict(zip(self._children, search, strict=True)))
 
-    def _renewed(self, atoms: Graph) -> _Search:
-        """The last search if it still holds for `atoms`, and otherwise a new one."""
-        names, budget, radius = self._names, own_budget(self.graph), self.cutoff + self.skin
-        now = systems_of(atoms, names)
-        owners, real = graph_ids(atoms, names.nodes), mask(atoms, names.nodes)
-        holds = jnp.all(_safe_range(self._searched, now, owners, real, radius) >= self.cutoff)
-        holds |= self.overflow  # What comes after a failure is NaN, and would only hide its cause.
-
-        def keep() -> _Search:
-            return _varying_as(holds, (self.graph, self.needed, self._searched))
-
-        def search() -> _Search:
-            pairs, needed, cause = compiled_search(atoms, radius, budget[names.edges], names, None)
-            edges = edge_set(pairs, names.nodes)
-            graph = attach_traced(atoms, names.edges, edges, cause, budget, None)
-            searched = now.positions, now.cell
-            return _varying_as(holds, (graph, jnp.maximum(self.needed, needed), searched))
-
-        return jax.lax.cond(holds, keep, search)
+    def _copy(self, **changes: Any) -> Self:
+        copy = unchecked(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
 
     def grow(self) -> Self:
         """Return a list with room for the edges that were `needed`, plus the headroom.
@@ -216,35 +271,42 @@ class VerletList(Node):
         the overflow are NaN, so go back to the positions, and the cell, from before it.
 
         Raises:
-            ValueError: If no amount of room would help, as when a position was NaN before the
-                overflow. The message names the graph.
+            ValueError: If no amount of room would help, as when the atoms have billions of pairs.
+                The message names the graph.
 
         >>> pair = gp.Graph.from_edges([], [], 2, nodes=[[0.0, 0.0], [3.0, 0.0]])
-        >>> verlet = gp.VerletList(pair, cutoff=1.0).update([[0.0, 0.0], [0.9, 0.0]])
+        >>> verlet = gp.VerletList(pair, cutoff=1.0)
+        >>> verlet = jax.jit(gp.VerletList.update)(verlet, np.array([[0.0, 0.0], [0.9, 0.0]]))
         >>> bool(verlet.overflow), int(verlet.needed)
         (True, 2)
         >>> gp.unpad(verlet.grow().graph).senders.tolist()
         [1, 0]
         """
         names, latest = self._names, to_host(self._atoms, "grow")
-        searched = self._as_last_searched() if self.overflow else latest
+        searched = self._as_last_searched()
         grown = self._restarted(searched)
-        if not _has_moved(searched, latest, names):
+        before, after = (systems_of(graph, names) for graph in (searched, latest))
+        if all(map(np.array_equal, before, after)) or (self.overflow and self.failed.any()):
             return grown
         # A search with fixed room costs little even if the atoms have collapsed since.
         positions = positions_of(latest, names.nodes, names.positions)
-        fits = not grown.update(positions, feature(latest.globals, names.cell)).overflow
-        return grown._restarted(latest) if fits else grown
+        moved = _compiled_update(grown, positions, feature(latest.globals, names.cell))
+        if moved.overflow:
+            return grown
+        return moved if self.failed.any() else moved._restarted(to_host(moved._atoms, "grow"))
 
     def _restarted(self, atoms: Graph) -> Self:
-        room = num_rows_of(self.graph, self._names.edges)
-        return unchecked(type(self), **vars(self))._start(atoms, int(self.needed), room)
+        """A list for host `atoms`, with headroom over their edges or those `needed` before."""
+        name, joined, needed = self._names.edges, self._joined(atoms), int(self.needed)
+        room = math.ceil(max(needed, num_rows_of(joined, name)) * (1 + self.headroom))
+        budget = _shapes(atoms, joined, name, max(room, num_rows_of(self._search.graph, name)))
+        return self._copy()._start(atoms, joined, budget, needed)
 
     def _as_last_searched(self) -> Graph:
         """The atoms on the host, where they were at the last search."""
         positions, cell = self._searched
         has_cell = feature(self._atoms.globals, self._names.cell) is not None
-        atoms = _moved(self._atoms, self._names, positions, cell if has_cell else None)
+        atoms = with_geometry(self._atoms, self._names, positions, cell if has_cell else None)
         return to_host(atoms, "grow")
 
     def replace(self, **changes: Any) -> Self:
@@ -260,14 +322,23 @@ class VerletList(Node):
         settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
         keys = dict(zip(("name", *Names._fields[1:]), self._keys, strict=True))
         atoms = self.grow()._atoms if self.overflow and "graph" not in changes else self._atoms
+        atoms = unpad(atoms) if any(self._real) else atoms  # That is how it was given.
         given = {"graph": atoms, "fixed": tuple(atoms.sets), **settings, **keys}
         return type(self)(**given | changes)
 
     def __repr__(self) -> str:
-        return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self.graph!r})"
+        return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self._search.graph!r})"
 
 
 _compiled_update = jax.jit(VerletList._update)
+
+
+@jax.jit(static_argnums=(1, 2))
+def _cells_and_failures(atoms: Graph, names: Names, radius: float) -> tuple[Array, Array, Array]:
+    if leading_axes(atoms):
+        return map_shards(lambda shard: _cells_and_failures(shard, names, radius), atoms)
+    systems = systems_of(atoms, names)
+    return systems.cell, systems.pbc, cannot_be_searched(systems, radius)
 
 
 def _check_other_sets(graph: Graph, name: str, fixed: Sequence[str]) -> None:
@@ -280,82 +351,31 @@ def _check_other_sets(graph: Graph, name: str, fixed: Sequence[str]) -> None:
             )
 
 
-def _has_moved(before: Graph, after: Graph, names: Names) -> bool:
-    """Whether host atoms have other positions or cells than before, and those are finite."""
-    old, new = (systems_of(unpad(graph), names) for graph in (before, after))
-    is_finite = np.isfinite(new.positions).all() and np.isfinite(new.cell).all()
-    return bool(is_finite) and not all(map(np.array_equal, old, new))
+def _shapes(atoms: Graph, joined: Graph, name: str, room: int) -> Budget:
+    """Those of `atoms`, or a row more than the real graphs have, and `room` for the edges."""
+    held, lengths = axis_lengths(joined), axis_lengths(atoms)
+    rows = {axis: max(lengths[axis], held[axis] + 1) for axis in lengths}
+    return Budget(rows.pop("globals"), rows | {name: room})
 
 
 def _with_float_geometry(graph: Graph, names: Names) -> Graph:
     """Positions that were given as whole numbers must be able to move by less."""
-    positions, cell = (
-        positions_of(graph, names.nodes, names.positions),
-        feature(graph.globals, names.cell),
-    )
     systems_of(graph, names)
-    dtype = float_dtype(positions)
-    return _moved(
-        graph, names, positions.astype(dtype), None if cell is None else cell.astype(dtype)
-    )
+    positions = positions_of(graph, names.nodes, names.positions)
+    cell, dtype = feature(graph.globals, names.cell), float_dtype(positions)
+    cell = None if cell is None else cell.astype(dtype)
+    return with_geometry(graph, names, positions.astype(dtype), cell)
 
 
-def _moved(graph: Graph, names: Names, positions: Array, cell: Array | None) -> Graph:
-    features = graph.sets[names.nodes].features
-    moved = positions if is_array(features) else with_feature(features, names.positions, positions)
-    graph = graph.with_features(names.nodes, moved)
-    if cell is None:
-        return graph
-    return graph.replace(globals=with_feature(graph.globals, names.cell, cell))
-
-
-def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
-    """Edges are all integers, so every float comes from `atoms`, and its gradient with it."""
-
-    def is_float(leaf: Array) -> bool:
-        return jnp.issubdtype(leaf.dtype, np.inexact)
-
-    floats = filter(is_float, jax.tree.leaves(atoms))
-    return jax.tree.map(lambda leaf: next(floats) if is_float(leaf) else leaf, graph)
-
-
-def _varying_as(flag: Array, search: _Search) -> _Search:
-    """The same values, typed under `shard_map` as differing between devices wherever `flag` does.
-
-    A `cond` needs that of both branches when the devices share a list. XLA drops the selection.
-    """
-    return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), search)
-
-
-def _padded_like(old: Array, given: ArrayLike, num_real: int, what: str) -> jax.Array:
+def _own_copy(given: ArrayLike, what: str) -> jax.Array:
+    """JAX may go on reading a NumPy array in place, while the caller moves the atoms on."""
     if isinstance(given, Graph):
         raise TypeError(f"update takes the {what} as an array, not a Graph")
     new = as_array(given)
-    # JAX may go on reading a NumPy array in place after this returns, while the caller moves it.
-    new = to_jax(new.copy() if isinstance(new, np.ndarray) else new, what)
-    if new.shape[1:] != old.shape[1:] or not num_real <= len(new) <= len(old):
-        raise ValueError(
-            f"{what} must have shape {[num_real, *old.shape[1:]]}, or {list(old.shape)} with the "
-            f"padding, and is {describe(new)}"
-        )
-    return jnp.concatenate([new.astype(old.dtype), old[len(new) :]])
+    return to_jax(new.copy() if isinstance(new, np.ndarray) else new, what)
 
 
-def _safe_range(
-    searched: tuple[Array, Array], now: Systems, owners: Array, real: Array, radius: float
-) -> Array:
-    """For each atom, a length such that the list is complete up to the least of them.
-
-    The change of cell is a linear map, which shortens no vector by more than its least singular
-    value. Whatever an atom has moved beyond that map, its partner may have moved too.
-    """
-    positions, cell = searched
-    dual, _ = dual_of(cell, now.pbc)
-    strain = times(dual, periodic_part(now.cell - cell, now.pbc)[:, None])
-    identity = np.eye(cell.shape[-1], dtype=cell.dtype)[None]
-    metric = times(strain + identity, (strain + identity).mT[:, None])
-    # Gershgorin's bound on the least eigenvalue.
-    least = (2 * (metric * identity).sum(axis=2) - jnp.abs(metric).sum(axis=2)).min(axis=1)
-    drift = now.positions - positions - times(positions, gather(strain, owners))
-    safe = radius * gather(jnp.sqrt(least), owners) - 2 * jnp.linalg.norm(drift, axis=1)
-    return jnp.where(real, safe, np.inf)
+def _padded_like(old: Array, new: Array, real: Array) -> jax.Array:
+    """A real row that is missing cannot raise here, so it is NaN, and its system has failed."""
+    rest = jnp.where(expand(real, old.ndim), np.nan, old)[len(new) :]
+    return jnp.concatenate([new.astype(old.dtype), rest])

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.columns import GraphColumns
+from .._core.columns import GraphColumns, gathered_for
 from .._core.convert import to_graph, to_graphs_by_step
 from .._core.graph import Graph, Padding
 from .._core.table import Table
 from .._core.threads import in_two_threads
+from .._data.store.checks import check_before_reading, check_graphs
 from .._padding.host_rows import is_wide, run_movers
 from .._padding.layout import Layout, held_rows, lay_out
 from .._padding.limits import Limits
@@ -25,6 +26,7 @@ from .narrow import narrowed
 # for the allocator to reuse the memory.
 _CHUNK_BYTES = 16 << 20
 _ROWS_FOR_TWO_THREADS = 200_000
+_SEARCHED_ROWS = 400_000
 
 
 class Cutter:
@@ -124,6 +126,30 @@ class Cutter:
                 widen = operator.methodcaller("astype", dtype, copy=False)
                 columns[i] = map(widen, columns[i]) if i in leaves else widen(columns[i])
         return columns
+
+
+class SearchingCutter:
+    """A `Cutter` for columns that search for their edges. It does so for a few steps at a time."""
+
+    def __init__(self, columns: GraphColumns, fills: Sequence[Array | None]) -> None:
+        self._columns, self._fills = columns, fills
+        check_before_reading(columns.table.columns)
+
+    def by_step(self, ids: np.ndarray, limits: Limits) -> Generator[Graph, None, None]:
+        step_rows = math.prod(ids.shape[1:-1]) * sum(limits.capacity.values())
+        steps_per_chunk = max(1, _SEARCHED_ROWS // step_rows)
+        for first in range(0, len(ids), steps_per_chunk):
+            cutter, numbers = self._cutter_for(ids[first : first + steps_per_chunk])
+            yield from cutter.by_step(numbers, limits)
+
+    def stacked(self, ids: np.ndarray, limits: Limits, *, narrow: bool) -> Graph:
+        cutter, numbers = self._cutter_for(ids)
+        return cutter.stacked(numbers, limits, narrow=narrow)
+
+    def _cutter_for(self, ids: np.ndarray) -> tuple[Cutter, np.ndarray]:
+        check_graphs(self._columns, ids)
+        columns, numbers = gathered_for(self._columns, ids)
+        return Cutter(columns, self._fills, reused=False), numbers
 
 
 def _with_narrow_shifts(layout: Layout) -> Layout:

@@ -26,7 +26,7 @@ from .._padding.limits import Limits, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.options import PlanOptions
 from .._planning.plan import Plan, check_plan, plan_epoch
-from .cutter import Cutter
+from .cutter import Cutter, SearchingCutter
 
 
 @jax.tree_util.register_dataclass
@@ -81,7 +81,8 @@ class DatasetSource:
             return math.inf
         pairs = zip(self._schema.columns, self._columns.table.columns, strict=True)
         sizes_and_starts = 8 * len(rows) * len(self._columns)
-        return sizes_and_starts + sum(rows[c.axis] * array[:1].nbytes for c, array in pairs)
+        values = sum(rows[c.axis] * math.prod(x.shape[1:]) * x.itemsize for c, x in pairs)
+        return sizes_and_starts + values
 
     def on_device(self, target: jax.Device | jax.NamedSharding | None) -> DatasetOnDevice:
         columns = self._columns
@@ -102,7 +103,9 @@ class DatasetSource:
         return {"sizes": self._digest, "budget": budgets[0] if len(budgets) == 1 else budgets}
 
     @functools.cached_property
-    def _cutter(self) -> Cutter:
+    def _cutter(self) -> Cutter | SearchingCutter:
+        if self._columns is not self._columns.stored:
+            return SearchingCutter(self._columns, self._host_fills)
         return Cutter(self._columns.on_host(), self._host_fills, reused=True)
 
     @functools.cached_property

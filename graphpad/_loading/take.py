@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_int32, is_traced, namespace
-from .._core.columns import GraphColumns, check_batch_ids, misplaced_ids
+from .._core.columns import GraphColumns, check_batch_ids, gathered_for, misplaced_ids
 from .._core.graph import Graph
 from .._core.overflow import Cause, main_cause, unless
 from .._core.stacking import map_shards
@@ -66,10 +66,14 @@ def take(
     if is_traced(chosen):  # The whole dataset becomes part of the program.
         check_columns(columns)
         check_spreads(data)
-        return _take(columns, chosen, limits, fill)
+        is_stored = columns is columns.stored
+        return _take(columns if is_stored else GraphColumns(columns.gather()), chosen, limits, fill)
     check_graphs(columns, np.asarray(chosen))
     check_before_reading(columns.table.columns)
-    if namespace([chosen]) is jnp:
+    is_for_device = namespace([chosen]) is jnp
+    if columns is not columns.stored:
+        columns, chosen = gathered_for(columns, np.asarray(chosen))
+    if is_for_device:
         check_spreads(data)
         return place(_take(columns, np.asarray(chosen), limits, fill), None)
     batch = _take(columns, chosen, limits, fill)

@@ -43,7 +43,7 @@ from .groups import Groups, copy_to_rows
 from .links import Halo, Whole
 from .masks import axis_of, graph_ids, real_rows
 from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
-from .trust import has_failed
+from .trust import has_failed, nan_where_failed
 
 
 @jax.named_scope("pool")
@@ -65,9 +65,13 @@ def pool(graph: Graph | Layer, name: str, values: PyTree, reduce: Reduce = "sum"
     >>> gp.pool(gp.Graph.from_edges([], [], [2, 0]), "nodes", np.array([4.0, 5.0]))
     array([9., 0.])
     """
-    return per_leaf(
-        lambda g, x: reduce_groups(x, groups_of(g, name), reduce), graph, name, values, "pool"
-    )
+
+    def one(graph: Graph, values: Array) -> Array:
+        return nan_where_failed(
+            graph, GLOBALS, reduce_groups(values, groups_of(graph, name), reduce)
+        )
+
+    return per_leaf(one, graph, name, values, "pool")
 
 
 @jax.named_scope("aggregate")
@@ -99,7 +103,8 @@ def aggregate(
     field = index_field(graph, name, at)
 
     def one(graph: Graph, values: Array) -> Array:
-        return reduce_groups(values, groups_at(graph, field), reduce)
+        totals = reduce_groups(values, groups_at(graph, field), reduce)
+        return nan_where_failed(graph, target_of(graph, field), totals)
 
     return per_leaf(one, graph, name, values, "aggregate", [field])
 
@@ -200,7 +205,8 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
         mask: Bools with the shape of the leading axes of `values`, or of all its axes.
         axis_name: The name of a mapped axis. The sums and the counts are added over that axis
             before they are divided, so a device with more real values has more weight. The axis of
-            a graph's parts need not be named, because the mean always takes in every part.
+            a graph's parts is taken in without being named. If you gave that axis a name of your
+            own, do name it in a function that is compiled by itself and gets only arrays.
 
     >>> float(gp.masked_mean(np.array([2.0, 4.0, np.nan]), np.array([True, True, False])))
     3.0

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from .._core.arrays import expand, is_traced
+from .._core.arrays import Array, expand, gather, is_traced
 from .._core.graph import Graph, field_arrays, num_rows_of, schema_of
 from .._core.graph_part import GraphPart
 from .._core.layer import is_of_a_layer
-from .._core.overflow import settled
+from .._core.moving_graph import failed_graphs
+from .._core.overflow import nan_if, settled
 from .._core.report import MaybeTracedBool, any_of, negate
-from .._core.schema import Field
+from .._core.schema import GLOBALS, Field
 from .._core.traced_checks import sizes_agree
-from .masks import real_rows
+from .masks import graph_ids, real_rows
 
 
 def has_failed(graph: Graph, name: str, indices: Sequence[Field] = ()) -> MaybeTracedBool:
@@ -28,6 +29,16 @@ def has_failed(graph: Graph, name: str, indices: Sequence[Field] = ()) -> MaybeT
     if not graph.is_padded and name in schema_of(graph).sets:
         flags.append(negate(sizes_agree(graph, name)))
     return any_of(flags)
+
+
+def nan_where_failed(graph: Graph, name: str, values: Array) -> Array:
+    """A result on the axis `name`, with NaN for the systems of a `VerletList` that have failed.
+
+    Their lengths are NaN already, but a model's `where(length < cutoff, ...)` would hide that.
+    """
+    if (failed := failed_graphs(graph)) is None:
+        return values
+    return nan_if(failed if name == GLOBALS else gather(failed, graph_ids(graph, name)), values)
 
 
 def _points_outside(graph: Graph, field: Field) -> MaybeTracedBool:

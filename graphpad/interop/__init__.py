@@ -1,6 +1,7 @@
 """Converters to and from other libraries, each imported on use."""
 
 from ._ase import from_ase, to_ase
+from ._calculator import to_calculator
 from ._jraph import from_jraph, to_jraph
 from ._networkx import from_networkx, to_networkx
 from ._pyg import export as _export
@@ -16,6 +17,7 @@ __all__ = [
     "from_scipy",
     "to_adjacency",
     "to_ase",
+    "to_calculator",
     "to_jraph",
     "to_networkx",
     "to_pyg",

@@ -12,10 +12,10 @@ from .._core.ragged import Ragged
 from .._data.chunked import StorePath
 from .._data.dataset import Dataset
 from .._extras import require
-from .._geometry.systems import Names, systems_of
 from .._padding.batching import unpad
 from .._progress import progress_bar
-from ..io._ase_frames import frame_of, per_atom_results
+from .._search.systems import Names, systems_of
+from ..io._ase_frames import as_atoms, frame_of, per_atom_results
 from ..io._frames import MOVE_MASK, Frame, dataset_of_frames, graph_of_frame
 from ._shared import by_name
 
@@ -32,7 +32,8 @@ def from_ase(
 
     The features and the other arguments are as in `gp.io.read_xyz`. Results that a calculator has
     for these very atoms come along, and nothing is calculated. Only a dataset has `info`, so to
-    keep the strings of one `Atoms`, pass it in a list.
+    keep the strings of one `Atoms`, pass it in a list. The rows of an ASE database, as from
+    `db.select()`, count as `Atoms`, and keep their id, their keys and their data.
 
     Raises:
         ValueError: If a constraint is neither `FixAtoms` nor `FixCartesian`, or if the atoms have
@@ -47,8 +48,13 @@ def from_ase(
     ['hydrogen']
     """
     if isinstance(atoms, str | os.PathLike):
-        raise TypeError("from_ase takes Atoms; for a file, use gp.io.read_xyz or ase.io.iread")
-    if not isinstance(atoms, require("ase", "atoms").Atoms):
+        raise TypeError(
+            "from_ase takes Atoms; for a file, use gp.io.read_xyz or ase.io.iread, and for a "
+            "database, ase.db.connect(file).select()"
+        )
+    if isinstance(atoms, require("ase.db.core", "atoms").Database):
+        atoms = atoms.select()
+    if not isinstance(atoms := as_atoms(atoms), require("ase", "atoms").Atoms):
         frames = _frames(atoms, progress)
         return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, info, path)
     if path is not None or info:
@@ -62,7 +68,7 @@ def from_ase(
 def _frames(images: Iterable[Any], progress: bool | None) -> Iterator[Frame]:
     count = 0
     with contextlib.closing(progress_bar(None, "frames", progress)) as bar:
-        for atoms in images:
+        for atoms in map(as_atoms, images):
             if not isinstance(atoms, require("ase", "atoms").Atoms):
                 raise TypeError(f"from_ase needs Atoms, and item {count} is {atoms!r:.60}")
             yield _frame(atoms, f"frame {count}")

@@ -17,6 +17,15 @@ def per_atom_results() -> frozenset[str]:
     return frozenset(name for name, shape in shapes.items() if shape[:1] == ("natoms",))
 
 
+def as_atoms(item: Any) -> Any:
+    """A database's row as `Atoms`, with its id, keys and data in `info`. Anything else stays."""
+    if not isinstance(item, require("ase.db.row", "atoms").AtomsRow):
+        return item
+    atoms, own = item.toatoms(), {"id": item.get("id"), **item.key_value_pairs}
+    atoms.info = own | {f"data.{key}" if key in own else key: x for key, x in item.data.items()}
+    return atoms
+
+
 def frame_of(atoms: Any, label: str) -> Frame:
     """A copy of the atoms' arrays, `info` and results. Messages call the atoms `label`."""
     arrays = {name: np.array(array) for name, array in atoms.arrays.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._data.dataset import Dataset, dataset_of_graph
 from .._data.store.manifest import MANIFEST
-from . import _ogb, _tu, _xyz
+from . import _ase_files, _ogb, _tu, _xyz
 from ._files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from ._names import key_of
 from ._parquet import Parquet, is_parquet
@@ -19,7 +19,7 @@ _TABLES = ("nodes", "edges", "graphs")
 
 
 def detect(path: PathLike) -> str:
-    """The format: `"store"`, `"tu"`, `"ogb"`, `"records"`, `"xyz"` or `"tables"`."""
+    """The format: `"store"`, `"tu"`, `"ogb"`, `"records"`, `"xyz"`, `"ase"` or `"tables"`."""
     path = Path(path)
     if (path / MANIFEST).exists():
         return "store"
@@ -32,6 +32,8 @@ def detect(path: PathLike) -> str:
         return "records"
     if path.is_file() and re.search(rf"{_xyz.SUFFIX}\Z", path.name, re.I):
         return "xyz"
+    if path.is_file() and path.suffix.lower() in _ase_files.SUFFIXES:
+        return "ase"
     if files.find(_tu.MARK):
         return "tu"
     if files.find(_ogb.MARK):
@@ -44,9 +46,9 @@ def detect(path: PathLike) -> str:
         return "tables"
     raise ValueError(
         f"cannot tell the format of {path}. Expected a store (with {MANIFEST}), a TU or OGB folder "
-        "or zip, records (.jsonl or .parquet), atoms (.xyz or .extxyz), an edge list (.csv), or a "
-        "folder or zip with nodes.csv and edges.csv. For tables with other names, give --edges, "
-        "and for tables that refer to each other, --keys and --references."
+        "or zip, records (.jsonl or .parquet), atoms (.xyz, .extxyz, .db or .traj), an edge list "
+        "(.csv), or a folder or zip with nodes.csv and edges.csv. For tables with other names, "
+        "give --edges, and for tables that refer to each other, --keys and --references."
     )
 
 
@@ -58,6 +60,8 @@ def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
         return dataset_of_graph(read_records(path, **options))
     if kind == "xyz":
         return _xyz.read_xyz(path, **options)
+    if kind == "ase":
+        return _ase_files.read_ase(path, **options)
     if kind == "relational":
         given = {name: Path(path, table) for name, table in options.pop("tables", {}).items()}
         return read_relational(given or path, **options)

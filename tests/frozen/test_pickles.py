@@ -85,3 +85,10 @@ def test_functions_classes_and_reprs_name_public_paths_only():
     assert not re.search(PRIVATE_PATH, pickle.dumps(names).decode("latin-1"))
     for value in [*names.values(), *(make() for make in PICKLED.values())]:
         assert not re.search(PRIVATE_PATH, repr(value))
+
+
+def test_a_verlet_list_goes_on():
+    """It has two atoms, 1 apart along x in a square cell of 9."""
+    verlet = load("verlet").update([[0, 0], [-8, 0]])
+    assert gp.edge_vectors(gp.unpad(verlet.graph)).tolist() == [[-1, 0], [1, 0]]
+    assert not verlet.failed.any()

@@ -1,4 +1,4 @@
-"""Forces and stress through a padded batch, and the Verlet list."""
+"""The Verlet list."""
 
 import pickle
 
@@ -9,61 +9,10 @@ import pytest
 
 import graphpad as gp
 
-from atoms import brute_force, edges_of, one_atom, system
+from atoms import CUTOFF, brute_force, crystal, edges_of, lennard_jones, one_atom, system
 from helpers import assert_same
 
-CUTOFF = 2.0
-
-
-def lennard_jones(graph, positions=None, cell=None):
-    """Each graph's energy, shifted to be zero at the cutoff."""
-
-    def pair(length):
-        return 4 * (length**-12 - length**-6)
-
-    lengths = jnp.linalg.norm(gp.edge_vectors(graph, positions, cell), axis=1)
-    return gp.pool(graph, "edges", jnp.where(lengths < CUTOFF, pair(lengths) - pair(CUTOFF), 0) / 2)
-
-
-def crystal(repeats, seed, side=1.6):
-    basis = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
-    points = (np.argwhere(np.ones(repeats))[:, None] + basis).reshape(-1, 3)
-    rng = np.random.default_rng(seed)
-    strain = side * (np.eye(3) + rng.uniform(-0.04, 0.04, (3, 3)))
-    return system(points @ strain + rng.normal(0, 0.03, points.shape), np.diag(repeats) @ strain)
-
-
-def test_energy_forces_and_stress_equal_those_of_ase():
-    calculator = pytest.importorskip("ase.calculators.lj").LennardJones
-    graphs = [crystal((1, 1, 1), 0), crystal((2, 1, 3), 1)]
-
-    @jax.jit
-    def predict(batch):
-        batch = gp.radius_graph(batch, CUTOFF, gp.Budget(4, nodes=40, edges=1200))
-
-        def energy(positions, strain):
-            moved = positions + jnp.einsum(
-                "ni,nij->nj", positions, gp.broadcast(batch, "nodes", strain)
-            )
-            cell = batch.globals["cell"]
-            energies = lennard_jones(batch, moved, cell + cell @ strain)
-            return energies.sum(), energies
-
-        arguments = batch.nodes["positions"], jnp.zeros((4, 3, 3))
-        return jax.grad(energy, (0, 1), has_aux=True)(*arguments)
-
-    with jax.enable_x64():
-        (slopes, virials), energies = jax.device_get(
-            predict(gp.batch(graphs, gp.Budget(3, nodes=30)))
-        )
-    assert not slopes[28:].any()
-    for number, rows in enumerate([slice(4), slice(4, 28)]):
-        atoms = gp.interop.to_ase(graphs[number])
-        atoms.calc = calculator(rc=CUTOFF)
-        assert energies[number] == pytest.approx(atoms.get_potential_energy(), abs=1e-10)
-        np.testing.assert_allclose(-slopes[rows], atoms.get_forces(), atol=1e-10)
-        stress = virials[number] / atoms.get_volume()
-        np.testing.assert_allclose(stress, atoms.get_stress(voigt=False), atol=1e-10)
+update = jax.jit(gp.VerletList.update)
 
 
 @pytest.mark.slow
@@ -76,7 +25,9 @@ def test_two_thousand_steps_with_a_skin_follow_those_with_a_search_at_each():
         def step(state, number):
             verlet, positions, velocities = state
             verlet = verlet.update(positions, graph.globals["cell"] * (1 - 2e-5 * number))
-            slope = jax.grad(lambda x: lennard_jones(verlet.graph, x).sum())
+            slope = jax.grad(
+                lambda x: lennard_jones(verlet.graph, gp.edge_vectors(verlet.graph, x)).sum()
+            )
             velocities -= 0.001 * slope(verlet.graph.nodes["positions"])[:40]
             return (verlet, positions + 0.001 * velocities, velocities), verlet.graph.senders.sum()
 
@@ -145,17 +96,12 @@ def test_overflow_stays_until_the_list_grows():
     origin = np.zeros((1, 3))
     verlet = gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
     assert len(verlet.graph.senders) == len(edges_of(verlet.update(origin + 0.3).graph)) == 6
-    failed = verlet.update(origin, np.eye(3) / 2).update(origin, np.eye(3))
+    failed = update(verlet, origin, np.eye(3) / 2).update(origin, np.eye(3))
     assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
     assert np.isnan(failed.graph.nodes["positions"]).all()
     grown = pickle.loads(pickle.dumps(failed)).grow()
     assert len(edges_of(grown.graph)) == 6
     assert len(edges_of(grown.update(origin, np.eye(3) / 2).graph)) == 32
-
-    broken = verlet.update(origin * np.nan, np.eye(3))
-    assert broken.overflow
-    with pytest.raises(ValueError, match="graph 0: node 0 is at .nan"):
-        broken.grow()
 
 
 def test_a_list_remembers_the_most_edges_that_it_has_needed():
@@ -163,13 +109,13 @@ def test_a_list_remembers_the_most_edges_that_it_has_needed():
     fewer = verlet.update(origin + 0.3, np.diag([1, 1, 2]))
     assert (len(edges_of(fewer.graph)), int(fewer.needed)) == (4, 6)
     # A search would fit at each of these later steps, and must not clear the failure.
-    failed = verlet.update(origin, np.eye(3) / 2).update(origin + 5, np.eye(3)).update(origin)
+    failed = update(verlet, origin, np.eye(3) / 2).update(origin + 5, np.eye(3)).update(origin)
     assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
 
 
 def test_a_list_grows_by_its_first_failure_whatever_came_after():
     origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
-    failed = verlet.update(origin, np.eye(3) / 2)
+    failed = update(verlet, origin, np.eye(3) / 2)
     for later in (failed.update(origin * np.nan), failed.update(origin, np.eye(3) / 9)):
         with pytest.raises(gp.BudgetError, match="too many rows"):
             gp.unpad(later.graph)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphpad as gp
-from graphpad._geometry.grid import grid_of, probe
-from graphpad._geometry.systems import Names, systems_of
+from graphpad._search.grid import grid_of, probe
+from graphpad._search.systems import Names, systems_of
 
 from atoms import (
     brute_force,
@@ -115,7 +115,7 @@ def test_mostly_empty_space(name):
 @jax.jit
 def work_of(graph):
     """The most probes of any atom, and the candidates for a mean atom."""
-    grid = grid_of(systems_of(graph, Names()), jnp.float32(1))
+    grid = grid_of(systems_of(graph, Names()), jnp.float32(1), one_way=False)
     counts = jnp.diff(grid.probe_ends, prepend=0)
     atoms, numbers = jnp.divmod(jnp.arange(32 * len(counts)), 32)
     starts, stops, _ = probe(grid, atoms, numbers)
@@ -218,7 +218,7 @@ def test_other_names_and_other_sets():
     with pytest.raises(ValueError, match='"atom" is a node set'):
         search(graph, 2.0, name="atom")
     with pytest.raises(ValueError, match=r"shape \[2, 3\] or \[2, 2\], got float64\[2,4\]"):
-        search(graph.with_features("atom", np.zeros((2, 4))), 2.0)
+        search(graph.with_features("atom", np.zeros((2, 4))), 2.0, cell="box")
 
 
 def test_sets_that_point_into_the_old_edges_are_refused():

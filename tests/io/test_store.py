@@ -160,7 +160,7 @@ def rewrite(path, **changes):
         ("*sizes-0.npy", lambda p: np.save(p, np.load(p) + 1), "damaged.*sizes call for"),
         ("manifest.json", lambda p: p.unlink(), "not a finished graphpad store"),
         ("manifest.json", lambda p: p.write_text(p.read_text()[:99]), "manifest.json is damaged"),
-        ("manifest.json", lambda p: rewrite(p, version=3, schema=None), "version 3.*upgrade"),
+        ("manifest.json", lambda p: rewrite(p, version=4, schema=None), "version 4.*upgrade"),
         ("manifest.json", lambda p: rewrite(p, columns=[]), "do not match its schema"),
         ("manifest.json", lambda p: rewrite(p, splits=[{"file": "../x.npy"}]), "not the name"),
     ],

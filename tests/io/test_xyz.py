@@ -336,3 +336,46 @@ def test_public_files_give_the_values_and_the_pairs_of_ase(data_dir, name):
             gp.pad(whole, atoms_only), cutoff, atoms_only.replace(edges=500_000)
         )
     assert_same(in_order(edge_rows(found)), expected)
+
+
+def test_several_files_are_read_as_one(read, tmp_path):
+    files = [tmp_path / "first.xyz", tmp_path / "second.xyz"]
+    first, second = TWO_FRAMES.replace(" step=2", "").split("1\nProp")
+    files[0].write_text(first)
+    files[1].write_text(f"1\nProp{second}", encoding="utf-8")
+    data, joined = gp.io.read_xyz(iter(files)), read(TWO_FRAMES.replace(" step=2", ""))
+    assert_same(data.graph, joined.graph)
+    np.testing.assert_array_equal(data.graph.globals["step"], [1, np.nan])
+    files[1].write_text("1\nenergy=low\nH 0 0 0\n")
+    with pytest.raises(ValueError, match='second.xyz, frame 0: "energy" is no number'):
+        gp.io.read_xyz(files)
+    with pytest.raises(ValueError, match="at least one file"):
+        gp.io.read_xyz([])
+
+
+def test_databases_and_trajectories(read, tmp_path, capsys):
+    frames = gp.interop.to_ase(read(TWO_FRAMES))
+    database = pytest.importorskip("ase.db").connect(tmp_path / "rows.db")
+    database.write(frames[0], phase="ice", gap=1.5, data={"gap": 2, "dos": [1.0, 2.0]})
+    database.write(frames[1], gap=0)
+    data = gp.interop.from_ase(database.select())
+    expected = {"id": [1, 2], "gap": [1.5, 0], "data.gap": [2, np.nan], "energy": [-1.5, np.nan]}
+    for name, values in expected.items():
+        np.testing.assert_array_equal(data.graph.globals[name], values)
+    assert (data.info["phase"].tolist(), data[0].globals["dos"].tolist()) == (["ice", ""], [[1, 2]])
+    assert_same(gp.interop.from_ase(database).graph, data.graph)
+    assert gp.interop.from_ase(database.get(2)).globals["gap"] == 0
+
+    ase_io.write(tmp_path / "run.traj", frames)
+    for name, source in (("rows.db", data), ("run.traj", read(TWO_FRAMES))):
+        flags = ["--cutoff", "1.5", "--no-store-edges"]
+        assert main(["convert", str(tmp_path / name), str(tmp_path / "store"), *flags]) == 0
+        stored = gp.Dataset.open(tmp_path / "store")
+        assert "searched for" in repr(stored)
+        assert_same(stored.graph, gp.radius_graph(source.graph, 1.5))
+
+    for name in ("empty.db", "empty.traj"):
+        (tmp_path / name).touch()
+        assert main(["inspect", str(tmp_path / name)]) == 1
+        assert name in capsys.readouterr().err
+        assert not (tmp_path / name).read_bytes()

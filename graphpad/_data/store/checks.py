@@ -90,7 +90,7 @@ def check_columns(columns: GraphColumns) -> None:
 
 def check_one_graph(columns: GraphColumns, graph: int) -> None:
     """`check_graphs` for one graph, with no copy unless its indices are faulty."""
-    table = columns.table
+    table = columns.stored.table
     for number in stored_indices(columns):
         _, axis, into = table.schema.columns[number]
         start = columns.starts_of_column(number).item(graph)
@@ -111,6 +111,7 @@ def check_graphs(columns: GraphColumns, ids: np.ndarray | None = None) -> None:
     """
     if not stored_indices(columns):
         return
+    columns = columns.stored
     table, coordinates = columns.table, coordinate_columns(columns.table)
     arrays = [
         x if column.into is not None or i in coordinates else np.empty((len(x), 0), bool)

@@ -14,7 +14,7 @@ from ..._core.schema import Schema
 from ..._core.schema_json import decode_schema, dtype_named, encode_schema
 
 MANIFEST = "manifest.json"
-FORMAT, VERSION = "graphpad-store", 2
+FORMAT, VERSION = "graphpad-store", 3
 # A save's files start with its own token, so they never overwrite those of the store in use.
 OWN_FILE = re.compile(r"[0-9a-f]{12}-((sizes|column|split|info)-\d+\.npy|manifest\.tmp)")
 
@@ -51,6 +51,7 @@ class Manifest(NamedTuple):
         info: For each name, a file of numbers; or for text, the files of its offsets and bytes.
         attrs: As in `Metadata`.
         row_splits: A set and a file for each split of rows, by name.
+        search: For edges that are not stored, the arguments of their search, and a file of counts.
     """
 
     schema: Schema
@@ -62,11 +63,13 @@ class Manifest(NamedTuple):
     info: Mapping[str, Sequence[FileEntry]]
     attrs: str
     row_splits: Mapping[str, tuple[str, FileEntry]]
+    search: tuple[dict[str, Any], FileEntry] | None
 
     def entries(self) -> list[FileEntry]:
         info = [entry for files in self.info.values() for entry in files]
         rows = [entry for _, entry in self.row_splits.values()]
-        return [*self.sizes, *self.columns, *self.splits.values(), *rows, *info]
+        counts = [self.search[1]] if self.search else []
+        return [*self.sizes, *counts, *self.columns, *self.splits.values(), *rows, *info]
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
@@ -92,12 +95,16 @@ def encode_manifest(manifest: Manifest) -> bytes:
             for name, (into, entry) in manifest.row_splits.items()
         ]
     attrs = json.loads(manifest.attrs)
-    if manifest.info or attrs:  # Without them, releases that know only version 1 can open it.
+    # A store has the lowest version that can hold it, so that older readers can open it.
+    if manifest.info or attrs or manifest.search:
         info = [
             {"name": name, "files": [entry.to_json() for entry in files]}
             for name, files in manifest.info.items()
         ]
         fields |= {"version": 2, "info": info, "attrs": attrs}
+    if manifest.search:
+        arguments, counts = manifest.search
+        fields |= {"version": 3, "search": {"arguments": arguments, **counts.to_json()}}
     return json.dumps({**fields, "crc32": _checksum(fields)}, indent=1).encode()
 
 
@@ -151,7 +158,10 @@ def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
     needed = len(schema.axes) - 1, len(schema.columns), len(schema.sparse)
     if (len(sizes), len(columns), len(widths)) != needed:
         raise ValueError("its files do not match its schema")
-    for entry in sizes:
+    search = None
+    if fields["version"] >= 3:
+        search = dict(fields["search"]["arguments"]), FileEntry.from_json(fields["search"])
+    for entry in [*sizes, search[1]] if search else sizes:
         if (entry.dtype, entry.shape) != (np.int32, (num_graphs,)):
             raise ValueError(f"{entry.file} must hold an int32 for each graph")
     for column, entry in zip(schema.columns, columns, strict=True):
@@ -167,7 +177,9 @@ def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
         for entry in fields.get("row_splits", [])
     }
     text = json.dumps(attrs)
-    return Manifest(schema, num_graphs, sizes, columns, widths, splits, info, text, row_splits)
+    return Manifest(
+        schema, num_graphs, sizes, columns, widths, splits, info, text, row_splits, search
+    )
 
 
 def _info_files(entry: Mapping[str, Any], num_graphs: int) -> list[FileEntry]:

@@ -18,6 +18,7 @@ from ..._core.validate import check_sizes
 from ..info import vector_of
 from ..metadata import Metadata
 from ..row_splits import RowSplit, checked_row_split
+from ..searched import EdgeSearch
 from .checks import check_files, describe_damage
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
 from .npy import REMEDY, Origin, open_array, origin_of
@@ -67,9 +68,10 @@ def _open_files(folder: Path, text: bytes, verify: bool) -> tuple[Table, Metadat
     except (IndexError, TypeError, ValueError) as error:
         damage = describe_damage(loaded)
         raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
-    check_files(loaded)
+    search = manifest.search and EdgeSearch.from_json(manifest.search[0], load(manifest.search[1]))
+    check_files([*loaded, search and search.counts])
     row_splits = {name: RowSplit(*index) for name, index in indexes.items()}
-    return table, Metadata(splits, info, manifest.attrs, row_splits=row_splits)
+    return table, Metadata(splits, info, manifest.attrs, row_splits=row_splits, search=search)
 
 
 def _map_columns(origins: list[Origin]) -> list[np.ndarray]:

@@ -96,10 +96,13 @@ class TableWriter:
         with self._naming_the_store():
             rows = [split.rows for split in metadata.row_splits.values()]
             splits = iter(self._write_whole("split", [*metadata.splits.values(), *rows]))
+            if search := metadata.search:  # The counts are one more file of sizes.
+                self._write(f"sizes-{len(schema.axes) - 1}", search.counts)
+            sizes = self._finish("sizes", len(schema.axes) - (search is None))
             manifest = Manifest(
                 schema,
                 self.num_graphs,
-                sizes=self._finish("sizes", len(schema.axes) - 1),
+                sizes=sizes[: len(schema.axes) - 1],
                 columns=self._finish("column", len(schema.columns)),
                 widths=self._last.widths,
                 splits={name: next(splits) for name in metadata.splits},
@@ -108,6 +111,7 @@ class TableWriter:
                 },
                 info=self._write_info(metadata.info),
                 attrs=metadata.attrs,
+                search=search and (search.to_json(), sizes[-1]),
             )
             with draft.open("wb") as file:
                 file.write(encode_manifest(manifest))

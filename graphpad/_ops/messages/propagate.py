@@ -34,7 +34,7 @@ from ..segments import (
     target_of,
     targets_of,
 )
-from ..trust import has_failed
+from ..trust import has_failed, nan_where_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host
 from .message import Arguments, UserMessage
@@ -135,7 +135,8 @@ def _in_one_shard(
         edges, given = _on_device(edges, given, failed)
         lengths, is_drawn = (num_senders, num_receivers), is_drawn_in_a_layer(graph, name)
         result = reduce_messages(edges, lengths, given, message, reduce, is_of_a_sample=is_drawn)
-    return jax.tree.map(lambda leaf: nan_if(failed, leaf), result)
+    into = target_of(graph, ends[1])
+    return jax.tree.map(lambda leaf: nan_where_failed(graph, into, nan_if(failed, leaf)), result)
 
 
 def _on_device(edges: Edges, given: Arguments, failed: MaybeTracedBool) -> tuple[Edges, Arguments]:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, namespace
+from .._core.arrays import Array, gather, namespace
 
 
 def order_by(keys: Sequence[Array]) -> Array:
@@ -25,3 +26,21 @@ def order_by(keys: Sequence[Array]) -> Array:
         packed += key
         packed -= low
     return np.sort(packed * count + np.arange(count)) % max(count, 1)
+
+
+def order_below(keys: Array, bound: int) -> jax.Array:
+    """The stable order of keys from 0 to below `bound`, on a device.
+
+    A CPU sorts plain numbers five times as fast as pairs. So each pass sorts some bits of the keys,
+    with the row's number in the bits below them.
+    """
+    rows = jnp.arange(len(keys), dtype=np.uint32)
+    low, bits = (len(keys) - 1).bit_length(), (bound - 1).bit_length()
+    if bits > 3 * (32 - low):
+        return jnp.argsort(keys).astype(np.int32)
+    order = rows.astype(np.int32)
+    for done in range(0, bits, 32 - low):
+        digits = (gather(keys, order) if done else keys).astype(np.uint32) >> done
+        places = (jnp.sort(digits << low | rows) & np.uint32(2**low - 1)).astype(np.int32)
+        order = jnp.asarray(gather(order, places)) if done else places
+    return order

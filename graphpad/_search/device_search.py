@@ -50,30 +50,35 @@ def _run(
 
 
 def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
-    grid, (num_atoms, dimensions) = grid_of(systems, cutoff), systems.positions.shape
-    length = room + pairs_in_a_turn(num_atoms)
+    """Each pair is found in one direction, and its reverse is put after it."""
+    grid, (num_atoms, dimensions) = grid_of(systems, cutoff, one_way=True), systems.positions.shape
+    half = (room + 1) // 2
 
-    def append(columns: list[Array], found: Found) -> list[Array]:
-        pairs = zip(columns, [found.senders, found.receivers, *found.shift], strict=True)
-        return [jax.lax.dynamic_update_slice_in_dim(*pair, found.first, 0) for pair in pairs]
+    def append(rows: Array, found: Found) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(rows, found.rows, found.first, 0)
 
-    columns: list[Array] = [jnp.full(length, num_atoms, np.int32)] * (2 + dimensions)
-    most = min(64 * room + 2**16, INT32_MAX // 2)
-    (senders, receivers, *shift), needed = sweep(grid, cutoff, append, columns, most)
-    sizes = jnp.diff(jnp.searchsorted(receivers, splits_of(systems.sizes)).astype(np.int32))
-    pairs = Pairs(sizes, senders[:room], receivers[:room], jnp.stack(shift, axis=1)[:room])
-    return Outcome(
-        pairs, needed, main_cause([grid.cause, unless(needed <= min(room, most), Cause.ROOM)])
+    blank: Array = jnp.full(
+        (half + pairs_in_a_turn(num_atoms), 2 + dimensions), num_atoms, np.int32
     )
+    most = min(32 * room + 2**15, INT32_MAX // 4)
+    rows, count = sweep(grid, cutoff, append, blank, most)
+    sizes = 2 * jnp.diff(jnp.searchsorted(rows[:, 1], splits_of(systems.sizes)).astype(np.int32))
+    ends = rows[:half, :2]
+    senders, receivers = (x.ravel()[:room] for x in (ends, ends[:, ::-1]))
+    shift = (rows[:half, None, 2:] * np.array([[[1], [-1]]], np.int32)).reshape(-1, dimensions)[
+        :room
+    ]
+    cause = main_cause([grid.cause, unless(count <= min(room // 2, most), Cause.ROOM)])
+    return Outcome(Pairs(sizes, senders, receivers, shift), 2 * count, cause)
 
 
 def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
-    grid, (num_atoms, dimensions) = grid_of(systems, cutoff), systems.positions.shape
+    grid, (num_atoms, dimensions) = grid_of(systems, cutoff, one_way=False), systems.positions.shape
     positions, cell = systems.positions, periodic_part(systems.cell, systems.pbc)
 
     def keep_best(best: list[Array], found: Found) -> list[Array]:
         """`best` has each receiver's `k` squared lengths, senders and parts of the shift."""
-        _, senders, receivers, shift = found
+        senders, receivers, *shift = found.rows.T
         offsets = times(
             jnp.stack(shift, axis=1).astype(cell.dtype),
             gather(cell, gather(grid.owners, receivers)),
@@ -91,13 +96,16 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
 
     best: list[Array] = [jnp.full((num_atoms, k), np.inf, positions.dtype)]
     best += [jnp.zeros((num_atoms, k), np.int32)] * (1 + dimensions)
-    (squares, *tables), seen = sweep(grid, cutoff, keep_best, best)
+    # Most atoms that share a slot are a pair, so a search that would only give up does not start.
+    is_crowded = (jnp.diff(grid.slot_starts).astype(np.float32) ** 2).sum() > INT32_MAX
+    most = jnp.where(is_crowded, -1, INT32_MAX // 2)
+    (squares, *tables), seen = sweep(grid, cutoff, keep_best, best, most)
     counts = jnp.isfinite(squares).sum(axis=1, dtype=np.int32)
     receivers = owners_of(counts, room)
     ranks = jnp.arange(room, dtype=np.int32) - gather(starts_of(counts), receivers)
     senders, *shift = (gather(table.ravel(), receivers * k + ranks) for table in tables)
     sizes = jnp.diff(gather(splits_of(counts), splits_of(systems.sizes)))
     needed = counts.sum(dtype=np.int32)
-    limits = unless(needed <= room, Cause.ROOM), unless(seen <= INT32_MAX // 2, Cause.REACH)
+    limits = unless(needed <= room, Cause.ROOM), unless(seen <= most, Cause.REACH)
     cause = main_cause([grid.cause, *limits])
     return Outcome(Pairs(sizes, senders, receivers, jnp.stack(shift, axis=1)), needed, cause)

@@ -15,6 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import INT32_MAX, Array, gather, resize
+from .cells import times
+from .fusion import kept
 from .grid import LANES, Grid, probe
 
 State = TypeVar("State")
@@ -28,15 +30,11 @@ class Found(NamedTuple):
 
     Attributes:
         first: How many came before.
-        senders: One for each row.
-        receivers: Likewise. The rows after the last pair have the number of atoms here.
-        shift: Likewise, for each axis.
+        rows: Each pair's sender, receiver and shift. Any rows after those hold the number of atoms.
     """
 
     first: Array
-    senders: Array
-    receivers: Array
-    shift: list[Array]
+    rows: Array
 
 
 class _Cursor(NamedTuple):
@@ -59,7 +57,7 @@ def sweep(
     cutoff: Array,
     visit: Callable[[State, Found], State],
     state: State,
-    most: int = INT32_MAX // 2,
+    most: int | Array,
 ) -> tuple[State, Array]:
     """The state after all visits, and the number of pairs. It stops once that is over `most`."""
     num_atoms = len(grid.positions)
@@ -114,14 +112,18 @@ def _test(
             places.astype(np.uint32)
         )
         offsets = sum(image.astype(cell.dtype) * cell[:, k, axis] for k, image in enumerate(images))
-        # Subtracting first makes a pair's two vectors exact opposites, so both pass or neither.
-        difference = (candidates - centres[:, axis, None]) + jnp.expand_dims(offsets, 1)
+        # Moving each end half the way makes a pair's two vectors exact opposites, so both pass or
+        # neither. Ends at opposite faces meet near the origin, where floats are finest.
+        half = jnp.expand_dims(offsets / 2, 1)
+        difference = (candidates + half) - (centres[:, axis, None] - half)
         squares.append(difference * difference)
     bits = np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None]
     words = jnp.where(sum(squares) < cutoff * cutoff, bits, 0).sum(axis=1, dtype=np.uint32)
 
     # In XLA a shift by 32 or more gives 0.
     in_run = ~(np.uint32(2**LANES - 1) << jnp.maximum(lanes, 0).astype(np.uint32))
+    if grid.own is not None:
+        return words & in_run
     itself = np.uint32(1) << (gather(grid.ranks, atoms) - places).astype(np.uint32)
     return words & in_run & ~jnp.where(functools.reduce(operator.or_, images) == 0, itself, 0)
 
@@ -133,15 +135,16 @@ def _pairs(
     room = _PAIRS_FOR_A_WORD * (len(words) - 1)
     starts = _starts(jax.lax.population_count(words).astype(np.int32))
     taken = (starts <= room).sum(dtype=np.int32) - 1
-    rows, of = jnp.arange(room, dtype=np.int32), _owners(starts, room)
-    lane = _set_bit(gather(words, of), (rows - gather(starts, of)).astype(np.uint32))
-    senders = gather(grid.order, gather(places, of) + lane)
-    receivers = jnp.where(rows < starts[taken], gather(atoms, of), len(grid.positions))
-    shift = [
-        gather(wraps, senders) - gather(gather(wraps, atoms) + image, of)
-        for wraps, image in zip(grid.wraps, images, strict=True)
-    ]
-    return Found(first, senders, receivers, shift), taken, starts[taken]
+    steps = gather(grid.steps, gather(grid.owners, atoms))
+    offsets = gather(grid.wraps, atoms) + times(jnp.stack(images, axis=1), steps)
+    by_word = jnp.column_stack([jnp.zeros_like(atoms), atoms, -offsets])
+    rows, is_true = jnp.arange(room, dtype=np.int32), first >= 0
+    of, by_word, places = kept((_owners(starts, room), by_word, places), is_true)
+    word, start = kept((gather(words, of), gather(starts, of)), is_true)
+    lane = kept(_set_bit(word, (rows - start).astype(np.uint32)), is_true)
+    pairs = gather(grid.sorted_rows, gather(places, of) + lane) + gather(by_word, of)
+    pairs = jnp.where((rows < starts[taken])[:, None], pairs, len(grid.positions))
+    return Found(first, pairs), taken, starts[taken]
 
 
 def _set_bit(words: Array, rank: Array) -> jax.Array:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import count_ids, owners_of, rows_of_runs, starts_of
-from .cells import periodic_part, reach_of, times
+from .._core.arrays import count_ids, is_first_of_run, owners_of, rows_of_runs, starts_of
+from .cells import Basis, periodic_part, reach_of, times
 from .ordering import order_by
 from .systems import Pairs, Systems
 
@@ -19,16 +19,29 @@ _SLACK = 1e-9  # The tree only proposes pairs, so it looks a little too far.
 class _Atoms:
     """The real atoms of some host systems, wrapped into their cells."""
 
-    def __init__(self, systems: Systems, dual: np.ndarray) -> None:
+    def __init__(self, systems: Systems, basis: Basis) -> None:
         positions, self.sizes, cell, self.pbc = map(np.asarray, systems)
-        self.positions, self.dual = positions[: self.sizes.sum()], dual
-        self.owners, self.cell = owners_of(self.sizes, 0), periodic_part(cell, self.pbc)
-        coordinates = times(self.positions, dual[self.owners])
+        self.positions, self.owners = positions[: self.sizes.sum()], owners_of(self.sizes, 0)
+        self.given_cell = periodic_part(cell, self.pbc)
+        self.cell, self.steps, self.dual, _ = map(np.asarray, basis)
+        coordinates = times(self.positions, self.dual[self.owners])
         self.wraps = np.floor(np.where(self.pbc[self.owners], coordinates, 0)).astype(np.int32)
         self.coordinates = coordinates - self.wraps
-        self.wrapped = self.positions - times(self.wraps, self.cell[self.owners])
+        self.wrapped = self.positions - self.across(self.wraps, self.cell, self.owners)
         # Wrapping a distant atom rounds it.
         self.rounding = 1e-14 * abs(self.positions - self.wrapped).max(initial=0)
+        self.sending = np.arange(len(self.owners))  # the atoms that an edge may start at
+
+    def across(self, shift: Any, cell: Any, owners: Any) -> Any:
+        return times(shift, cell[owners]) if self.pbc.any() else 0
+
+    def keep_first_in_each_place(self, count: int) -> None:
+        """Of the atoms of a system that have one position, let only the first `count` send."""
+        order = np.lexsort([*self.positions.T, self.owners])
+        is_first = is_first_of_run(np.asarray(self.owners[order]))
+        is_first[1:] |= np.diff(self.positions[order], axis=0).any(axis=1)
+        places = np.arange(len(order))
+        self.sending = np.sort(order[places - np.maximum.accumulate(places * is_first) < count])
 
     def trees(self, margins: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray, np.ndarray]:
         """The atoms' points, and a tree of the images within each system's margin of its cell.
@@ -38,7 +51,7 @@ class _Atoms:
         from scipy.spatial import KDTree
 
         reach = reach_of(self.dual, self.beyond(margins)[:, None]) + _SLACK
-        atoms, images = np.arange(len(self.owners)), np.zeros_like(self.wraps)
+        atoms, images = self.sending, np.zeros_like(self.wraps[self.sending])
         for axis in np.flatnonzero(self.pbc.any(axis=0)):
             owners, along = self.owners[atoms], self.coordinates[atoms, axis]
             is_periodic, margin = self.pbc[owners, axis], reach[owners, axis]
@@ -46,8 +59,8 @@ class _Atoms:
             high = np.where(is_periodic, np.floor(1 + margin - along), 0).astype(np.int64)
             atoms, images = atoms.repeat(high - low + 1), images.repeat(high - low + 1, axis=0)
             images[:, axis] = rows_of_runs(low, high - low + 1)
-        points = self.wrapped[atoms] + times(images, self.cell[self.owners[atoms]])
-        gap = 4 * (abs(points).max(initial=0) + margins.max(initial=0)) + 1
+        points = self.wrapped[atoms] + self.across(images, self.cell, self.owners[atoms])
+        gap = 4 * (abs(points).max(initial=0) * points.shape[1] ** 0.5 + margins.max(initial=0)) + 1
         own = np.column_stack([self.wrapped, gap * self.owners])
         tree = KDTree(np.column_stack([points, gap * self.owners[atoms]]), balanced_tree=False)
         return own, tree, atoms, images
@@ -61,9 +74,10 @@ class _Atoms:
         """The true edges among these, sorted by receiver, sender and shift, and their squares."""
         owners = self.owners[receivers]
         shift = self.wraps[senders] - self.wraps[receivers] - images
+        if (self.steps != np.eye(self.steps.shape[1])).any():
+            shift = times(shift, self.steps[owners]).astype(np.int32)
         vectors = self.positions[receivers] - self.positions[senders]
-        if self.pbc.any():
-            vectors += times(shift, self.cell[owners])
+        vectors += self.across(shift, self.given_cell, owners)
         squares = (vectors * vectors).sum(axis=1)
         is_edge = (squares < cutoff * cutoff) & (owners == self.owners[senders])
         rows = np.flatnonzero(is_edge & ((senders != receivers) | shift.any(axis=1)))
@@ -75,10 +89,10 @@ class _Atoms:
         return Pairs(sizes, senders.astype(np.int32), receivers.astype(np.int32), shift)
 
 
-def pairs_within(systems: Systems, dual: np.ndarray, cutoff: float) -> Pairs:
+def pairs_within(systems: Systems, basis: Basis, cutoff: float) -> Pairs:
     from scipy.spatial import KDTree
 
-    atoms = _Atoms(systems, dual)
+    atoms = _Atoms(systems, basis)
     points, tree, sources, images = atoms.trees(np.full(len(atoms.sizes), cutoff))
     near = KDTree(points, balanced_tree=False).sparse_distance_matrix(
         tree, atoms.beyond(cutoff), output_type="ndarray"
@@ -86,9 +100,10 @@ def pairs_within(systems: Systems, dual: np.ndarray, cutoff: float) -> Pairs:
     return atoms.closer_than(cutoff, sources[near["j"]], near["i"], images[near["j"]])[0]
 
 
-def nearest_pairs(systems: Systems, dual: np.ndarray, cutoff: float, k: int) -> Pairs:
+def nearest_pairs(systems: Systems, basis: Basis, cutoff: float, k: int) -> Pairs:
     """Each receiver's `k` shortest pairs, by length, then sender, then shift."""
-    atoms = _Atoms(systems, dual)
+    atoms = _Atoms(systems, basis)
+    atoms.keep_first_in_each_place(k + 1)
     (_, senders, receivers, shift), squares = atoms.closer_than(
         cutoff, *_candidates(atoms, cutoff, k)
     )
@@ -103,7 +118,7 @@ def _candidates(atoms: _Atoms, cutoff: float, k: int) -> tuple[np.ndarray, np.nd
     lengths = np.linalg.norm(atoms.cell, axis=2)
     # Beyond this margin, any image has k images of the same atom that are nearer.
     widest = np.minimum((k / 2 + 1) * lengths.sum(axis=1), cutoff)
-    shortest = np.where(atoms.pbc, lengths, np.inf).min(axis=1)
+    shortest = np.where(atoms.pbc, lengths, np.inf).min(axis=1, initial=np.inf)
     margins = np.minimum(shortest * np.cbrt(k / np.maximum(atoms.sizes, 1)) / 2, widest)
     while True:
         points, tree, sources, images = atoms.trees(margins)

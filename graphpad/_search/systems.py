@@ -7,12 +7,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, PyTree, describe, is_array, namespace, owners_of, starts_of
+from .._core.arrays import (
+    Array,
+    PyTree,
+    describe,
+    gather,
+    is_array,
+    namespace,
+    owners_of,
+    starts_of,
+)
 from .._core.features import is_compound, label_of, named_leaves
 from .._core.graph import Graph, check_name, schema_of, sizes_of
-from .cells import dual_of, times
+from .cells import Basis, basis_of, reach_of, times
 
 MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
+MOST_IMAGES_OF_A_NODE = 2**16  # With more, the compiled search could refuse what the host took.
 _FLAT_CELL = (
     "its periodic vectors are zero or dependent; mend them, or make pbc false. If the cell is "
     "under another key, give that with cell=."
@@ -42,7 +52,7 @@ class Systems(NamedTuple):
     """Each graph's atoms and cell, padding included. A pytree.
 
     Attributes:
-        positions: `[atoms, d]`, where `d` is 2 or 3.
+        positions: `[atoms, d]`. On the host, if `d` is neither 2 nor 3, the cells have no rows.
         sizes: The atoms of each graph, with 0 for padding graphs.
         cell: `[graphs, d, d]`, in the dtype of the positions.
         pbc: `[graphs, d]` bools.
@@ -90,6 +100,16 @@ def positions_of(graph: Graph, nodes: str, key: str) -> Array:
     return positions
 
 
+def with_geometry(graph: Graph, names: Names, positions: Array, cell: Array | None) -> Graph:
+    """The graph with new values for its positions, and for its cell unless that is `None`."""
+    features = graph.sets[names.nodes].features
+    moved = positions if is_array(features) else with_feature(features, names.positions, positions)
+    graph = graph.with_features(names.nodes, moved)
+    if cell is None:
+        return graph
+    return graph.replace(globals=with_feature(graph.globals, names.cell, cell))
+
+
 def optional_global(graph: Graph, key: str | None, default_key: str) -> Any:
     """A global that may be missing, unless the user has named it."""
     found = feature(graph.globals, key)
@@ -105,36 +125,48 @@ def check_shape(array: Any, what: str, *shapes: tuple[int, ...], of: str = "real
         raise ValueError(f"{what} must be {of} of shape {wanted}, got {describe(array)}")
 
 
+def dimensions_of(positions: Any, what: str, rows: int, *, any_number: bool) -> int:
+    """How many coordinates each position has. Unless told otherwise, it must be two or three."""
+    own = positions.shape[1:] if any_number and is_array(positions) else ()
+    others = [(rows, *own)] if len(own) == 1 and own[0] else []
+    check_shape(positions, what, (rows, 3), (rows, 2), *others)
+    return positions.shape[1]
+
+
 def float_dtype(array: Array) -> np.dtype:
     """Geometry is done in 32 bits or more."""
     is_wide = jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize >= 8
     return np.dtype(np.float64 if is_wide else np.float32)
 
 
-def systems_of(graph: Graph, names: Names) -> Systems:
-    """The systems of an unstacked graph. NumPy's are in float64."""
+def systems_of(graph: Graph, names: Names, *, any_dimensions: bool = False) -> Systems:
+    """The systems of an unstacked graph. NumPy's are in float64.
+
+    With `any_dimensions`, points that have no cell may have any number of coordinates.
+    """
     positions = positions_of(graph, names.nodes, names.positions)
     rows, graphs = graph.sets[names.nodes].num_rows, graph.num_graphs
-    check_shape(positions, f'"{names.nodes}/{names.positions}"', (rows, 3), (rows, 2))
-    xp, dimensions = namespace([positions]), positions.shape[1]
-    cell = optional_global(graph, names.cell, "cell")
-    pbc = None if names.cell is None else optional_global(graph, names.pbc, "pbc")
-    pbc = xp.full((graphs, dimensions), cell is not None) if pbc is None else pbc
-    cell = xp.zeros((graphs, dimensions, dimensions)) if cell is None else cell
-    check_shape(cell, f'"globals/{names.cell}"', (graphs, dimensions, dimensions))
-    check_shape(pbc, f'"globals/{names.pbc}"', (graphs, dimensions), of="bools")
+    xp, cell = namespace([positions]), optional_global(graph, names.cell, "cell")
+    label = f'"{names.nodes}/{names.positions}"'
+    dimensions = dimensions_of(positions, label, rows, any_number=any_dimensions and cell is None)
+    axes = dimensions if dimensions in (2, 3) else 0
+    pbc = None if names.cell is None or not axes else optional_global(graph, names.pbc, "pbc")
+    pbc = xp.full((graphs, axes), cell is not None) if pbc is None else pbc
+    cell = xp.zeros((graphs, axes, dimensions)) if cell is None else cell
+    check_shape(cell, f'"globals/{names.cell}"', (graphs, axes, dimensions))
+    check_shape(pbc, f'"globals/{names.pbc}"', (graphs, axes), of="bools")
     dtype = np.float64 if xp is np else float_dtype(positions)
     is_real = xp.arange(graphs, dtype=np.int32) < graph.num_real
     sizes = xp.where(is_real, sizes_of(graph, names.nodes), 0)
     return Systems(positions.astype(dtype), sizes, cell.astype(dtype), pbc.astype(bool))
 
 
-def checked_duals(systems: Systems, first: int) -> np.ndarray:
-    """`dual_of` for host systems, which must be sound. Messages number the graphs from `first`."""
+def checked_basis(systems: Systems, first: int) -> Basis:
+    """`basis_of` for host systems, which must be sound. Messages number the graphs from `first`."""
     positions, sizes, cell, pbc = map(np.asarray, systems)
     positions, owners = positions[: sizes.sum()], owners_of(sizes, 0)
 
-    def atom_error(is_bad: np.ndarray, fault: str) -> ValueError:
+    def atom_error(is_bad: Array, fault: str) -> ValueError:
         row = is_bad.any(axis=1).argmax()
         atom = row - starts_of(sizes)[owners[row]]
         return ValueError(
@@ -144,10 +176,10 @@ def checked_duals(systems: Systems, first: int) -> np.ndarray:
     if not np.isfinite(positions).all():
         raise atom_error(~np.isfinite(positions), "and positions must be finite")
     with np.errstate(all="ignore"):
-        dual, is_sound = map(np.asarray, dual_of(cell, pbc))
+        basis = basis_of(cell, pbc)
     for is_bad, fault in (
         (~np.isfinite(cell).all(axis=(1, 2)), "a cell must be finite"),
-        (~is_sound, _FLAT_CELL),
+        (~basis.is_sound, _FLAT_CELL),
     ):
         if (is_bad := is_bad & (sizes > 0)).any():
             graph = is_bad.argmax()
@@ -155,7 +187,33 @@ def checked_duals(systems: Systems, first: int) -> np.ndarray:
                 f"graph {first + graph}: the cell is {cell[graph].tolist()} with pbc "
                 f"{pbc[graph].tolist()}, and {fault}"
             )
-    is_far = pbc[owners] & (np.abs(times(positions, dual[owners])) >= MOST_CELLS_AWAY)
-    if is_far.any():
+    if pbc.any() and (is_far := ~_is_near(positions, basis, pbc, owners)).any():
         raise atom_error(is_far, "which is more cells away than an int32 shift can count")
-    return dual
+    return basis
+
+
+def most_cells_away(dtype: np.dtype) -> float:
+    return min(MOST_CELLS_AWAY, 0.5 / float(np.finfo(dtype).eps))
+
+
+def _is_near(positions: Array, basis: Basis, pbc: Array, owners: Array) -> Array:
+    """Whether each coordinate is finite, and few enough cells away for a shift to count them."""
+    xp = namespace([positions])
+    away = xp.where(gather(pbc, owners), abs(times(positions, gather(basis.dual, owners))), 0)
+    away = times(away, gather(xp.abs(basis.steps), owners))
+    return xp.isfinite(positions) & (away < most_cells_away(positions.dtype))
+
+
+def images_within(basis: Basis, pbc: Array, distance: Array | float) -> Array:
+    """About how many images of a node a search of each system must look at."""
+    return namespace([pbc]).where(pbc, 2 * reach_of(basis.dual, distance) + 1, 1).prod(axis=1)
+
+
+def cannot_be_searched(systems: Systems, distance: float) -> Array:
+    """For each system on a device, whether it has atoms, and a search would refuse it."""
+    positions, sizes, cell, pbc = jax.lax.stop_gradient(systems)
+    basis, owners = basis_of(cell, pbc), owners_of(sizes, len(positions))
+    is_real = jnp.arange(len(positions), dtype=np.int32) < sizes.sum(dtype=np.int32)
+    is_lost = is_real & ~_is_near(positions, basis, pbc, owners).all(axis=1)
+    is_sound = basis.is_sound & (images_within(basis, pbc, distance) <= MOST_IMAGES_OF_A_NODE)
+    return jnp.asarray(~is_sound & (sizes > 0)).at[owners].max(is_lost)

@@ -8,6 +8,9 @@ Space is cut into blocks of bins, and each block is hashed to a place in its sys
 empty space costs nothing. Blocks that share a place only add candidates, which the distance test
 then refuses. No pair is found twice, because an atom's bins in one image never span more than a
 block, and so have different slots within one.
+
+A *row* is the bins that an atom looks at along the first axis. To find each pair in one direction
+only, an atom skips the rows before its own, and the atoms of its own row up to itself.
 """
 
 from typing import NamedTuple
@@ -18,8 +21,10 @@ import numpy as np
 
 from .._core.arrays import Array, count_ids, gather, owners_of, resize, splits_of, starts_of
 from .._core.overflow import Cause, MaybeTracedCause, main_cause, unless
-from .cells import dual_of, periodic_part, reach_of, times
-from .systems import MOST_CELLS_AWAY, Systems
+from .cells import basis_of, reach_of, times
+from .fusion import kept
+from .ordering import order_below
+from .systems import Systems, most_cells_away
 
 LANES = 32  # the candidates that are tested together, into the bits of one word
 
@@ -36,16 +41,18 @@ class Grid(NamedTuple):
 
     Attributes:
         positions: Wrapped into the cell.
-        wraps: The cell vectors that wrapping took off, for each axis.
+        wraps: The cell vectors that wrapping took off.
         owners: Each atom's system.
         lowest: The first bin that each atom looks at, on each axis. Bins count on across images.
         highest: The last, likewise.
+        own: The bin that each atom is in, if it finds its pairs in one direction, or else `None`.
         probe_ends: The running total of the atoms' probes.
         ranks: Each atom's place in the sorted order.
-        order: The atom at each place.
+        sorted_rows: What the atom at each place adds to a pair that it sends, as in `Found.rows`.
         sorted_positions: One vector for each axis, with `LANES` spare entries.
         slot_starts: The place at which the atoms of each slot start.
-        cell: Each system's periodic vectors.
+        cell: The vectors of each system's `Basis`, which images count.
+        steps: What turns those counts into counts of the system's own vectors, as the wraps are.
         bins: The bins along each axis of each system's cell.
         blocks: The first block of each system's table, and how many it has.
         ok: Whether the systems can be searched. If not, there are no probes.
@@ -53,45 +60,49 @@ class Grid(NamedTuple):
     """
 
     positions: Array
-    wraps: list[Array]
+    wraps: Array
     owners: Array
     lowest: Array
     highest: Array
+    own: Array | None
     probe_ends: Array
     ranks: Array
-    order: Array
+    sorted_rows: Array
     sorted_positions: list[Array]
     slot_starts: Array
     cell: Array
+    steps: Array
     bins: Array
     blocks: Array
     ok: Array
     cause: MaybeTracedCause
 
 
-def grid_of(systems: Systems, cutoff: Array) -> Grid:
+def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     positions, sizes, cell, pbc = systems
     num_atoms, dimensions = positions.shape
     atoms = jnp.arange(num_atoms, dtype=np.int32)
     owners, is_real = owners_of(sizes, num_atoms), atoms < sizes.sum(dtype=np.int32)
-    dual, is_sound = dual_of(cell, pbc)
-    is_sound &= jnp.isfinite(cell).all(axis=(1, 2))
+    cell, steps, dual, is_sound = basis_of(cell, pbc)
     flaws = [
         unless((jnp.isfinite(positions).all(axis=1) | ~is_real).all(), Cause.POSITION),
         unless((is_sound | (sizes == 0)).all(), Cause.CELL),
     ]
-    cell = periodic_part(cell, pbc)
     scale, reach, bins = _binning(sizes, cell, pbc, dual, cutoff)
-    own_cell, own_pbc, own_dual, scale, reach, own_bins = (
-        gather(array, owners) for array in (cell, pbc, dual, scale, reach, bins)
+    own_cell, own_steps, own_pbc, own_dual, scale, reach, own_bins = (
+        gather(array, owners) for array in (cell, steps, pbc, dual, scale, reach, bins)
     )
 
-    positions, wraps, is_near = _wrapped(positions, own_cell, own_pbc, own_dual)
-    centre = times(positions, own_dual) * scale
+    positions, wraps = _wrapped(positions, own_cell, own_pbc, own_dual)
+    is_near = times(jnp.abs(wraps), jnp.abs(own_steps)) <= most_cells_away(wraps.dtype) + 1
+    is_near &= jnp.isfinite(positions)
+    wraps = times(wraps.astype(np.int32), own_steps.astype(np.int32))
+    centre = (times(positions, own_dual) + 0.5 * own_pbc.astype(positions.dtype)) * scale
     span = (reach + _rounding(jnp.abs(positions), own_dual)) * scale
     origin = jnp.where(own_pbc, np.int32(0), np.int32(_OPEN_BINS // 2))
     lowest, own, highest = (_bin_at(x) + origin for x in (centre - span, centre, centre + span))
-    own = jnp.clip(own, 0, own_bins - 1)
+    # XLA could compute this anew, and round it otherwise, for each use. A scatter's result is kept.
+    own = jnp.zeros_like(own).at[atoms].set(jnp.clip(own, 0, own_bins - 1), unique_indices=True)
 
     widest = 2 ** np.array([_BLOCK_BITS[:dimensions]], np.int32)
     is_placed = is_near & (~own_pbc | (span < _last_even_bin(span.dtype) / 2))
@@ -101,25 +112,29 @@ def grid_of(systems: Systems, cutoff: Array) -> Grid:
     ok = (is_placed | ~is_real).all() & (cutoff > 0) & jnp.isfinite(cutoff)
     rough = counts.astype(np.float32).prod(axis=1)  # Unlike integers, these cannot wrap.
     ok &= (rough.sum() < _MOST_PROBES) & (rough.max() < _MOST_PROBES_OF_AN_ATOM)
-    probe_ends = jnp.where(ok, counts.prod(axis=1, dtype=np.int32), 0).cumsum(dtype=np.int32)
+    rows = counts[:, 1:].prod(axis=1, dtype=np.int32)
+    rows -= _row_of(own, lowest, highest) if one_way else 0
+    probe_ends = jnp.where(ok, counts[:, 0] * rows, 0).cumsum(dtype=np.int32)
 
     num_blocks = 1 + sizes // _ATOMS_FOR_A_BLOCK
     blocks = jnp.stack([starts_of(num_blocks), num_blocks], axis=1)
     num_slots = (len(sizes) + num_atoms // _ATOMS_FOR_A_BLOCK) * int(widest.prod())
     slots = jnp.where(is_real, _slot_of(list(own.T), gather(blocks, owners)), num_slots)
-    order = jnp.argsort(slots).astype(np.int32)
+    order = order_below(slots, num_slots + 1)
     return Grid(
         positions=positions,
-        wraps=list(wraps.T),
+        wraps=wraps,
         owners=owners,
         lowest=lowest,
         highest=highest,
+        own=own if one_way else None,
         probe_ends=probe_ends,
         ranks=jnp.zeros_like(order).at[order].set(atoms, unique_indices=True),
-        order=order,
+        sorted_rows=jnp.column_stack([order, jnp.zeros_like(order), gather(wraps, order)]),
         sorted_positions=[resize(axis, num_atoms + LANES) for axis in gather(positions, order).T],
         slot_starts=splits_of(count_ids(slots, num_slots)),
         cell=cell,
+        steps=steps.astype(np.int32),
         bins=bins,
         blocks=blocks,
         ok=ok,
@@ -145,14 +160,16 @@ def _rounding(magnitudes: Array, dual: Array) -> Array:
     return 8 * float(np.finfo(dual.dtype).eps) * times(magnitudes, jnp.abs(dual))
 
 
-def _wrapped(positions: Array, cell: Array, pbc: Array, dual: Array) -> tuple[Array, Array, Array]:
-    """The positions within their cells, the vectors taken off, and whether those are exact."""
-    most = min(MOST_CELLS_AWAY, 0.5 / float(np.finfo(positions.dtype).eps))
+def _wrapped(positions: Array, cell: Array, pbc: Array, dual: Array) -> tuple[Array, Array]:
+    """The positions within their cells, and the vectors that were taken off.
+
+    The cell is centred on the origin, so that an atom never goes where floats are coarser.
+    """
     wraps = jnp.zeros_like(positions)
     for _ in range(2):  # For a distant atom, rounding can make the first pass miss the cell.
-        away = jnp.where(pbc, jnp.floor(times(positions, dual)), 0)
+        away = jnp.where(pbc, jnp.round(times(positions, dual)), 0)
         positions, wraps = positions - times(away, cell), wraps + away
-    return positions, wraps.astype(np.int32), jnp.isfinite(positions) & (abs(wraps) < most)
+    return positions, wraps
 
 
 def _last_even_bin(dtype: np.dtype) -> int:
@@ -211,22 +228,39 @@ def _tiles_in(bins: Array) -> Array:
     return ((bins - 1) >> _BLOCK_BITS[0]) + 1
 
 
+def _row_of(own: Array, lowest: Array, highest: Array) -> Array:
+    """How many of the rows that each atom could look at come before its own."""
+    before, width = own - lowest, highest[:, 1] - lowest[:, 1] + 1
+    return before[:, 1] + (before[:, 2] * width if own.shape[1] == 3 else 0)
+
+
 def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[Array]]:
     """For these probes of these atoms: where each run starts and stops, and the image it is in."""
     owners = gather(grid.owners, atoms)
     lowest, highest = gather(grid.lowest, atoms), gather(grid.highest, atoms)
-    bins = gather(grid.bins, owners)
+    bins, own = gather(grid.bins, owners), None if grid.own is None else gather(grid.own, atoms)
+    low, high = lowest[:, 0], highest[:, 0]
+    first_tile = _tile_at(low, bins[:, 0])
+    row, tile = _divmod(numbers, _tile_at(high, bins[:, 0]) - first_tile + 1)
+    tile, is_first_row = tile + first_tile, row == 0
+    row += 0 if own is None else _row_of(own, lowest, highest)
+
     images, inside = [], []
     for axis in range(1, bins.shape[1]):
-        numbers, step = _divmod(numbers, highest[:, axis] - lowest[:, axis] + 1)
+        row, step = _divmod(row, highest[:, axis] - lowest[:, axis] + 1)
         image, along = _divmod(lowest[:, axis] + step, bins[:, axis])
         images.append(image)
         inside.append(along)
 
-    low, high, bins = lowest[:, 0], highest[:, 0], bins[:, 0]
-    image, tile = _divmod(_tile_at(low, bins) + numbers, _tiles_in(bins))
-    first = jnp.maximum(low - image * bins, tile << _BLOCK_BITS[0])
-    stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (tile + 1) << _BLOCK_BITS[0])
+    bins = bins[:, 0]
+    image, within = _divmod(tile, _tiles_in(bins))
+    first = jnp.maximum(low - image * bins, within << _BLOCK_BITS[0])
+    stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (within + 1) << _BLOCK_BITS[0])
     slots = _slot_of([first, *inside], gather(grid.blocks, owners))
-    starts, stops = gather(grid.slot_starts, slots), gather(grid.slot_starts, slots + stop - first)
-    return starts, stops, [image, *images]
+    bounds, images = kept(((slots, slots + stop - first), [image, *images]), grid.ok)
+    starts, stops = (gather(grid.slot_starts, slot) for slot in bounds)
+    if own is not None:
+        past = tile - (own[:, 0] >> _BLOCK_BITS[0])
+        onward = jnp.where(past == 0, gather(grid.ranks, atoms) + 1, stops)
+        starts = jnp.where(is_first_row & (past <= 0), onward, starts)
+    return starts, stops, images

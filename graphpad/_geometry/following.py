@@ -1,0 +1,147 @@
+"""One update of a `VerletList`, in compiled code."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, expand, gather, is_array, is_float
+from .._core.graph import Graph, nan_if_overflowed, schema_of
+from .._core.overflow import nan_if
+from .._ops.edits import SHIFT
+from .._ops.masks import graph_ids, real_rows
+from .._search.motion import moved_by, safe_ranges, wraps_between
+from .._search.systems import (
+    Names,
+    Systems,
+    cannot_be_searched,
+    feature,
+    positions_of,
+    systems_of,
+    with_feature,
+    with_geometry,
+)
+from .attach import attach_traced, own_budget
+from .neighbours import compiled_search, edge_set
+
+
+class Search(NamedTuple):
+    """The arrays of a list.
+
+    Attributes:
+        graph: The atoms and their edges.
+        needed: As in `VerletList`.
+        atoms: The graph without those edges.
+        searched: The positions and cells of the last search, but with each atom in the image that
+            it has been wrapped into since. All shifts suit them. None follows a search that failed.
+    """
+
+    graph: Graph
+    needed: Array
+    atoms: Graph
+    searched: tuple[Array, Array]
+
+
+def followed(last: Search, atoms: Graph, names: Names, cutoff: float, skin: float) -> Search:
+    """The search for `atoms`, which differ from the last in their positions and cells."""
+    failed = cannot_be_searched(systems_of(atoms, names), cutoff + skin)
+    # Under `vmap` the lists take turns, since a mapped `cond` would search at every step.
+    renewed = functools.partial(_renewed, names=names, cutoff=cutoff, skin=skin)
+    arguments = jax.lax.stop_gradient((last, atoms, failed))
+    new = jax.custom_batching.sequential_vmap(renewed)(*arguments)
+
+    positions, cell = (
+        positions_of(atoms, names.nodes, names.positions),
+        feature(atoms.globals, names.cell),
+    )
+    positions = nan_if(gather(failed, graph_ids(atoms, names.nodes)), positions)
+    shown = with_geometry(atoms, names, positions, None if cell is None else nan_if(failed, cell))
+    graph = nan_if_overflowed(_with_floats_of(shown, new.graph))
+    return new._replace(graph=graph, atoms=_with_floats_of(atoms, new.atoms))
+
+
+def _renewed(
+    last: Search, atoms: Graph, failed: Array, names: Names, cutoff: float, skin: float
+) -> Search:
+    """The last search if it still holds for `atoms`, or a new one. Its graphs' floats are stale."""
+    now = systems_of(atoms, names)
+    before = now._replace(positions=last.searched[0], cell=last.searched[1])
+    # A system that has failed stays where it was searched. After an overflow all do, because what
+    # follows is NaN, and would only hide its cause.
+    stays = failed | last.graph.overflow
+    is_still = gather(stays, graph_ids(atoms, names.nodes)) | ~real_rows(atoms, names.nodes)
+    now = now._replace(
+        positions=jnp.where(expand(is_still, 2), before.positions, now.positions),
+        cell=jnp.where(expand(stays, 3), before.cell, now.cell),
+    )
+    has_cell = feature(atoms.globals, names.cell) is not None
+    wraps = wraps_between(before, now) if has_cell else jnp.zeros(now.positions.shape, np.int32)
+    wrapped = before._replace(positions=moved_by(before, wraps))
+    holds = (safe_ranges(wrapped, now, cutoff + skin) >= cutoff).all() | last.graph.overflow
+
+    def keep() -> Search:
+        return last
+
+    def wrap() -> Search:
+        graph, bare = (_shifted(x, names.nodes, wraps) for x in (last.graph, last.atoms))
+        return Search(graph, last.needed, bare, (wrapped.positions, wrapped.cell))
+
+    def search() -> Search:
+        bare = with_geometry(last.atoms, names, now.positions, now.cell if has_cell else None)
+        bare = _shifted(bare, names.nodes, (before, now)) if has_cell else bare
+        budget = own_budget(last.graph)
+        pairs, needed, cause = compiled_search(
+            bare, cutoff + skin, budget[names.edges], names, None
+        )
+        graph = attach_traced(bare, names.edges, edge_set(pairs, names.nodes), cause, budget, None)
+        return Search(graph, jnp.maximum(last.needed, needed), bare, (now.positions, now.cell))
+
+    choice, works = jnp.where(holds, 1 + jnp.int32(wraps.any()), 0), (search, keep, wrap)
+    return jax.lax.switch(choice, [lambda work=work: _varying_as(choice, work()) for work in works])
+
+
+def _shifted(graph: Graph, nodes: str, jumps: Array | tuple[Systems, Systems]) -> Graph:
+    """Each set of edges with the shifts that undo some atoms' jumps.
+
+    After small moves, each atom's own jump is known. After large ones, the systems before and after
+    show how the two ends of a bond have come apart.
+    """
+    for name in schema_of(graph).edge_sets:
+        edges = graph.sets[name]
+        shift, ends = feature(edges.features, SHIFT), (edges.senders.values, edges.receivers.values)
+        if {edges.senders.into, edges.receivers.into} != {nodes} or not _counts_cells(shift):
+            continue
+        if isinstance(jumps, tuple):
+            apart = wraps_between(*jumps, ends)
+        else:
+            apart = gather(jumps, ends[1]) - gather(jumps, ends[0])
+        shift = shift - jnp.where(expand(real_rows(graph, name), 2), apart, 0).astype(shift.dtype)
+        graph = graph.with_features(name, with_feature(edges.features, SHIFT, shift))
+    return graph
+
+
+def _counts_cells(shift: Any) -> bool:
+    return is_array(shift) and shift.shape[1:] in ((2,), (3,)) and shift.dtype != bool
+
+
+def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
+    """Every float but a shift comes from `atoms`, and its gradient with it."""
+    floats = filter(is_float, jax.tree.leaves(atoms))
+    shifts = {f"{name}/{SHIFT}" for name in schema_of(graph).edge_sets}
+
+    def chosen(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+        own = next(floats) if is_float(leaf) else leaf
+        is_shift = jax.tree_util.keystr(path, simple=True) in shifts and _counts_cells(leaf)
+        return leaf if is_shift else own
+
+    return jax.tree.map_with_path(chosen, graph)
+
+
+def _varying_as(choice: Array, search: Search) -> Search:
+    """The same values, typed under `shard_map` as differing between devices wherever `choice` does.
+
+    A `switch` needs that of all branches when the devices share a list. XLA drops the selection.
+    """
+    return jax.tree.map(lambda leaf: jnp.where(choice > 0, leaf, leaf), search)

@@ -1,0 +1,1 @@
+"""Finding pairs of nearby points, on the host and in compiled code."""
