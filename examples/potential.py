@@ -2,72 +2,54 @@
 
 python examples/potential.py               # synthetic Lennard-Jones argon
 python examples/potential.py train.extxyz  # any xyz file, in eV and angstroms
+
+It needs the extras `atoms` and `demo`.
 """
 
 import argparse
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from ase import units
+from ase.build import bulk
+from ase.calculators.lj import LennardJones
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.md.verlet import VelocityVerlet
 from tqdm import trange
 
 import graphpad as gp
 
 CUTOFF, RADIAL, WIDTH, LAYERS, ELEMENTS = 5.0, 16, 32, 2, 119
-TIME_STEP = 0.1  # About a femtosecond, in the units that go with eV, angstroms and daltons.
-THERMAL_ENERGY = 0.0259  # 300 kelvin, in eV.
-STEPS_IN_A_SCAN = 100
 
 Params = dict[str, Any]
 
 
 def synthetic(count: int = 300) -> gp.Dataset:
-    """Rattled fcc crystals of argon. A tenth have no energy, and another tenth no forces."""
-    rng, crystals = np.random.default_rng(0), []
-    fcc = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+    """Rattled fcc crystals of argon, labelled by ASE. Some lack their energy or their forces."""
+    rng, frames = np.random.default_rng(0), []
     for repeats in rng.integers(1, 3, (count, 3)):
-        side = rng.uniform(4.9, 5.5)
-        points = side * (np.argwhere(np.ones(repeats))[:, None] + fcc).reshape(-1, 3)
-        atoms = {
-            "positions": points + rng.normal(0, 0.15, points.shape),
-            "numbers": np.full(len(points), 18),
-            "masses": np.full(len(points), 39.95),
-        }
-        cell = {"cell": np.diag(side * repeats)[None]}
-        crystals.append(gp.Graph({"nodes": gp.NodeSet(len(points), atoms)}, cell))
-    data = gp.Dataset.from_graphs(crystals)
-
-    graph = gp.radius_graph(data.graph, CUTOFF)
-    vectors = gp.edge_vectors(graph)
-    squares = (vectors**2).sum(axis=1)
-    ratio, at_cutoff = (3.4**2 / squares) ** 3, (3.4 / CUTOFF) ** 6
-    energy = gp.pool(graph, "edges", 0.0208 * (ratio**2 - ratio - at_cutoff**2 + at_cutoff))
-    pushes = 0.2496 * (2 * ratio**2 - ratio) / squares
-    forces = gp.aggregate(graph, "edges", pushes[:, None] * vectors)
-    lot = rng.integers(10, size=count)
-    energy[lot == 0], forces[gp.broadcast(graph, "nodes", lot) == 1] = np.nan, np.nan
-    data = data.add_features("globals", {"energy": energy})
-    return data.add_features("nodes", {"forces": forces})
+        atoms = bulk("Ar", a=rng.uniform(4.9, 5.5), cubic=True) * repeats
+        atoms.rattle(0.15, rng=rng)
+        labels = LennardJones(sigma=3.4, epsilon=0.0104, rc=CUTOFF)
+        kept = [name for name in ("energy", "forces") if rng.random() > 0.1]
+        results = {name: labels.get_property(name, atoms) for name in kept}
+        atoms.calc = SinglePointCalculator(atoms, **results)
+        frames.append(atoms)
+    return gp.interop.from_ase(frames)
 
 
-def read(path: Path) -> gp.Dataset:
-    data = gp.io.read_xyz(path)
-    if "masses" in data.graph.nodes:
-        return data
-    from ase.data import atomic_masses
+def prepare(
+    data: gp.Dataset, train: np.ndarray, energy_key: str, forces_key: str
+) -> tuple[gp.Dataset, dict[int, float]]:
+    """Edges, labels in which NaN means unknown, and the reference energy of each element.
 
-    return data.add_features("nodes", {"masses": atomic_masses[data.graph.nodes["numbers"]]})
-
-
-def prepare(data: gp.Dataset, train: np.ndarray, energy_key: str, forces_key: str) -> gp.Dataset:
-    """Edges, and labels in which NaN means unknown.
-
-    Total energies are too large for float32. So the best fit of one energy for each element is
-    taken off here, in float64. Predicting zero for what is left is then the trivial baseline.
+    Total energies are too large for float32, so the references are taken off here, in float64.
+    Predicting zero for what is left is then the trivial baseline.
     """
     graph = data.graph
     if energy_key not in graph.globals and forces_key not in graph.nodes:
@@ -77,19 +59,18 @@ def prepare(data: gp.Dataset, train: np.ndarray, energy_key: str, forces_key: st
         )
     energy = graph.globals.get(energy_key, np.full(len(data), np.nan))
     forces = graph.nodes.get(forces_key, np.full_like(graph.nodes["positions"], np.nan))
-    numbers = graph.nodes["numbers"]
-    counts = gp.pool(graph, "nodes", np.float64(numbers[:, None] == np.unique(numbers)))
+    numbers, elements = graph.nodes["numbers"], np.unique(graph.nodes["numbers"])
+    counts = gp.pool(graph, "nodes", np.float64(numbers[:, None] == elements))
     known = train[~np.isnan(energy[train])]
     shares = counts[known] / graph.n_node[known, None]
-    element_energies = np.linalg.lstsq(shares, energy[known] / graph.n_node[known])[0]
+    fit = np.linalg.lstsq(shares, energy[known] / graph.n_node[known])[0]
 
-    atoms = {key: graph.nodes[key] for key in ("positions", "numbers", "masses")}
     cells = {key: graph.globals[key] for key in ("cell", "pbc") if key in graph.globals}
     data = data.replace(
-        nodes=atoms | {"forces": forces},
-        globals=cells | {"energy": energy - counts @ element_energies},
+        nodes={"positions": graph.nodes["positions"], "numbers": numbers, "forces": forces},
+        globals=cells | {"energy": energy - counts @ fit},
     )
-    return gp.radius_graph(data, CUTOFF)
+    return gp.radius_graph(data, CUTOFF), dict(zip(elements, fit, strict=True))
 
 
 def init(rng: np.random.Generator) -> Params:
@@ -104,25 +85,21 @@ def init(rng: np.random.Generator) -> Params:
 
 
 def filtered(filters: jax.Array, sent: jax.Array, lengths: jax.Array, _: None) -> jax.Array:
-    """Messages fade to nothing at the cutoff, so the longer edges of a Verlet list do not count."""
+    """Messages fade to nothing at the cutoff, so that the energy is smooth."""
     fade = jnp.maximum(1 - lengths**2, 0) ** 2
     offsets = RADIAL * lengths - np.arange(RADIAL, dtype=np.float32)[None]
     return sent * (fade * jnp.exp(-(offsets**2) / 4) @ filters)
 
 
-def energies(params: Params, graph: gp.Graph, positions: jax.Array) -> jax.Array:
-    lengths = jnp.linalg.norm(gp.edge_vectors(graph, positions), axis=1, keepdims=True) / CUTOFF
+@gp.with_forces
+def predict(graph: gp.Graph, vectors: jax.Array, params: Params) -> jax.Array:
+    lengths = jnp.linalg.norm(vectors, axis=1, keepdims=True) / CUTOFF
     h = params["elements"][graph.nodes["numbers"]]
     for filters, mixer in params["layers"]:
         message = functools.partial(filtered, filters)
         messages = gp.propagate(graph, "edges", h, message=message, edges=lengths)
         h = h + jax.nn.silu(messages @ mixer / 4)
     return gp.pool(graph, "nodes", h @ params["readout"])
-
-
-def predict(params: Params, graph: gp.Graph) -> dict[str, jax.Array]:
-    energy, pull_back = jax.vjp(lambda x: energies(params, graph, x), graph.nodes["positions"])
-    return {"energy": energy, "forces": pull_back(-jnp.ones_like(energy))[0]}
 
 
 def squared_error(predicted: jax.Array, label: jax.Array, real: jax.Array) -> jax.Array:
@@ -139,7 +116,7 @@ def fit(train: gp.Dataset, budget: gp.Budget, epochs: int) -> Params:
 
     def loss_of(params: Params, graph: gp.Graph) -> jax.Array:
         """Fixed divisors give each label the same weight, whatever else its batch holds."""
-        out, atoms, real = predict(params, graph), jnp.maximum(graph.n_node, 1), gp.mask(graph)
+        out, atoms, real = predict(graph, params), jnp.maximum(graph.n_node, 1), gp.mask(graph)
         energy = squared_error(out["energy"] / atoms, graph.globals["energy"] / atoms, real)
         forces = squared_error(out["forces"], graph.nodes["forces"], gp.mask(graph, "nodes"))
         return energy / graphs_a_step + forces / atoms_a_step
@@ -162,8 +139,10 @@ def fit(train: gp.Dataset, budget: gp.Budget, epochs: int) -> Params:
 
 
 def report(params: Params, test: gp.Dataset, budget: gp.Budget) -> None:
-    model = jax.jit(functools.partial(predict, params))
-    out = gp.Loader(test, budget).predict(model, {"energy": None, "forces": "nodes"})
+    model = jax.jit(functools.partial(predict, params=params))
+    out = gp.Loader(test, budget).predict(
+        model, {"energy": None, "forces": "nodes", "stress": None}
+    )
     graph = test.graph
     rows = [
         ("energy", "meV an atom", "one for each element", graph.globals, graph.n_node),
@@ -177,50 +156,15 @@ def report(params: Params, test: gp.Dataset, budget: gp.Budget) -> None:
             print(f"held-out {key}, mean error in {unit}: {error:.2f} ({baseline}: {trivial:.2f})")
 
 
-class Motion(NamedTuple):
-    """The positions and velocities have a row for each node of the list's graph, padding too."""
-
-    verlet: gp.VerletList
-    positions: jax.Array
-    velocities: jax.Array
-
-
-@jax.jit
-def advance(params: Params, motion: Motion) -> tuple[Motion, jax.Array]:
-    """Some steps of the position Verlet method, and the total energy at each."""
-
-    def step(motion: Motion, _: None) -> tuple[Motion, jax.Array]:
-        halfway = motion.positions + TIME_STEP / 2 * motion.velocities
-        verlet = motion.verlet.update(halfway)
-        out, masses = predict(params, verlet.graph), verlet.graph.nodes["masses"][:, None]
-        kick = TIME_STEP * out["forces"] / jnp.where(masses > 0, masses, 1)
-        kinetic = (masses * (motion.velocities + kick / 2) ** 2).sum() / 2
-        velocities = motion.velocities + kick
-        moved = Motion(verlet, halfway + TIME_STEP / 2 * velocities, velocities)
-        return moved, out["energy"].sum() + kinetic
-
-    return jax.lax.scan(step, motion, length=STEPS_IN_A_SCAN)
-
-
-def simulate(params: Params, system: gp.Graph, scans: int, headroom: float) -> None:
-    verlet = gp.VerletList(system, CUTOFF, skin=0.5, headroom=headroom)
-    atoms, count = verlet.graph.nodes, system.n_node[0]
-    velocities = np.zeros(atoms["positions"].shape, np.float32)
-    speeds = np.sqrt(THERMAL_ENERGY / system.nodes["masses"])[:, None]
-    velocities[:count] = speeds * np.random.default_rng(0).normal(size=(count, 3))
-
-    motion, totals = Motion(verlet, atoms["positions"], jnp.asarray(velocities)), []
-    while len(totals) < scans:
-        after, energy = advance(params, motion)
-        if after.verlet.overflow:  # Make more room, and take the same steps again.
-            print(f"growing the list, which needed {after.verlet.needed} edges")
-            motion = motion._replace(verlet=after.verlet.grow())
-        else:
-            motion, totals = after, [*totals, energy]
-    drift = 1000 * np.ptp(totals) / count
-    print(
-        f"{np.size(totals)} steps of {count} atoms kept the energy within {drift:.3f} meV an atom"
-    )
+def simulate(params: Params, system: gp.Graph, references: dict[int, float], steps: int) -> None:
+    """ASE's integrator at 300 kelvin, with steps of a femtosecond."""
+    atoms, model = gp.interop.to_ase(system), functools.partial(predict, params=params)
+    atoms.calc = gp.interop.to_calculator(model, CUTOFF, references=references)
+    speeds = np.sqrt(300 * units.kB / atoms.get_masses())[:, None]
+    atoms.set_velocities(speeds * np.random.default_rng(0).normal(size=(len(atoms), 3)))
+    totals = [atoms.get_total_energy() for _ in VelocityVerlet(atoms, units.fs).irun(steps)]
+    drift = 1000 * np.ptp(totals) / len(atoms)
+    print(f"{steps} steps of {len(atoms)} atoms kept the energy within {drift:.3f} meV an atom")
 
 
 def main() -> None:
@@ -230,21 +174,20 @@ def main() -> None:
     parser.add_argument("--forces", default="forces", help="the key of each atom's force")
     parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--scans", type=int, default=10, help=f"of {STEPS_IN_A_SCAN} steps each")
-    parser.add_argument("--headroom", type=float, default=0.25, help="of the Verlet list")
+    parser.add_argument("--steps", type=int, default=1000, help="of dynamics")
     args = parser.parse_args()
 
-    data = read(args.path) if args.path else synthetic()
+    data = gp.io.read_xyz(args.path) if args.path else synthetic()
     if len(data) < 5:
         raise SystemExit(f"holding out a fifth needs 5 frames or more, and there are {len(data)}")
     held_out, rest = np.split(np.random.default_rng(0).permutation(len(data)), [len(data) // 5])
-    data = prepare(data, rest, args.energy, args.forces)
+    data, references = prepare(data, rest, args.energy, args.forces)
     train, test = data.subset(rest), data.subset(held_out)
     budget = gp.find_budget([train, test], args.batch_size)
 
     params = fit(train, budget, args.epochs)
     report(params, test, budget)
-    simulate(params, test[int(test.sizes["nodes"].argmax())], args.scans, args.headroom)
+    simulate(params, test[int(test.sizes["nodes"].argmax())], references, args.steps)
 
 
 if __name__ == "__main__":

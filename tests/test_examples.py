@@ -1,10 +1,6 @@
 import re
-import runpy
 
-import numpy as np
 import pytest
-
-import graphpad as gp
 
 from helpers import ROOT, run_python
 
@@ -76,31 +72,25 @@ def test_particles_spread_out():
 
 @pytest.mark.slow
 def test_a_potential_beats_its_baselines_and_conserves_energy():
-    output = example("potential.py", "--epochs", 8, "--scans", 2)
+    output = example("potential.py", "--epochs", 8, "--steps", 200)
     errors = re.findall(r"([\d.]+) \(.*: ([\d.]+)\)", output)
     assert [float(error) < float(trivial) / 5 for error, trivial in errors] == [True, True]
     assert float(re.search(r"200 steps .* within (\S+)", output)[1]) < 0.01
 
 
 @pytest.mark.slow
-def test_the_potential_has_true_labels_and_grows_its_list(tmp_path, capsys, lenient):
-    lennard_jones = pytest.importorskip("ase.calculators.lj").LennardJones
-    potential = runpy.run_path(ROOT / "examples/potential.py")
-    frames = gp.interop.to_ase(potential["synthetic"](20))
-    labelled = next(atoms for atoms in frames if len(atoms.calc.results) == 2)
-    for name, label in labelled.calc.results.items():
-        expected = lennard_jones(sigma=3.4, epsilon=0.0104, rc=5).get_property(name, labelled)
-        np.testing.assert_allclose(label, expected, atol=1e-12)
+def test_the_potential_takes_molecules_with_no_cell(tmp_path):
+    from ase.build import molecule
+    from ase.calculators.emt import EMT
 
-    # Its second neighbours start just beyond the list's reach.
-    crystal = pytest.importorskip("ase.build").bulk("Ar", a=5.51, cubic=True) * (2, 2, 1)
-    crystal.write(tmp_path / "argon.xyz")
-    params = potential["init"](np.random.default_rng(0))
-    params["readout"] += 0.01
-    potential["simulate"](params, potential["read"](tmp_path / "argon.xyz")[0], 2, headroom=0.1)
-    output = capsys.readouterr().out
-    assert "growing the list" in output
-    assert float(re.search(r"200 steps .* within (\S+)", output)[1]) < 0.01
+    for seed in range(10):
+        atoms = molecule(["H2O", "NH3"][seed % 2])
+        atoms.rattle(0.05, seed=seed)
+        atoms.calc = EMT()
+        atoms.get_forces()
+        atoms.write(tmp_path / "molecules.xyz", append=True)
+    output = example("potential.py", tmp_path / "molecules.xyz", "--epochs", 2, "--steps", 20)
+    assert float(re.search(r"20 steps .* within (\S+)", output)[1]) < 1
 
 
 @pytest.mark.slow
