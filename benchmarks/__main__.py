@@ -30,6 +30,7 @@ SUITES = (
     "store",
     "editing",
     "atoms",
+    "frames",
     "sampling",
     "time_and_weight",
     "parts",

@@ -92,8 +92,9 @@ def crystals(sides: Sequence[int], rounds: int, limit: float = math.inf) -> Iter
         searches = {"graphpad": compiled(graph)}
         searches |= {n.replace("_", "-"): make(graph) for n, make in peers.items() if installed(n)}
         times, size = race(agreed(searches), rounds, limit=limit), f"{graph.n_node[0]:,} atoms"
+        least = {"jax-md": 3.5, "vesin": 0.6}
         figures = [
-            figure(f"times {n}", ratios(times, n, "graphpad"), least=3.5 if n == "jax-md" else None)
+            figure(f"times {n}", ratios(times, n, "graphpad"), least=least.get(n))
             for n in list(times)[1:]
         ]
         yield record(f"A compiled search of {size}", times, *figures)
@@ -102,6 +103,24 @@ def crystals(sides: Sequence[int], rounds: int, limit: float = math.inf) -> Iter
     times = race({small: ours[small], large: ours[large]}, 2 * rounds, limit=limit)
     growth = figure("growth", ratios(times, large, small), most=11)
     yield record("Eight times the atoms", times, growth)
+
+
+def on_host(graph: gp.Graph) -> Search:
+    return lambda _: gp.radius_graph(graph, CUTOFF), int(gp.radius_graph(graph, CUTOFF).n_edge[0])
+
+
+def other_cells(title: str, search: Callable[[gp.Graph], Search], side: int, rounds: int) -> Record:
+    """One crystal in its plain cell, as a slab, and in a sheared cell of the same lattice."""
+    plain = copper([side] * 3, 0).add_features("globals", {"pbc": np.ones((1, 3), bool)})
+    shear = np.float32([[1, 0, 0], [7, 1, 0], [-4, 9, 1]])
+    sheared = plain.add_features("globals", {"cell": shear @ plain.globals["cell"]})
+    slab = plain.add_features("globals", {"pbc": np.array([[True, True, False]])})
+    contenders = agreed({"plain": search(plain), "sheared": search(sheared)})
+    times = race(contenders | {"slab": search(slab)[0]}, rounds)
+    figures = [
+        figure(f"{n} over plain", ratios(times, n, "plain"), most=2) for n in list(times)[1:]
+    ]
+    return record(f"{plain.n_node[0]:,} atoms, {title}", times, *figures)
 
 
 def training_cells() -> tuple[str, gp.Dataset]:
@@ -161,12 +180,14 @@ def compiling(rounds: int) -> Record:
         )
         search = jax.jit(functools.partial(gp.radius_graph, cutoff=CUTOFF, budget=budget))
         times["trace and compile"].append(clock(search, graph))
-    return record("The first call", times)
+    return record("The first call", times, figure("seconds", times["trace and compile"], most=3))
 
 
 def run(rounds: int) -> Iterator[Record]:
     yield from crystals((6, 10, 20), 3 * rounds)
+    yield other_cells("on the host", on_host, 37, rounds)
+    yield other_cells("compiled", compiled, 30, rounds)
     title, data = training_cells()
     yield whole_dataset(title, data, 3 * rounds)
     yield batch_of_cells(title, data, 6 * rounds)
-    yield compiling(3)
+    yield compiling(5)
