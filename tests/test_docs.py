@@ -27,7 +27,8 @@ def test_examples_run(page, tmp_path, monkeypatch, lenient):
         except ImportError as error:
             # Flax uses private parts of JAX, so it may not import for a while after a new JAX is
             # out. The page's other examples still have to pass.
-            if "from flax import" not in match[1] or not str(error.name).startswith("jax._src"):
+            needs_flax = re.search(r"from (flax|jax_md) import", match[1])
+            if not needs_flax or not str(error.name).startswith("jax._src"):
                 raise
             broken_imports.append(error)
     assert "gp" in names

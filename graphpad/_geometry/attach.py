@@ -60,15 +60,19 @@ def own_budget(graph: Graph) -> Budget:
     return Budget(graph.num_graphs, {axis: lengths[axis] for axis in schema_of(graph).axes[1:]})
 
 
+def check_has_entry(budget: Budget, name: str, function: str) -> None:
+    check_budget(budget)
+    if name not in budget.sets:
+        raise ValueError(
+            f'{budget} has no entry for "{name}", which {function} makes; give it one, as '
+            f'with budget.replace(sets={{"{name}": ...}})'
+        )
+
+
 def budget_for(graph: Graph, name: str, budget: Budget | None, function: str) -> Budget | None:
     """The shapes of the result. A padded graph that has the set `name` keeps its own."""
     if budget is not None:
-        check_budget(budget)
-        if name not in budget.sets:
-            raise ValueError(
-                f'{budget} has no entry for "{name}", which {function} makes; give it one, as '
-                f'with budget.replace(sets={{"{name}": ...}})'
-            )
+        check_has_entry(budget, name, function)
         return budget
     if graph.is_padded and name in graph.sets:
         shapes = own_budget(graph)

@@ -38,7 +38,7 @@ from .._search.systems import (
     systems_of,
     with_geometry,
 )
-from .attach import budget_for, check_replaceable, with_set, without_set
+from .attach import check_has_entry, check_replaceable, with_set, without_set
 from .following import Search, followed
 from .neighbours import as_length, edge_set
 
@@ -123,10 +123,10 @@ class VerletList(Node):
         counts = joined.num_graphs, num_rows_of(joined, nodes)
         # The counts are static, so they must not tell apart two lists that have one shape.
         self._set(_real=counts if budget is None and not given.is_padded else (0, 0))
-        budget = budget_for(given, name, budget, "VerletList") if budget is not None else None
-        self._start(
-            atoms, joined, budget or _shapes(atoms, joined, name, self._room(given, joined))
-        )
+        if budget is None:
+            budget = _shapes(atoms, joined, name, self._room(given, joined))
+        check_has_entry(budget, name, "VerletList")
+        self._start(atoms, joined, budget)
 
     def _joined(self, atoms: Graph) -> Graph:
         """The real graphs of host `atoms`, with their edges."""
@@ -247,11 +247,8 @@ class VerletList(Node):
         positions = _padded_like(old, positions, real_rows(atoms, names.nodes))
         if cell is not None:
             old, real = feature(atoms.globals, names.cell), real_rows(atoms)
-            cell = (
-                jnp.where(expand(real, 3), cell[None].astype(old.dtype), old)
-                if cell.ndim == 2
-                else cell
-            )
+            if cell.ndim == 2:
+                cell = jnp.where(expand(real, 3), cell[None].astype(old.dtype), old)
             cell = _padded_like(old, cell, real)
         moved = with_geometry(atoms, names, positions, cell)
         search = followed(self._search, moved, names, self.cutoff, self.skin)

@@ -157,7 +157,10 @@ def test_lists_for_padded_batches_and_plain_points():
 @pytest.mark.parametrize("mapped", [False, True])
 def test_devices_share_a_list_and_each_searches_for_itself(apart, mapped):
     def lengths(positions):
-        return (gp.edge_vectors(apart.update(positions).graph) ** 2).sum()
+        padded = jnp.pad(positions, [(0, 1), (0, 0)])
+        return (
+            gp.edge_vectors(apart.update(positions).graph, padded if mapped else None) ** 2
+        ).sum()
 
     def slope(block):
         return jax.vmap(jax.grad(lengths))(block) if mapped else jax.grad(lengths)(block[0])[None]

@@ -66,7 +66,7 @@ def test_wrapping_changes_no_vector_and_costs_no_search(steps):
 
 @pytest.mark.slow
 def test_jax_md_conserves_energy_with_wrapped_positions(lenient):
-    jax_md = pytest.importorskip("jax_md")
+    jax_md = pytest.importorskip("jax_md", exc_type=ImportError)  # It needs a Flax that works.
     graph = crystal((3, 3, 3), 0)
     side, points = 5.4, graph.nodes["positions"] @ np.linalg.inv(graph.globals["cell"][0])
     verlet = gp.VerletList(system(side * points % side, side * np.eye(3)), CUTOFF, headroom=0.5)
