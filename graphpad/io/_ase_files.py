@@ -45,4 +45,5 @@ def _items(file: Path) -> Iterator[Any]:
     # ASE would add its tables to a database that is not its own.
     with contextlib.closing(sqlite3.connect(file)) as database:
         database.execute("SELECT numbers FROM systems LIMIT 1")
-    yield from require("ase.db", "atoms").connect(file, type="db").select()
+    with require("ase.db", "atoms").connect(file, type="db") as rows:
+        yield from rows.select()

@@ -355,16 +355,16 @@ def test_several_files_are_read_as_one(read, tmp_path):
 
 def test_databases_and_trajectories(read, tmp_path, capsys):
     frames = gp.interop.to_ase(read(TWO_FRAMES))
-    database = pytest.importorskip("ase.db").connect(tmp_path / "rows.db")
-    database.write(frames[0], phase="ice", gap=1.5, data={"gap": 2, "dos": [1.0, 2.0]})
-    database.write(frames[1], gap=0)
-    data = gp.interop.from_ase(database.select())
+    with pytest.importorskip("ase.db").connect(tmp_path / "rows.db") as database:
+        database.write(frames[0], phase="ice", gap=1.5, data={"gap": 2, "dos": [1.0, 2.0]})
+        database.write(frames[1], gap=0)
+        data = gp.interop.from_ase(database.select())
+        assert_same(gp.interop.from_ase(database).graph, data.graph)
+        assert gp.interop.from_ase(database.get(2)).globals["gap"] == 0
     expected = {"id": [1, 2], "gap": [1.5, 0], "data.gap": [2, np.nan], "energy": [-1.5, np.nan]}
     for name, values in expected.items():
         np.testing.assert_array_equal(data.graph.globals[name], values)
     assert (data.info["phase"].tolist(), data[0].globals["dos"].tolist()) == (["ice", ""], [[1, 2]])
-    assert_same(gp.interop.from_ase(database).graph, data.graph)
-    assert gp.interop.from_ase(database.get(2)).globals["gap"] == 0
 
     ase_io.write(tmp_path / "run.traj", frames)
     for name, source in (("rows.db", data), ("run.traj", read(TWO_FRAMES))):
