@@ -35,7 +35,8 @@ def test_the_numpy_gather_delivers_every_graph(small):
 def test_the_gpu_suite_runs_on_any_device_with_no_other_library():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["jraph", "jax_md", "optax", "matplotlib", "tqdm", "ase", "vesin"]))
+others = ["jraph", "jax_md", "optax", "matplotlib", "tqdm", "ase", "vesin"]
+sys.modules.update(dict.fromkeys(others))
 from benchmarks import data, gpu, report
 small = data.load("hiv")[1].subset(range(40))
 print(report.table(list(gpu.records("few", small, [8], rounds=1))))
