@@ -10,6 +10,7 @@ from jax.sharding import PartitionSpec
 from .arrays import PyTree, describe, namespace
 from .graph import Graph, check_graph, hops_of, labelled_leaves, leading_axes, with_hops
 from .join import snapshots
+from .moving_graph import without_anchors
 from .spec import merge_specs, spec
 from .transfer import check_transfer, transferable
 
@@ -49,7 +50,7 @@ def stack(graphs: Iterable[Graph]) -> Graph:
                 check_transfer(array, f'"{label}"')
         leaves.append(xp.stack(arrays))
     are_alike = all(hops_of(graph) == hops_of(graphs[0]) for graph in graphs)
-    like = with_hops(graphs[0], tuple(hops_of(graphs[0]).items()) if are_alike else ())
+    like = without_anchors(graphs[0]) if are_alike else with_hops(graphs[0], ())
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 

@@ -88,10 +88,8 @@ class SearchedColumns(GraphColumns):
                 "rounds otherwise. Call gp.radius_graph again, to count them here."
             )
         firsts = starts_of(table.sizes[names.nodes]).repeat(pairs.sizes)
-        found, columns = (
-            (pairs.senders - firsts, pairs.receivers - firsts, pairs.shift),
-            [*table.columns],
-        )
+        found = pairs.senders - firsts, pairs.receivers - firsts, pairs.shift
+        columns = list(table.columns)
         own = [i for i, column in enumerate(table.schema.columns) if column.axis == names.edges]
         for number, array in zip(own, found, strict=False):  # Some edges have no shift.
             columns[number] = array
@@ -134,8 +132,7 @@ def keeping(function: Callable[[Graph, int], Any], search: EdgeSearch) -> Callab
         blank = _no_edges(result, names, result.num_graphs)
         bare = result.replace(sets={**result.sets, names.edges: blank})
         geometries = (systems_of(graph, names, any_dimensions=True) for graph in (chunk, bare))
-        has_moved = not _are_equal(*(systems._asdict() for systems in geometries))
-        if has_moved:
+        if not _are_equal(*(systems._asdict() for systems in geometries)):
             search.counts[first:][: chunk.num_graphs] = search.pairs(bare, first).sizes
         return bare
 

@@ -1,16 +1,16 @@
 """One update of a `VerletList`, in compiled code."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, expand, gather, is_array, is_float
+from .._core.arrays import Array, expand, gather, is_float
 from .._core.graph import Graph, nan_if_overflowed, schema_of
 from .._core.overflow import nan_if
-from .._ops.edits import SHIFT
+from .._ops.edits import SHIFT, counts_cells
 from .._ops.masks import graph_ids, real_rows
 from .._search.motion import moved_by, safe_ranges, wraps_between
 from .._search.systems import (
@@ -52,10 +52,8 @@ def followed(last: Search, atoms: Graph, names: Names, cutoff: float, skin: floa
     arguments = jax.lax.stop_gradient((last, atoms, failed))
     new = jax.custom_batching.sequential_vmap(renewed)(*arguments)
 
-    positions, cell = (
-        positions_of(atoms, names.nodes, names.positions),
-        feature(atoms.globals, names.cell),
-    )
+    positions = positions_of(atoms, names.nodes, names.positions)
+    cell = feature(atoms.globals, names.cell)
     positions = nan_if(gather(failed, graph_ids(atoms, names.nodes)), positions)
     shown = with_geometry(atoms, names, positions, None if cell is None else nan_if(failed, cell))
     graph = nan_if_overflowed(_with_floats_of(shown, new.graph))
@@ -111,7 +109,7 @@ def _shifted(graph: Graph, nodes: str, jumps: Array | tuple[Systems, Systems]) -
     for name in schema_of(graph).edge_sets:
         edges = graph.sets[name]
         shift, ends = feature(edges.features, SHIFT), (edges.senders.values, edges.receivers.values)
-        if {edges.senders.into, edges.receivers.into} != {nodes} or not _counts_cells(shift):
+        if {edges.senders.into, edges.receivers.into} != {nodes} or not counts_cells(shift):
             continue
         if isinstance(jumps, tuple):
             apart = wraps_between(*jumps, ends)
@@ -122,10 +120,6 @@ def _shifted(graph: Graph, nodes: str, jumps: Array | tuple[Systems, Systems]) -
     return graph
 
 
-def _counts_cells(shift: Any) -> bool:
-    return is_array(shift) and shift.shape[1:] in ((2,), (3,)) and shift.dtype != bool
-
-
 def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
     """Every float but a shift comes from `atoms`, and its gradient with it."""
     floats = filter(is_float, jax.tree.leaves(atoms))
@@ -133,7 +127,7 @@ def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
 
     def chosen(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
         own = next(floats) if is_float(leaf) else leaf
-        is_shift = jax.tree_util.keystr(path, simple=True) in shifts and _counts_cells(leaf)
+        is_shift = jax.tree_util.keystr(path, simple=True) in shifts and counts_cells(leaf)
         return leaf if is_shift else own
 
     return jax.tree.map_with_path(chosen, graph)

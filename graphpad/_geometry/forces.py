@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, describe, expand, is_array, is_float, varying_axes
+from .._core.arrays import Array, as_array, describe, expand, is_array, is_float, varying_axes
 from .._core.graph import Graph, check_graph, leading_axes
 from .._core.graph_part import GraphPart, axis_of_parts
 from .._core.overflow import nan_if
 from .._core.stacking import map_shards
-from .._core.transfer import transferable
+from .._core.transfer import to_jax
 from .._ops.edits import joined_set
 from .._ops.masks import mask
 from .._ops.reductions import zero_unless
@@ -74,9 +74,13 @@ def with_forces(
                 return map_shards(in_shard, shard)
             return _derivatives(energies, shard, names)
 
-        return in_shard(jax.tree.map(jnp.asarray, transferable(graph, "the leaf ")))
+        return in_shard(jax.tree.map_with_path(_on_device, graph))
 
     return predict
+
+
+def _on_device(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+    return to_jax(as_array(leaf), f"the leaf {jax.tree_util.keystr(path)}")
 
 
 def _checked(energy: Any, graph: Graph) -> Array:

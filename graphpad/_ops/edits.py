@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace, owners_of, repeat, starts_of
+from .._core.arrays import Array, gather, is_array, namespace, owners_of, repeat, starts_of
 from .._core.convert import axis_lengths, to_graph
 from .._core.features import is_compound, named_leaves
 from .._core.graph import Graph, check_name, graph_namespace, leading_axes, padding_of, schema_of
@@ -26,16 +26,17 @@ from .edge_order import by_sender_columns, without_by_sender
 SHIFT, REVERSE = "shift", "reverse"
 
 
-def shift_column(table: Table, name: str) -> int | None:
-    """The column that says which periodic image each edge leads to, if the set `name` has one.
+def counts_cells(shift: object) -> bool:
+    """Whether `edge_vectors` could take this `"shift"`. Any other is an ordinary feature."""
+    return is_array(shift) and shift.shape[1:] in ((2,), (3,)) and shift.dtype != bool
 
-    A `"shift"` that `edge_vectors` could not take for that is an ordinary feature.
-    """
+
+def shift_column(table: Table, name: str) -> int | None:
+    """The column that says which periodic image each edge leads to, if the set `name` has one."""
     for field in table.schema.fields:
-        if (field.owner, field.path, field.kind) == (name, (SHIFT,), "dense"):
-            shift = table.columns[field.columns[0]]
-            if shift.shape[1:] in ((2,), (3,)) and shift.dtype != bool:
-                return field.columns[0]
+        is_shift = (field.owner, field.path, field.kind) == (name, (SHIFT,), "dense")
+        if is_shift and counts_cells(table.columns[field.columns[0]]):
+            return field.columns[0]
     return None
 
 

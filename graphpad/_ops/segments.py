@@ -67,9 +67,8 @@ def pool(graph: Graph | Layer, name: str, values: PyTree, reduce: Reduce = "sum"
     """
 
     def one(graph: Graph, values: Array) -> Array:
-        return nan_where_failed(
-            graph, GLOBALS, reduce_groups(values, groups_of(graph, name), reduce)
-        )
+        totals = reduce_groups(values, groups_of(graph, name), reduce)
+        return nan_where_failed(graph, GLOBALS, totals)
 
     return per_leaf(one, graph, name, values, "pool")
 

@@ -65,9 +65,8 @@ def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
     sizes = 2 * jnp.diff(jnp.searchsorted(rows[:, 1], splits_of(systems.sizes)).astype(np.int32))
     ends = rows[:half, :2]
     senders, receivers = (x.ravel()[:room] for x in (ends, ends[:, ::-1]))
-    shift = (rows[:half, None, 2:] * np.array([[[1], [-1]]], np.int32)).reshape(-1, dimensions)[
-        :room
-    ]
+    signs = np.array([[[1], [-1]]], np.int32)
+    shift = (rows[:half, None, 2:] * signs).reshape(-1, dimensions)[:room]
     cause = main_cause([grid.cause, unless(count <= min(room // 2, most), Cause.ROOM)])
     return Outcome(Pairs(sizes, senders, receivers, shift), 2 * count, cause)
 

@@ -58,10 +58,11 @@ def _in_given_cells(pairs: Pairs, basis: Basis) -> Pairs:
 
 def _within(systems: Systems, basis: Basis, cutoff: float, needs_vesin: bool) -> Pairs:
     (positions, sizes, cell, pbc), dual = map(np.asarray, systems), np.asarray(basis.dual)
-    has_vesin = importlib.util.find_spec("vesin") is not None
-    is_dense = pbc.any(axis=1) if has_vesin else pbc.all(axis=1) & needs_vesin
-    if positions.shape[1] != 3 or not (is_dense := is_dense & (sizes > 0)).any():
+    is_dense = pbc.any(axis=1) & (sizes > 0)
+    if positions.shape[1] != 3 or not is_dense.any():
         return pairs_within(systems, basis, cutoff)
+    if importlib.util.find_spec("vesin") is None:
+        is_dense &= pbc.all(axis=1) & needs_vesin
     with np.errstate(all="ignore"):  # The cells of empty systems may hold anything.
         widths = np.where(pbc, 1, _extents(positions, sizes, dual, pbc) + 1.01 * cutoff)
         bins = np.maximum(widths / reach_of(dual, cutoff), 1).prod(axis=1)
