@@ -39,7 +39,7 @@ test-newest:
 	echo "No Python 3.12 or later was found, so the newest JAX was not tested."
 
 test-install:
-	$(PYTHON) tests/check_install.py
+	$(PYTHON) tests/project/check_install.py
 
 bench: $(PEERS)/.has-peers
 	PYG_LIB_PYTHON=$(wildcard $(PYG_LIB)/bin/python) $(PEERS)/bin/python -m benchmarks $(ARGS)

@@ -1,24 +1,24 @@
 """Graphs of any size and schema, in batches of one fixed shape, for JAX."""
 
-from . import _legacy, _public_paths, _serialization, interop, io
-from ._core.coo import Coo
-from ._core.graph import Graph
-from ._core.index import Index
-from ._core.overflow import BudgetError
-from ._core.ragged import Ragged
-from ._core.ragged_coo import (
+from . import interop, io
+from ._core.checks.overflow import BudgetError
+from ._core.checks.report import Condition, Report
+from ._core.checks.spec import LeafSpec, Spec, conform, spec
+from ._core.checks.validate import validate
+from ._core.features.coo import Coo
+from ._core.features.index import Index
+from ._core.features.ragged import Ragged
+from ._core.features.ragged_coo import (
     adjacency_to_edges,
     coo_shapes,
     edges_to_adjacency,
     ragged_to_coo,
 )
-from ._core.report import Condition, Report
-from ._core.sets import EdgeSet, NodeSet
-from ._core.spec import LeafSpec, Spec, conform, spec
-from ._core.stacking import stack, unstack
-from ._core.validate import validate
+from ._core.graphs.graph import Graph
+from ._core.graphs.sets import EdgeSet, NodeSet
+from ._core.graphs.stacking import stack, unstack
 from ._data.dataset import Dataset
-from ._data.transforms import (
+from ._data.edits.transforms import (
     add_reverse_edges,
     add_self_loops,
     add_virtual_node,
@@ -35,17 +35,17 @@ from ._geometry.vectors import edge_vectors
 from ._geometry.verlet import VerletList
 from ._loading.collect import collect
 from ._loading.loader import Loader
-from ._loading.scan import scan_epoch
+from ._loading.scan.loop import scan_epoch
 from ._loading.stream import pack
 from ._loading.take import take
-from ._ops.branches import cond, run_in_bucket, switch
-from ._ops.comparison import assert_same_structure
+from ._ops.control.branches import cond, run_in_bucket, switch
+from ._ops.control.comparison import assert_same_structure
 from ._ops.dense import from_dense, to_dense, to_dense_pairs
 from ._ops.layers import layers, trim
 from ._ops.masks import graph_ids, mask
 from ._ops.messages.propagate import propagate
 from ._ops.ranks import link_ranks
-from ._ops.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
+from ._ops.reducing.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
 from ._padding.batching import batch, pad, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
 from ._padding.buckets import bucket_of, smallest_bucket
@@ -55,8 +55,11 @@ from ._partition.partition import partition, unpartition
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan
+from ._sampling.links.split import split_edges
 from ._sampling.samplers import LinkSampler, NodeSampler
-from ._sampling.split import split_edges
+from ._stored import export as _export
+from ._stored import old_pickles as _old_pickles
+from ._stored import public_names as _public_names
 
 __version__ = "0.1.0"
 
@@ -145,6 +148,6 @@ __all__ = [
     "with_forces",
 ]
 
-_public_paths.use_public_paths(__name__, io.__name__, interop.__name__)
-_legacy.register_old_modules(__name__)
-_serialization.register_for_export(__name__)
+_public_names.use_public_paths(__name__, io.__name__, interop.__name__)
+_old_pickles.register_old_modules(__name__)
+_export.register_for_export(__name__)

@@ -1,6 +1,6 @@
 """`python -m graphpad`."""
 
-from .cli import main
+from ._cli.command import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

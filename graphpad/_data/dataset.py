@@ -13,19 +13,19 @@ import jax
 import numpy as np
 
 from .._core.arrays import ArrayLike, PyTree, describe, is_traced, read_only
-from .._core.columns import GraphColumns, compact_columns
-from .._core.convert import to_graph
+from .._core.checks.spec import Spec, spec, table_spec
+from .._core.checks.validate import validate
 from .._core.frozen import Frozen, unchecked
-from .._core.graph import Graph, check_graph, map_leaves
-from .._core.joiner import Joiner
-from .._core.regroup import regroup_columns
-from .._core.schema import GLOBALS, Schema
-from .._core.spec import Spec, spec, table_spec
-from .._core.table import Table, check_length, total_rows_by_axis
+from .._core.graphs.graph import Graph, check_graph, map_leaves
+from .._core.graphs.schema import GLOBALS, Schema
+from .._core.tables.columns import GraphColumns, compact_columns
+from .._core.tables.convert import to_graph
+from .._core.tables.joiner import Joiner
+from .._core.tables.regroup import regroup_columns
+from .._core.tables.table import Table, check_length, total_rows_by_axis
 from .._core.transfer import device_put
-from .._core.validate import validate
 from .._search.systems import Names
-from .chunked import (
+from .edits.chunked import (
     CHUNK_SIZE,
     ChunkFunction,
     StorePath,
@@ -35,13 +35,14 @@ from .chunked import (
     mapped_tables,
     mask_by_chunks,
 )
-from .concat import concatenated_metadata, concatenated_tables
-from .features import with_features
-from .info import Info, arrays_of
+from .edits.concat import concatenated_metadata, concatenated_tables
+from .edits.features import with_features
+from .edits.zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
 from .intake import columns_of_graph, each_checked_for_copying
-from .metadata import Metadata, Splits, checked_ids, checked_metadata
+from .metadata.info import Info, arrays_of
+from .metadata.metadata import Metadata, Splits, checked_ids, checked_metadata
+from .metadata.row_splits import RowSplit, check_rows_stay
 from .pickling import from_state, to_state
-from .row_splits import RowSplit, check_rows_stay
 from .searched import (
     EdgeSearch,
     SearchedColumns,
@@ -63,7 +64,6 @@ from .store.checks import (
 )
 from .store.reader import open_store
 from .store.writer import TableWriter
-from .zipping import part_metadata, part_skeletons, zip_columns, zip_metadata
 
 
 class _Unchanged:

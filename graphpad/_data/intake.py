@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.columns import GraphColumns, compact_columns
-from .._core.graph import Graph, labelled_leaves
-from .._core.table import rebase
-from .._core.validate import to_host, validated_table
+from .._core.checks.validate import to_host, validated_table
+from .._core.graphs.graph import Graph, labelled_leaves
+from .._core.tables.columns import GraphColumns, compact_columns
+from .._core.tables.table import rebase
 from .store.checks import check_files, files_behind
 from .store.npy import file_behind, is_any_file_mapped
 

@@ -6,12 +6,12 @@ A memory-mapped array is pickled as its file's name, so worker processes map it 
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.columns import GraphColumns
-from .._core.schema import schema_of_skeleton
-from .._core.table import Table
-from .info import arrays_of, vector_of
-from .metadata import Metadata
-from .row_splits import RowSplit
+from .._core.graphs.schema import schema_of_skeleton
+from .._core.tables.columns import GraphColumns
+from .._core.tables.table import Table
+from .metadata.info import arrays_of, vector_of
+from .metadata.metadata import Metadata
+from .metadata.row_splits import RowSplit
 from .searched import EdgeSearch
 from .store.reader import from_references, to_reference
 

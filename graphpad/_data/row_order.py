@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.table import Table
+from .._core.tables.table import Table
 
 
 def why_rows_may_have_moved(name: str, before: Table, after: Table) -> str | None:

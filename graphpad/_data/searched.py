@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Array, read_only, starts_of
-from .._core.columns import GraphColumns
-from .._core.convert import to_graph
-from .._core.graph import Graph, field_arrays, schema_of, sizes_of
-from .._core.index import Index
-from .._core.regroup import regroup_columns, skeletons_of
-from .._core.schema import GLOBALS, Field, Schema
-from .._core.sets import EdgeSet, NodeSet
-from .._core.table import Table, total_rows_by_axis
-from .._ops.edits import SHIFT
+from .._core.features.index import Index
+from .._core.graphs.graph import Graph, field_arrays, schema_of, sizes_of
+from .._core.graphs.schema import GLOBALS, Field, Schema
+from .._core.graphs.sets import EdgeSet, NodeSet
+from .._core.tables.columns import GraphColumns
+from .._core.tables.convert import to_graph
+from .._core.tables.regroup import regroup_columns, skeletons_of
+from .._core.tables.table import Table, total_rows_by_axis
+from .._ops.edits.additions import SHIFT
 from .._padding.batching import unpad
-from .._search.host_search import search_on_host
+from .._search.host.search import search_on_host
 from .._search.systems import Names, Pairs, systems_of
 from .intake import columns_of_graph
 from .store.checks import checked_chunks

@@ -7,17 +7,17 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, PyTree, is_traced
-from .._core.convert import axis_lengths, to_table
+from .._core.checks.overflow import BudgetError, Cause, MaybeTracedCause, main_cause, unless
+from .._core.checks.traced import fault_in
+from .._core.checks.validate import to_host
+from .._core.features.index import Index
 from .._core.frozen import unchecked
-from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
-from .._core.index import Index
-from .._core.overflow import BudgetError, Cause, MaybeTracedCause, main_cause, unless
-from .._core.schema import Schema
-from .._core.sets import EdgeSet
-from .._core.traced_checks import fault_in
-from .._core.validate import to_host
-from .._data.chunked import StorePath
+from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.graphs.schema import Schema
+from .._core.graphs.sets import EdgeSet
+from .._core.tables.convert import axis_lengths, to_table
 from .._data.dataset import Dataset, dataset_columns, map_chunks, without_search_for
+from .._data.edits.chunked import StorePath
 from .._data.searched import SEARCH_BYTES
 from .._padding.assemble import pad_first_graphs
 from .._padding.batching import pad_like, unpad
@@ -26,7 +26,7 @@ from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import check_budget, limits_of
-from .._search.limits import FEW_ROWS
+from .._search.host.limits import FEW_ROWS
 
 # From unpadded host graphs, and the number that messages give the first, to their new edges.
 HostEdges: TypeAlias = Callable[[Graph, int], EdgeSet]

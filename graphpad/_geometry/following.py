@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, expand, gather, is_float
-from .._core.graph import Graph, nan_if_overflowed, schema_of
-from .._core.overflow import nan_if
-from .._ops.edits import SHIFT, counts_cells
+from .._core.checks.overflow import nan_if
+from .._core.graphs.graph import Graph, nan_if_overflowed, schema_of
+from .._ops.edits.additions import SHIFT, counts_cells
 from .._ops.masks import graph_ids, real_rows
 from .._search.motion import moved_by, safe_ranges, wraps_between
 from .._search.systems import (

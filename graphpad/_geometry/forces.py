@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, as_array, describe, expand, is_array, is_float, varying_axes
-from .._core.graph import Graph, check_graph, leading_axes
-from .._core.graph_part import GraphPart, axis_of_parts
-from .._core.overflow import nan_if
-from .._core.stacking import map_shards
+from .._core.checks.overflow import nan_if
+from .._core.graphs.graph import Graph, check_graph, leading_axes
+from .._core.graphs.graph_part import GraphPart, axis_of_parts
+from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
-from .._ops.edits import joined_set
+from .._ops.edits.additions import joined_set
 from .._ops.masks import mask
-from .._ops.reductions import zero_unless
-from .._ops.segments import aggregate, broadcast, pool
+from .._ops.reducing.reductions import zero_unless
+from .._ops.reducing.segments import aggregate, broadcast, pool
 from .._search.cells import times
 from .._search.systems import Names, float_dtype, optional_global, positions_of, with_geometry
 from .vectors import check_edges, edge_vectors

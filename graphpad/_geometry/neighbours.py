@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, as_count, is_traced
-from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
-from .._core.sets import EdgeSet
-from .._data.chunked import StorePath
+from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.graphs.sets import EdgeSet
 from .._data.dataset import Dataset, with_counted_edges, without_search_for
-from .._data.transforms import Graphs, graph_without_path
-from .._ops.edits import SHIFT
+from .._data.edits.chunked import StorePath
+from .._data.edits.transforms import Graphs, graph_without_path
+from .._ops.edits.additions import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill
-from .._search.device_search import Outcome, search_nearest, search_within
-from .._search.host_search import search_on_host
+from .._search.compiled.search import Outcome, search_nearest, search_within
+from .._search.host.search import search_on_host
 from .._search.systems import Names, Pairs, positions_of, systems_of
 from .attach import (
     attach_in_dataset,

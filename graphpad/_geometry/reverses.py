@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, count_ids, gather, inverse_of, is_traced, namespace, starts_of
-from .._core.graph import Graph, graph_namespace
-from .._core.index import Index
-from .._core.moving_graph import moving_like, without_anchors
-from .._core.overflow import Cause, main_cause, unless
-from .._core.traced_checks import fault_in
-from .._core.validate import checked_table, to_host
-from .._data.chunked import StorePath
+from .._core.checks.overflow import Cause, main_cause, unless
+from .._core.checks.traced import fault_in
+from .._core.checks.validate import checked_table, to_host
+from .._core.features.index import Index
+from .._core.graphs.graph import Graph, graph_namespace
+from .._core.graphs.moving_graph import moving_like, without_anchors
 from .._data.dataset import Dataset, map_chunks
-from .._data.transforms import Graphs, graph_without_path
-from .._ops.edits import REVERSE, SHIFT, joined_set
+from .._data.edits.chunked import StorePath
+from .._data.edits.transforms import Graphs, graph_without_path
+from .._ops.edits.additions import REVERSE, SHIFT, joined_set
 from .._ops.masks import graph_ids, real_rows
 from .._padding.assemble import pad_first_graphs
 from .._padding.limits import limits_of

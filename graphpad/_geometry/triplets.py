@@ -17,19 +17,19 @@ from .._core.arrays import (
     splits_of,
     starts_of,
 )
-from .._core.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
-from .._core.moving_graph import moving_like
-from .._core.overflow import Cause, unless
-from .._core.sets import EdgeSet
-from .._core.table import check_length
-from .._data.chunked import StorePath
+from .._core.checks.overflow import Cause, unless
+from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
+from .._core.graphs.moving_graph import moving_like
+from .._core.graphs.sets import EdgeSet
+from .._core.tables.table import check_length
 from .._data.dataset import Dataset
-from .._data.transforms import Graphs, graph_without_path
-from .._ops.edits import joined_set
+from .._data.edits.chunked import StorePath
+from .._data.edits.transforms import Graphs, graph_without_path
+from .._ops.edits.additions import joined_set
 from .._ops.masks import real_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill
-from .._search.limits import CheckCount
+from .._search.host.limits import CheckCount
 from .._search.ordering import order_by
 from .attach import (
     attach_in_dataset,

@@ -5,22 +5,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_array, is_traced, namespace
-from .._core.graph import (
+from .._core.checks.overflow import nan_if
+from .._core.graphs.graph import (
     Graph,
     check_graph,
     graph_namespace,
     leading_axes,
     sizes_of,
 )
-from .._core.moving_graph import anchors_of
-from .._core.overflow import nan_if
-from .._core.stacking import map_shards
+from .._core.graphs.moving_graph import anchors_of
+from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
-from .._ops.edits import SHIFT, joined_set
-from .._ops.groups import copy_to_rows
+from .._ops.edits.additions import SHIFT, joined_set
 from .._ops.masks import real_rows
-from .._ops.reductions import zero_unless
-from .._ops.segments import groups_at, groups_of, index_field, mapped_operand_of
+from .._ops.reducing.groups import copy_to_rows
+from .._ops.reducing.reductions import zero_unless
+from .._ops.reducing.segments import groups_at, groups_of, index_field, mapped_operand_of
 from .._ops.trust import has_failed
 from .._search.cells import times
 from .._search.motion import unwrapped

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_array, describe, expand, is_traced
-from .._core.convert import axis_lengths
+from .._core.checks.overflow import is_readable
+from .._core.checks.validate import to_host
 from .._core.frozen import Node, unchecked
-from .._core.graph import (
+from .._core.graphs.graph import (
     Graph,
     check_graph,
     check_leaf_transfers,
@@ -19,16 +20,15 @@ from .._core.graph import (
     num_rows_of,
     schema_of,
 )
-from .._core.moving_graph import Anchors, anchored
-from .._core.overflow import is_readable
-from .._core.stacking import map_shards
+from .._core.graphs.moving_graph import Anchors, anchored
+from .._core.graphs.stacking import map_shards
+from .._core.tables.convert import axis_lengths
 from .._core.transfer import to_jax
-from .._core.validate import to_host
-from .._ops.edits import SHIFT
+from .._ops.edits.additions import SHIFT
 from .._ops.masks import real_rows
 from .._padding.batching import pad_like, unpad
 from .._padding.budget import Budget
-from .._search.host_search import search_on_host
+from .._search.host.search import search_on_host
 from .._search.systems import (
     Names,
     cannot_be_searched,

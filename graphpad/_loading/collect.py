@@ -9,19 +9,19 @@ import jax
 import numpy as np
 
 from .._core.arrays import PyTree, as_int32, describe, expand, rows_of_runs, starts_of
-from .._core.features import is_compound
-from .._core.graph import Graph, check_name
-from .._core.index import Index
-from .._core.schema import GLOBALS, SEEDS
+from .._core.checks.validate import check_not_overflowed
+from .._core.features.index import Index
+from .._core.features.trees import is_compound
+from .._core.graphs.graph import Graph, check_name
+from .._core.graphs.schema import GLOBALS, SEEDS
 from .._core.transfer import to_numpy
-from .._core.validate import check_not_overflowed
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.fill import cast
 from .._planning.plan import Plan, check_plan, checked_against_outputs
-from .._sampling.batches import KEY_WIDTH
 from .._sampling.samplers import Sampler, sampling_of
-from .sampler_source import SamplerSource
+from .._sampling.walking.batches import KEY_WIDTH
+from .sources.sampler import SamplerSource
 
 _STEPS_AT_A_TIME = 64  # the outputs that are held on the devices before they are fetched
 _PICK_SEEDS = 'gp.gather(batch, "seeds", values, at=...) picks the rows of their nodes'

@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, SupportsIndex
 
-from .._core.graph import Graph
+from .._core.graphs.graph import Graph
 from .._planning.history import History, How
 from .._planning.plan import Plan, watched
-from .delivery import Delivery
+from .delivery.delivery import Delivery
 from .position import Cursor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from .._core.arrays import ArrayLike, PyTree, as_count
-from .._core.graph import Graph
+from .._core.graphs.graph import Graph
 from .._data.dataset import Dataset
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
@@ -16,15 +16,15 @@ from .._planning.options import PlanOptions
 from .._planning.order import Packing
 from .._planning.plan import Plan, check_no_bucket_dropped, check_not_emptied, watched
 from .._sampling.samplers import Sampler
-from .delivery import Delivery
+from .delivery.delivery import Delivery
+from .delivery.placement import check_shards, count_parts, on_leading_axis
+from .delivery.precision import DataCheck, check_spreads
 from .epoch import Epoch
-from .feeds import feeds_for
-from .placement import check_shards, count_parts, on_leading_axis
 from .position import Cursor
-from .precision import DataCheck, check_spreads
 from .predict import predict
-from .scan import Step, run_loops
-from .source import source_for
+from .scan.feeds import feeds_for
+from .scan.loop import Step, run_loops
+from .sources.interface import source_for
 
 _PICKLED = (
     "_data",

@@ -10,7 +10,7 @@ from typing import Any
 from .._core.arrays import as_count
 from .._planning.history import How
 from .._planning.options import OPTIONAL_OPTIONS, PlanOptions
-from .source import BatchSource
+from .sources.interface import BatchSource
 
 # Raise this, and keep the old planner for old positions, if a plan for given arguments changes.
 _VERSION = 1

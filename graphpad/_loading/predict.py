@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.arrays import PyTree
-from .._core.graph import Graph
+from .._core.graphs.graph import Graph
 from .._data.dataset import Dataset
 from .._planning.options import PlanOptions
 from .._sampling.samplers import Sampler
 from .collect import collect
-from .delivery import Delivery
-from .sampler_source import SamplerSource
+from .delivery.delivery import Delivery
+from .sources.sampler import SamplerSource
 
 
 def predict(

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from .._core.arrays import as_count
-from .._core.columns import GraphColumns
-from .._core.graph import Graph
-from .._core.join import snapshots
-from .._core.joiner import Joiner
-from .._core.spec import Spec, spec, table_spec
-from .._core.table import Table
+from .._core.checks.spec import Spec, spec, table_spec
+from .._core.graphs.graph import Graph
+from .._core.tables.columns import GraphColumns
+from .._core.tables.join import snapshots
+from .._core.tables.joiner import Joiner
+from .._core.tables.table import Table
 from .._core.transfer import SAMPLE_GRAPHS
 from .._data.dataset import Dataset
 from .._padding.budget import Budget
@@ -22,8 +22,14 @@ from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
-from .cutter import Cutter
-from .precision import NUMPY_ONLY, all_in_range, check_ranges, check_samples, sample_columns
+from .delivery.precision import (
+    NUMPY_ONLY,
+    all_in_range,
+    check_ranges,
+    check_samples,
+    sample_columns,
+)
+from .sources.cutter import Cutter
 from .units import Units
 
 

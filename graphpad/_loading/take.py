@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_int32, is_traced, namespace
-from .._core.columns import GraphColumns, check_batch_ids, gathered_for, misplaced_ids
-from .._core.graph import Graph
-from .._core.overflow import Cause, main_cause, unless
-from .._core.stacking import map_shards
-from .._core.table import check_length
+from .._core.checks.overflow import Cause, main_cause, unless
+from .._core.graphs.graph import Graph
+from .._core.graphs.stacking import map_shards
+from .._core.tables.columns import GraphColumns, check_batch_ids, gathered_for, misplaced_ids
+from .._core.tables.table import check_length
 from .._data.dataset import Dataset, dataset_columns
 from .._data.store.checks import check_before_reading, check_columns, check_graphs
 from .._padding.assemble import pad_chosen_graphs
@@ -20,8 +20,8 @@ from .._padding.conditions import enforce
 from .._padding.counts import count_chosen_graphs
 from .._padding.fill import Fill
 from .._padding.limits import Limits, limits_of
-from .placement import place
-from .precision import NUMPY_ONLY, check_ranges, check_spreads
+from .delivery.placement import place
+from .delivery.precision import NUMPY_ONLY, check_ranges, check_spreads
 
 
 @jax.named_scope("take")

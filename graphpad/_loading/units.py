@@ -3,11 +3,11 @@
 import numpy as np
 
 from .._core.arrays import read_only, rows_of_runs
-from .._core.columns import GraphColumns
-from .._core.convert import to_graph
-from .._core.graph import Graph, map_leaves
-from .._core.overflow import BudgetError
-from .._core.table import total_rows_by_axis
+from .._core.checks.overflow import BudgetError
+from .._core.graphs.graph import Graph, map_leaves
+from .._core.tables.columns import GraphColumns
+from .._core.tables.convert import to_graph
+from .._core.tables.table import total_rows_by_axis
 from .._padding.limits import Limits
 from .._planning.capacity import BinCapacity, as_rows
 from .._planning.oversize import oversize_error

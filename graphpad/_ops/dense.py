@@ -18,15 +18,15 @@ from .._core.arrays import (
     namespace,
     starts_of,
 )
-from .._core.graph import Graph, check_graph, check_name, schema_of
-from .._core.overflow import BudgetError, nan_if
-from .._core.report import MaybeTracedBool, negate
-from .._core.schema import GLOBALS
+from .._core.checks.overflow import BudgetError, nan_if
+from .._core.checks.report import MaybeTracedBool, negate
+from .._core.graphs.graph import Graph, check_graph, check_name, schema_of
+from .._core.graphs.schema import GLOBALS
 from .._core.transfer import to_jax
-from .groups import Groups
 from .masks import axis_of, graph_ids, real_rows
-from .reductions import Reduce, reduce_groups, zero_unless
-from .segments import index_field, per_leaf
+from .reducing.groups import Groups
+from .reducing.reductions import Reduce, reduce_groups, zero_unless
+from .reducing.segments import index_field, per_leaf
 from .trust import has_failed
 
 

@@ -19,9 +19,11 @@ from .._core.arrays import (
     gather,
     is_traced,
 )
-from .._core.convert import to_table
-from .._core.features import is_compound
-from .._core.graph import (
+from .._core.checks.overflow import Cause, main_cause, unless
+from .._core.checks.report import MaybeTracedBool, all_of, to_python_bool
+from .._core.features.index import Index
+from .._core.features.trees import is_compound
+from .._core.graphs.graph import (
     Graph,
     cause_of,
     check_graph,
@@ -33,16 +35,14 @@ from .._core.graph import (
     padding_after,
     with_padding,
 )
-from .._core.index import Index
-from .._core.layer import Layer, kept_rows, operand_of, read_name
-from .._core.overflow import Cause, main_cause, unless
-from .._core.report import MaybeTracedBool, all_of, to_python_bool
-from .._core.schema import SEEDS
-from .._core.sets import EdgeSet, NodeSet
-from .._core.stacking import map_shards
-from .._core.table import Table, on_device
-from .parts import Part, Parts, Prefix, Scattered, cut, first_false, pointers
-from .segments import per_leaf
+from .._core.graphs.layer import Layer, kept_rows, operand_of, read_name
+from .._core.graphs.schema import SEEDS
+from .._core.graphs.sets import EdgeSet, NodeSet
+from .._core.graphs.stacking import map_shards
+from .._core.tables.convert import to_table
+from .._core.tables.table import Table, on_device
+from .portions import Part, Parts, Prefix, Scattered, cut, first_false, pointers
+from .reducing.segments import per_leaf
 
 
 @jax.named_scope("layers")

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, owners_of
-from .._core.convert import axis_lengths, axis_sizes
-from .._core.graph import (
+from .._core.checks.overflow import settled
+from .._core.graphs.graph import (
     Graph,
     check_name,
     graph_namespace,
@@ -14,11 +14,11 @@ from .._core.graph import (
     schema_of,
     sizes_of,
 )
-from .._core.graph_part import GraphPart
-from .._core.layer import Layer, operand_of
-from .._core.overflow import settled
-from .._core.schema import GLOBALS
-from .._core.stacking import map_shards
+from .._core.graphs.graph_part import GraphPart
+from .._core.graphs.layer import Layer, operand_of
+from .._core.graphs.schema import GLOBALS
+from .._core.graphs.stacking import map_shards
+from .._core.tables.convert import axis_lengths, axis_sizes
 
 
 @jax.named_scope("mask")

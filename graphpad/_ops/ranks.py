@@ -4,12 +4,12 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, describe, gather, is_array, namespace
-from .._core.graph import Graph
-from .._core.layer import Layer, operand_of
-from .._core.schema import SEEDS
-from .._core.sets import EdgeSet
+from .._core.graphs.graph import Graph
+from .._core.graphs.layer import Layer, operand_of
+from .._core.graphs.schema import SEEDS
+from .._core.graphs.sets import EdgeSet
 from .masks import real_rows
-from .segments import per_leaf
+from .reducing.segments import per_leaf
 
 
 @jax.named_scope("link_ranks")

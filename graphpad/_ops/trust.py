@@ -6,14 +6,14 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, expand, gather, is_traced
-from .._core.graph import Graph, field_arrays, num_rows_of, schema_of
-from .._core.graph_part import GraphPart
-from .._core.layer import is_of_a_layer
-from .._core.moving_graph import failed_graphs
-from .._core.overflow import nan_if, settled
-from .._core.report import MaybeTracedBool, any_of, negate
-from .._core.schema import GLOBALS, Field
-from .._core.traced_checks import sizes_agree
+from .._core.checks.overflow import nan_if, settled
+from .._core.checks.report import MaybeTracedBool, any_of, negate
+from .._core.checks.traced import sizes_agree
+from .._core.graphs.graph import Graph, field_arrays, num_rows_of, schema_of
+from .._core.graphs.graph_part import GraphPart
+from .._core.graphs.layer import is_of_a_layer
+from .._core.graphs.moving_graph import failed_graphs
+from .._core.graphs.schema import GLOBALS, Field
 from .masks import graph_ids, real_rows
 
 

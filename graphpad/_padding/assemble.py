@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, gather, is_traced, namespace, resize
-from .._core.columns import GraphColumns
-from .._core.convert import to_graph
-from .._core.graph import Graph, nan_if_overflowed, padding_after
-from .._core.overflow import Cause, MaybeTracedCause, nan_if
-from .._core.table import Table, on_device
+from .._core.checks.overflow import Cause, MaybeTracedCause, nan_if
+from .._core.graphs.graph import Graph, nan_if_overflowed, padding_after
+from .._core.tables.columns import GraphColumns
+from .._core.tables.convert import to_graph
+from .._core.tables.table import Table, on_device
 from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
 from .host_rows import PrefixRows, run_movers

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 import jax
 
 from .._core.arrays import is_traced, namespace, true_first
-from .._core.columns import GraphColumns
-from .._core.convert import axis_lengths, to_graph, to_table
-from .._core.graph import Graph, cause_of, check_graph, leading_axes
-from .._core.join import join_graphs, real_table, snapshots
-from .._core.overflow import Cause, main_cause, unless
-from .._core.schema import GLOBALS
-from .._core.stacking import unstack
-from .._core.table import Table, first_graphs, on_device, rebase, total_rows_by_axis
-from .._core.traced_checks import fault_in, with_strays_out_of_range
-from .._core.validate import checked_table, to_host
+from .._core.checks.overflow import Cause, main_cause, unless
+from .._core.checks.traced import fault_in, with_strays_out_of_range
+from .._core.checks.validate import checked_table, to_host
+from .._core.graphs.graph import Graph, cause_of, check_graph, leading_axes
+from .._core.graphs.schema import GLOBALS
+from .._core.graphs.stacking import unstack
+from .._core.tables.columns import GraphColumns
+from .._core.tables.convert import axis_lengths, to_graph, to_table
+from .._core.tables.join import join_graphs, real_table, snapshots
+from .._core.tables.table import Table, first_graphs, on_device, rebase, total_rows_by_axis
 from .assemble import first_ids, nan_columns_if, pad_chosen_graphs, pad_first_graphs
 from .budget import Budget
 from .conditions import enforce

@@ -4,12 +4,12 @@ import jax
 import numpy as np
 
 from .._core.arrays import as_count
-from .._core.convert import to_graph
-from .._core.graph import Graph, with_hops
-from .._core.schema import SEEDS
-from .._core.spec import Spec, empty_table
-from .._core.stacking import stack
-from .._core.table import total_rows_by_axis
+from .._core.checks.spec import Spec, empty_table
+from .._core.graphs.graph import Graph, with_hops
+from .._core.graphs.schema import SEEDS
+from .._core.graphs.stacking import stack
+from .._core.tables.convert import to_graph
+from .._core.tables.table import total_rows_by_axis
 from .batching import pad
 from .budget import Budget
 from .fill import Fill

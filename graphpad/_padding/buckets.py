@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from .._core.convert import axis_lengths
-from .._core.graph import Graph, check_graph
-from .._core.overflow import BudgetError
-from .._core.schema import GLOBALS
+from .._core.checks.overflow import BudgetError
+from .._core.graphs.graph import Graph, check_graph
+from .._core.graphs.schema import GLOBALS
+from .._core.tables.convert import axis_lengths
 from .budget import Budget
 from .conditions import assert_fits, budget_error, fits
 from .limits import check_budget

@@ -11,7 +11,7 @@ import jax
 
 from .._core.arrays import INT32_MAX, as_count
 from .._core.frozen import Frozen
-from .._core.schema import GLOBALS, SEEDS
+from .._core.graphs.schema import GLOBALS, SEEDS
 
 
 class _Maximums(dict[str, int]):

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 from jax.experimental import checkify
 
 from .._core.arrays import INT32_MAX, is_traced
-from .._core.convert import axis_sizes
-from .._core.graph import Graph, cause_of, check_graph, schema_of
-from .._core.overflow import EXPLANATIONS, BudgetError
-from .._core.report import (
+from .._core.checks.overflow import EXPLANATIONS, BudgetError
+from .._core.checks.report import (
     Condition,
     MaybeTracedBool,
     Report,
@@ -19,8 +17,10 @@ from .._core.report import (
     negate,
     to_python_bool,
 )
-from .._core.schema import GLOBALS
-from .._core.validate import check_not_overflowed
+from .._core.checks.validate import check_not_overflowed
+from .._core.graphs.graph import Graph, cause_of, check_graph, schema_of
+from .._core.graphs.schema import GLOBALS
+from .._core.tables.convert import axis_sizes
 from .budget import Budget
 from .counts import Count, RowCounts, count_real_graphs
 from .limits import Limits, limits_of, spare_rows

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import INT32_MAX, Array, gather, is_traced, namespace
-from .._core.convert import axis_lengths
-from .._core.graph import Graph
-from .._core.report import MaybeTracedBool
-from .._core.schema import GLOBALS
+from .._core.checks.report import MaybeTracedBool
+from .._core.graphs.graph import Graph
+from .._core.graphs.schema import GLOBALS
+from .._core.tables.convert import axis_lengths
 from .limits import Limits
 
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, as_int32, expand, gather, owners_from_starts, resize
-from .._core.overflow import nan_if
-from .._core.report import MaybeTracedBool
+from .._core.checks.overflow import nan_if
+from .._core.checks.report import MaybeTracedBool
 from .layout import AxisLayout
 
 

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, describe, is_traced, namespace
-from .._core.convert import axis_sizes
-from .._core.features import Path, label_of
-from .._core.graph import Graph, field_arrays, schema_of
-from .._core.schema import GLOBALS
-from .._core.table import Table
+from .._core.features.trees import Path, label_of
+from .._core.graphs.graph import Graph, field_arrays, schema_of
+from .._core.graphs.schema import GLOBALS
+from .._core.tables.convert import axis_sizes
+from .._core.tables.table import Table
 
 Fill: TypeAlias = Mapping[str, Any] | None
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._core.arrays import Array, aligned_empty, expand, gather, rows_of_runs
-from .._core.columns import GraphColumns
+from .._core.tables.columns import GraphColumns
 from .layout import AxisLayout, Layout
 
 # With fewer rows than this, working out the blocks costs more than it saves.

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 
-from .._core.schema import GLOBALS, SEEDS, Hops, Schema
+from .._core.graphs.schema import GLOBALS, SEEDS, Hops, Schema
 from .budget import Budget
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, namespace
-from .._core.table import Table
+from .._core.tables.table import Table
 from .layout import AxisLayout, Layout
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import is_first_of_run
-from .._extras import require
+from .._core.extras import require
 
 _HUB = 32  # A node with this many times the mean degree has neighbours in most parts anyway.
 

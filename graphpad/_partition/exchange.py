@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import is_first_of_run
-from .._core.graph_part import Axis, Rounds
+from .._core.graphs.graph_part import Axis, Rounds
 
 # One collective between all parts is quicker than several rounds, unless it is mostly padding.
 _MOST_PADDING = 3

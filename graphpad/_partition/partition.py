@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, PyTree, as_count, describe, expand, starts_of
-from .._core.convert import to_graph, to_table
-from .._core.features import as_features, is_compound
-from .._core.graph import (
+from .._core.checks.validate import to_host, validated_table
+from .._core.features.trees import as_features, is_compound
+from .._core.graphs.graph import (
     Graph,
     check_graph,
     check_leaf_transfers,
@@ -18,7 +18,7 @@ from .._core.graph import (
     leading_axes,
     schema_of,
 )
-from .._core.graph_part import (
+from .._core.graphs.graph_part import (
     DEFAULT_AXIS,
     Axis,
     GraphPart,
@@ -27,12 +27,12 @@ from .._core.graph_part import (
     axis_of_parts,
     origins_of,
 )
-from .._core.schema import GLOBALS, Schema
+from .._core.graphs.schema import GLOBALS, Schema
+from .._core.tables.convert import to_graph, to_table
 from .._core.transfer import to_numpy
-from .._core.validate import to_host, validated_table
 from .._data.dataset import Dataset
-from .._ops.edge_order import by_sender_columns, without_by_sender
-from .._ops.segments import index_field
+from .._ops.edits.edge_order import by_sender_columns, without_by_sender
+from .._ops.reducing.segments import index_field
 from .._padding.fill import Fill, resolve_fill
 from .exchange import plan_exchange
 from .owners import owners_by_set

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.schema import GLOBALS
+from .._core.graphs.schema import GLOBALS
 from .._padding.conditions import enforce, holds
 from .._padding.counts import Count, RowCounts, count_chosen_graphs
 from .._padding.limits import Limits

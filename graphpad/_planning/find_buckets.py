@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from .._core.arrays import as_count
-from .._core.schema import Schema
+from .._core.graphs.schema import Schema
 from .._padding.budget import Budget
 from .find_budget import Splits, budget_with_room, checked_minimums, pooled_sizes, room_for_any
 

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from .._core.arrays import as_count
-from .._core.graph import Graph
-from .._core.joiner import Joiner
-from .._core.schema import GLOBALS, Schema
-from .._core.spec import merge, spec
-from .._core.table import Table
+from .._core.checks.spec import merge, spec
+from .._core.graphs.graph import Graph
+from .._core.graphs.schema import GLOBALS, Schema
+from .._core.tables.joiner import Joiner
+from .._core.tables.table import Table
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.budget import Budget
 from .._padding.limits import spare_rows

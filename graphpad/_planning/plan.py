@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import ArrayLike, as_count
-from .._core.columns import GraphColumns, check_batch_ids
-from .._core.overflow import BudgetError
+from .._core.checks.overflow import BudgetError
+from .._core.tables.columns import GraphColumns, check_batch_ids
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget

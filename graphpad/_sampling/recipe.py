@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.schema import Field, Hops, Schema
+from .._core.graphs.schema import Field, Hops, Schema
 from .timing.ages import Times
 
 Way = Literal["uniform", "newest", "by weight"]

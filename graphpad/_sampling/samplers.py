@@ -6,11 +6,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core.arrays import INT32_MAX, ArrayLike, PyTree, as_count
-from .._core.graph import Graph
-from .._core.table import total_rows_by_axis
+from .._core.graphs.graph import Graph
+from .._core.tables.table import total_rows_by_axis
 from .._data.dataset import Dataset
 from .._padding.budget import Budget
-from .arguments import (
+from .links.held_out import HeldOut, has_rows, links_of_all_parts
+from .links.mirrors import sets_to_hide_in
+from .links.negatives import checked_negatives
+from .preparing.arguments import (
     Fanouts,
     Names,
     as_links,
@@ -26,17 +29,14 @@ from .arguments import (
     rows_of_split,
     table_of,
 )
-from .blank import brought_by_links, checked_features
-from .budgets import measured_budget, worst_case_budget
-from .columns import FeatureNames
-from .derived import Derived
-from .held_out import HeldOut, has_rows, links_of_all_parts
-from .mirrors import sets_to_hide_in
-from .negatives import checked_negatives
-from .prepare import Sampling, prepare
-from .request import Request
+from .preparing.blank import brought_by_links, checked_features
+from .preparing.columns import FeatureNames
+from .preparing.derived import Derived
+from .preparing.prepare import Sampling, prepare
+from .preparing.request import Request
+from .preparing.weights import checked_weights
+from .sizing.budgets import measured_budget, worst_case_budget
 from .timing.options import TimeOptions, with_times
-from .weights import checked_weights
 
 _SHOWN = "batch_size", "negatives", "reverse", "disjoint", "time", "inclusive", "latest", "weight"
 

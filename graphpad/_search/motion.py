@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.arrays import Array, gather, owners_of, starts_of
 from .cells import basis_of, periodic_part, times
-from .fusion import kept
+from .compiled.fusion import kept
 from .systems import Systems
 
 

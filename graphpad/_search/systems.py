@@ -17,8 +17,8 @@ from .._core.arrays import (
     owners_of,
     starts_of,
 )
-from .._core.features import is_compound, label_of, named_leaves
-from .._core.graph import Graph, check_name, schema_of, sizes_of
+from .._core.features.trees import is_compound, label_of, named_leaves
+from .._core.graphs.graph import Graph, check_name, schema_of, sizes_of
 from .cells import Basis, basis_of, reach_of, times
 
 MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.

@@ -1,8 +1,8 @@
 """Converters to and from other libraries, each imported on use."""
 
-from ._ase import from_ase, to_ase
-from ._calculator import to_calculator
-from ._jraph import from_jraph, to_jraph
+from ._ase.atoms import from_ase, to_ase
+from ._ase.calculator import to_calculator
+from ._jraph.convert import from_jraph, to_jraph
 from ._networkx import from_networkx, to_networkx
 from ._pyg import export as _export
 from ._pyg import from_pyg, to_pyg

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import starts_of
-from .._core.graph import Graph, num_rows_of
+from .._core.extras import require
+from .._core.graphs.graph import Graph, num_rows_of
 from .._data.dataset import dataset_of_graph
-from .._extras import require
-from .._ops.edits import SHIFT
+from .._ops.edits.additions import SHIFT
 from .._padding.batching import unpad
 from ._joining import first_rounded, part_and_row
 from ._shared import by_name, check_convertible, each_of

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import ArrayLike, describe
-from .._core.coo import Coo, check_bounds
-from .._core.graph import Graph, check_name, num_rows_of, schema_of
-from .._extras import require
+from .._core.extras import require
+from .._core.features.coo import Coo, check_bounds
+from .._core.graphs.graph import Graph, check_name, num_rows_of, schema_of
 from .._ops.masks import mask
 from .._padding.batching import unpad
 

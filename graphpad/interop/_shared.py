@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._core.arrays import PyTree
-from .._core.features import named_leaves
-from .._core.graph import Graph, schema_of
+from .._core.features.trees import named_leaves
+from .._core.graphs.graph import Graph, schema_of
 
 
 def is_homogeneous(graph: Graph) -> bool:

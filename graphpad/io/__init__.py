@@ -1,12 +1,12 @@
 """Readers for graph data sets, and a writer for the store."""
 
-from ._ogb import read_ogb
-from ._record_files import read_records
-from ._records import RecordSchema
+from ._atoms.xyz import read_xyz
+from ._ogb.read import read_ogb
+from ._records.convert import RecordSchema
+from ._records.files import read_records
 from ._tables import read_relational, read_tables
 from ._tu import read_tu
 from ._writer import StoreWriter
-from ._xyz import read_xyz
 
 __all__ = [
     "RecordSchema",

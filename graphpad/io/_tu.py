@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._core.ragged import Ragged
+from .._core.features.ragged import Ragged
 from .._data.dataset import Dataset, dataset_of_graph
-from ._assemble import assemble
-from ._files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
+from ._shared.assemble import assemble
+from ._shared.files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._text.matrix import Matrix, may_have_decimal_commas
 from ._text.numbers import check_decimal
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from .._core.arrays import ArrayLike
-from .._core.graph import Graph, check_graph, labelled_leaves
-from .._core.join import snapshot
-from .._core.joiner import Joiner
-from .._core.spec import Spec, spec
-from .._core.validate import check_not_overflowed
+from .._core.checks.spec import Spec, spec
+from .._core.checks.validate import check_not_overflowed
+from .._core.graphs.graph import Graph, check_graph, labelled_leaves
+from .._core.tables.join import snapshot
+from .._core.tables.joiner import Joiner
 from .._data.dataset import Dataset
 from .._data.intake import checked_for_copying
-from .._data.metadata import checked_metadata
+from .._data.metadata.metadata import checked_metadata
 from .._data.store.writer import TableWriter
-from ._files import PathLike
+from ._shared.files import PathLike
 
 _BUFFER_GRAPHS, _BUFFER_BYTES = 4096, 32 << 20
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad._data.text import Text
+from graphpad._data.metadata.text import Text
 
 from helpers import ROOT, assert_same, compilations, numbered
-from stored import version_1_dataset, version_2_dataset
+from stored_objects import version_1_dataset, version_2_dataset
 
 DATA = numbered([2, 0, 1])
 NAMES = ["C#N", "", "naïve 🙂\n\0"]
@@ -120,7 +120,7 @@ def test_strings_are_stored_without_padding_and_read_only_when_asked_for(tmp_pat
 
 
 def test_a_version_2_store_opens():
-    opened, expected = gp.Dataset.open(ROOT / "tests/io/store_v2"), version_2_dataset()
+    opened, expected = gp.Dataset.open(ROOT / "tests/stored/store_v2"), version_2_dataset()
     gp.validate(opened)
     assert_same((opened.graph, dict(opened.splits)), (expected.graph, dict(expected.splits)))
     assert opened.info["name"].tolist() == ["CCO", "", "β-carotene"]
@@ -132,13 +132,13 @@ def test_a_store_without_info_or_attrs_is_still_version_1(tmp_path):
     for version, data in enumerate([version_1_dataset(), DATA.replace(attrs={"a": 1})], 1):
         data.save(tmp_path)
         assert json.loads((tmp_path / "manifest.json").read_text())["version"] == version
-    old = gp.Dataset.open(ROOT / "tests/io/store_v1")
+    old = gp.Dataset.open(ROOT / "tests/stored/store_v1")
     assert (old.info, old.attrs, old.source_ids.tolist()) == ({}, {}, [0, 1, 2])
 
 
 @pytest.mark.parametrize("number", [0, 1])
 def test_damaged_strings_are_named(tmp_path, number):
-    shutil.copytree(ROOT / "tests/io/store_v2", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests/stored/store_v2", tmp_path, dirs_exist_ok=True)
     (path,) = tmp_path.glob(f"*-info-{number}.npy")
     path.write_bytes(path.read_bytes()[:-1] + b"\xff")
     data = gp.Dataset.open(tmp_path)

@@ -230,7 +230,7 @@ def test_zip_and_unzip(first, second):
 @quick
 @given(cases())
 def test_select(case):
-    """`tests/shaping/test_select.py` holds the single graphs' results to a loop over rows."""
+    """`tests/ops/test_select.py` holds the single graphs' results to a loop over rows."""
     with case as (data, expected):
         data = data.replace(globals=None)
         keeps = [

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphpad as gp
-from graphpad._search.grid import grid_of, probe
+from graphpad._search.compiled.grid import grid_of, probe
 from graphpad._search.systems import Names, systems_of
 
 from atoms import (

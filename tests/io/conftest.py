@@ -9,7 +9,7 @@ from helpers import write_files
 def read_text(request, tmp_path, monkeypatch):
     """Reads tables from their text. Where the blocks of a file end must make no difference."""
     if request.param:
-        monkeypatch.setattr("graphpad.io._files.BLOCK", request.param)
+        monkeypatch.setattr("graphpad.io._shared.files.BLOCK", request.param)
 
     def read(nodes, edges=None, graphs=None, **options):
         texts = {"nodes": nodes, "edges": edges, "graphs": graphs}

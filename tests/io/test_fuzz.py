@@ -61,7 +61,7 @@ def outcome(read):
 
 @pytest.fixture(params=SEEDS)
 def rng(request, monkeypatch):
-    monkeypatch.setattr("graphpad.io._files.BLOCK", [40, 1 << 20][request.param % 2])
+    monkeypatch.setattr("graphpad.io._shared.files.BLOCK", [40, 1 << 20][request.param % 2])
     return random.Random(request.param)
 
 

@@ -101,7 +101,7 @@ def test_records_are_read_in_blocks(tmp_path, monkeypatch):
     rows = list(map(schema.encode_node, nodes))
     del rows[1]["weight"]
     rows[2]["node_feature_1"] = [1.0, 2.0, 3.0]
-    monkeypatch.setattr("graphpad.io._files.BLOCK", 7)
+    monkeypatch.setattr("graphpad.io._shared.files.BLOCK", 7)
     write_files(tmp_path, {"g.jsonl": "\n".join(map(json.dumps, rows))})
     found = gp.io.read_records(tmp_path / "g.jsonl", schema)
     assert schema.encode(found) == schema.encode(schema.decode(rows))

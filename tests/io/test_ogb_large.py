@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import graphpad as gp
-from graphpad.cli import main
+from graphpad._cli.command import main
 
 from helpers import RESAVED, assert_same, write_files
 

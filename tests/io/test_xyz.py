@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad.cli import main
+from graphpad._cli.command import main
 
 from atoms import compiled_radius, edge_rows
 from helpers import assert_same
@@ -46,7 +46,7 @@ CLEAN = TWO_FRAMES.replace("id=007", "id=x007")
 
 
 def test_frames_with_different_keys(read, tmp_path, monkeypatch):
-    monkeypatch.setattr("graphpad.io._frames._CHUNK_ATOMS", 1)
+    monkeypatch.setattr("graphpad.io._atoms.frames._CHUNK_ATOMS", 1)
     data = read(TWO_FRAMES)
     nan = np.nan
     nodes = {

@@ -16,7 +16,7 @@ BUDGET = gp.Budget(4, nodes=10, edges=9)
 @pytest.fixture(params=["at once", "as it is cut"])
 def either_way(request, monkeypatch):
     if request.param == "as it is cut":
-        monkeypatch.setattr("graphpad._loading.damage._MOST_BYTES_AT_ONCE", -1)
+        monkeypatch.setattr("graphpad._loading.sources.damage._MOST_BYTES_AT_ONCE", -1)
 
 
 def triangle(**features):
@@ -92,7 +92,7 @@ def test_a_sound_store_of_any_schema_passes_the_quick_check(tmp_path_factory, gr
     data.save(folder)
     budget = gp.find_budget(data, 2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphpad._loading.damage._MOST_BYTES_AT_ONCE", -1)
-        patch.setattr("graphpad._loading.damage.check_graphs", None)  # This is the slow one.
+        patch.setattr("graphpad._loading.sources.damage._MOST_BYTES_AT_ONCE", -1)
+        patch.setattr("graphpad._loading.sources.damage.check_graphs", None)  # the slow check
         stored = list(gp.Loader(gp.Dataset.open(folder), budget, seed=0, shards=2))
     assert_same(stored, list(gp.Loader(data, budget, seed=0, shards=2)))

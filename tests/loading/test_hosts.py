@@ -4,7 +4,7 @@ import pytest
 from helpers import run_on_hosts
 
 SCRIPT = """
-from graphpad._loading import cutter
+from graphpad._loading.sources import cutter
 from helpers import numbered
 
 gathered, held_rows = set(), cutter.held_rows

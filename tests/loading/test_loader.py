@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
 from graphpad._data.dataset import dataset_columns
-from graphpad._loading.narrow import narrowed
+from graphpad._loading.sources.narrow import narrowed
 
 from helpers import (
     assert_same,
@@ -49,7 +49,7 @@ def test_batches_equal_batching_graph_by_graph(graphs, batch_size):
 )
 @pytest.mark.parametrize("shards", [None, 2])
 def test_every_way_of_copying_rows_over_several_chunks(monkeypatch, largest, count, width, shards):
-    monkeypatch.setattr("graphpad._loading.cutter._CHUNK_BYTES", 2 << 20)
+    monkeypatch.setattr("graphpad._loading.sources.cutter._CHUNK_BYTES", 2 << 20)
     rng = np.random.default_rng(0)
     n_node = rng.integers(0, largest, count)
     graph = numbered(n_node, rng.integers(0, 3, count) * n_node).graph
@@ -237,9 +237,9 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("target", ["device", "Auto", "Explicit"])
 def test_batches_that_move_by_chunks(monkeypatch, target):
     monkeypatch.setattr(
-        "graphpad._loading.chunks._CHUNK_BYTES", 40_000 if target == "device" else 160_000
+        "graphpad._loading.delivery.chunks._CHUNK_BYTES", 40_000 if target == "device" else 160_000
     )
-    monkeypatch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 0)
+    monkeypatch.setattr("graphpad._loading.sources.narrow._FEWEST_BYTES", 0)
     graph = molecules(1700).graph
     data = gp.Dataset(graph.replace(edges=np.arange(len(graph.senders)) % 300))
     device, mesh = jax.devices("cpu")[1], mesh_of("Auto" if target == "device" else target)
@@ -270,7 +270,7 @@ def test_an_error_within_a_chunk_arrives_in_its_turn():
 )
 @pytest.mark.parametrize("width", [2, 70])
 def test_narrow_copies_change_no_batch(monkeypatch, low, high, fill, width):
-    monkeypatch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 0)
+    monkeypatch.setattr("graphpad._loading.sources.narrow._FEWEST_BYTES", 0)
     graph = molecules(900).graph
     values = np.random.default_rng(0).choice([low, 1, high], (len(graph.nodes), width))
     data, fills = gp.Dataset(graph.replace(nodes=values)), {"nodes": fill}
@@ -287,7 +287,7 @@ def test_narrow_copies_and_blocks_suit_any_schema(graphs, way):
     data = gp.Dataset.from_graphs(graphs).subset(np.arange(40) % len(graphs))
     budget = gp.find_budget(data, 2, max_graphs=2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphpad._loading.narrow._FEWEST_BYTES", 1)
+        patch.setattr("graphpad._loading.sources.narrow._FEWEST_BYTES", 1)
         patch.setattr("graphpad._padding.host_rows._FEW_ROWS", 8192 * (way % 2))
         loader = gp.Loader(data, budget, seed=0, device=jax.devices()[0] if way == 4 else None)
         expected = [gp.take(data, ids, budget) for ids in loader.plan(0).ids]

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
-from graphpad._loading import scan
-from graphpad._loading.delivery import Delivery
-from graphpad._loading.source import source_for
+from graphpad._loading.delivery.delivery import Delivery
+from graphpad._loading.scan import loop as scan
+from graphpad._loading.sources.interface import source_for
 from graphpad._padding import host_rows
 
 from helpers import assert_same, compilations, loops, mesh_of, molecules, numbered
@@ -27,7 +27,7 @@ both_ways = pytest.mark.parametrize("resident", [False, True], ids=["streamed", 
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr("graphpad._loading.chunks._CHUNK_BYTES", 3000)
+    monkeypatch.setattr("graphpad._loading.delivery.chunks._CHUNK_BYTES", 3000)
 
 
 def count_graphs(count, batch):
@@ -300,7 +300,7 @@ def test_a_state_leaf_that_is_no_array_is_named():
 @pytest.mark.parametrize(("memory", "resident"), [(100_000, True), (10_000, False)])
 def test_an_accelerator_keeps_a_dataset_that_is_small_for_it(monkeypatch, memory, resident):
     card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": memory})
-    monkeypatch.setattr("graphpad._loading.delivery.local_device", lambda target: card)
+    monkeypatch.setattr("graphpad._loading.delivery.delivery.local_device", lambda target: card)
     budget = [BUDGET]
     assert Delivery(source_for(DATA, budget, None, "scan"), None).should_be_resident() == resident
     assert Delivery(source_for(DATA.to_device(), budget, None, "scan"), None).should_be_resident()
@@ -346,7 +346,7 @@ def test_a_stream_lets_go_of_the_chunks_that_have_run(monkeypatch):
         return matrix @ matrix @ matrix * batch.nodes[0, 0], None
 
     monkeypatch.setattr(host_rows, "aligned_empty", watched)
-    monkeypatch.setattr("graphpad._loading.chunks._CHUNK_BYTES", 1_200_000)
+    monkeypatch.setattr("graphpad._loading.delivery.chunks._CHUNK_BYTES", 1_200_000)
     wide = np.ones((540_000, 16), np.float32)
     data = gp.Dataset(gp.Graph({"nodes": gp.NodeSet([9000] * 60, wide)}))
     loader = gp.Loader(data, gp.Budget(2, nodes=9000))

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad._core.graph import Padding, with_padding
+from graphpad._core.graphs.graph import Padding, with_padding
 from graphpad._core.transfer import device_put, transferable
-from graphpad._loading.source import source_for
+from graphpad._loading.sources.interface import source_for
 from graphpad._planning.order import Ordering
 
 from helpers import assert_same, mesh_of

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad._sampling import recycler, source
+from graphpad._sampling.preparing import source
+from graphpad._sampling.walking import recycler
 
 from helpers import assert_same, compilations, loops, mesh_of, run_python
 from samples import batches_of, random_graph, record, seeds_in, stacked
@@ -178,7 +179,8 @@ def test_samplers_of_one_graph_share_its_index_and_workers_map_it(tmp_path, monk
     assert (tmp_path / "epoch").stat().st_size < 10_000
     worker = """
 import pickle, sys
-from graphpad._sampling import derived, negatives, source
+from graphpad._sampling.links import negatives
+from graphpad._sampling.preparing import derived, source
 source.edges_by_receiver = negatives.linked_by_sender = derived.hashlib = None
 print(pickle.load(open(sys.argv[1], "rb"))[2].edges.tolist())
 """

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from timed import STEPS, assert_is_timed_sample, timed_cases
 
 import graphpad as gp
 
 from helpers import assert_same
 from samples import batches_of, pairs_of, record, seeds_in, stacked, tight_budget
+from timed import STEPS, assert_is_timed_sample, timed_cases
 
 SHARES = st.sampled_from([0.05, 0.3, 1])
 

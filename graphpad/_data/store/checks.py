@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..._core.columns import GraphColumns
-from ..._core.table import Table
-from ..._core.validate import check_compound_columns, check_indices
+from ..._core.checks.validate import check_compound_columns, check_indices
+from ..._core.tables.columns import GraphColumns
+from ..._core.tables.table import Table
 from .npy import REMEDY, LoadedFile, MappedFile, checksum_of, file_behind
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.schema import Schema
-from ..._core.schema_json import decode_schema, dtype_named, encode_schema
+from ..._core.graphs.schema import Schema
+from ..._core.graphs.schema_json import decode_schema, dtype_named, encode_schema
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "graphpad-store", 3

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Array, read_only
-from ..._core.index import Index
-from ..._core.schema import GLOBALS
-from ..._core.table import Table
-from ..._core.validate import check_sizes
-from ..info import vector_of
-from ..metadata import Metadata
-from ..row_splits import RowSplit, checked_row_split
+from ..._core.checks.validate import check_sizes
+from ..._core.features.index import Index
+from ..._core.graphs.schema import GLOBALS
+from ..._core.tables.table import Table
+from ..metadata.info import vector_of
+from ..metadata.metadata import Metadata
+from ..metadata.row_splits import RowSplit, checked_row_split
 from ..searched import EdgeSearch
 from .checks import check_files, describe_damage
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.columns import GraphColumns
-from ..._core.schema_json import encode_schema
-from ..._core.table import Table, with_int32_indices
-from ..._progress import progress_bar
-from ..info import Vector, arrays_of
-from ..metadata import Metadata
-from ..text import Text
+from ..._core.graphs.schema_json import encode_schema
+from ..._core.tables.columns import GraphColumns
+from ..._core.tables.table import Table, with_int32_indices
+from ..metadata.info import Vector, arrays_of
+from ..metadata.metadata import Metadata
+from ..metadata.text import Text
+from ..progress import progress_bar
 from .checks import check_columns, check_files, files_behind
 from .lock import FolderLock
 from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest

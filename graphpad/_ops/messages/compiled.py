@@ -18,8 +18,8 @@ from ..._core.arrays import (
     made_varying,
     varying_axes,
 )
-from ..groups import Groups, copy_to_rows
-from ..reductions import divided, mean_dtype, reduce_groups, sum_dtype, zero_unless
+from ..reducing.groups import Groups, copy_to_rows
+from ..reducing.reductions import divided, mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .extremes import extremes
 from .loop import Loop, counting
 from .message import (

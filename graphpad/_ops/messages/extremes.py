@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, is_float
-from ..reductions import divided, with_tangent_of, zero_unless
+from ..reducing.reductions import divided, with_tangent_of, zero_unless
 from .loop import Loop
 from .routes import Edges, Place
 from .rules import over_blocks

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from ..._core.arrays import Array, PyTree, expand, gather, is_float, namespace
-from ..groups import Groups
-from ..reductions import mean_dtype, reduce_groups
+from ..reducing.groups import Groups
+from ..reducing.reductions import mean_dtype, reduce_groups
 from .message import Arguments, UserMessage, messages_of
 from .routes import Edges, Place
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, gather, is_float, varying_axes
-from ..reductions import sum_dtype, zero_unless
+from ..reducing.reductions import sum_dtype, zero_unless
 from .routes import ENDS, LANES, AsTheyLie, Edges, InBundles, Lane, Place
 from .sums import ByDegree, ByStretch, Dealer, Sum, scatter
 

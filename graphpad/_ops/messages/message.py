@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ..._core.arrays import Array, PyTree, as_array, describe, expand
-from ..reductions import zero_unless
+from ..reducing.reductions import zero_unless
 from .routes import Edges, Place
 
 UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]

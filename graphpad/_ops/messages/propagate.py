@@ -7,8 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, ArrayLike, PyTree, as_array, namespace
-from ..._core.features import as_features, is_compound, label_of, named_leaves
-from ..._core.graph import (
+from ..._core.checks.overflow import nan_gradient_if, nan_if
+from ..._core.checks.report import MaybeTracedBool
+from ..._core.features.index import Index
+from ..._core.features.trees import as_features, is_compound, label_of, named_leaves
+from ..._core.graphs.graph import (
     Graph,
     check_name,
     graph_namespace,
@@ -16,16 +19,13 @@ from ..._core.graph import (
     schema_of,
     sizes_of,
 )
-from ..._core.index import Index
-from ..._core.layer import Layer, is_drawn_in_a_layer
-from ..._core.overflow import nan_gradient_if, nan_if
-from ..._core.report import MaybeTracedBool
-from ..._core.schema import Field
-from ..._core.stacking import map_shards
+from ..._core.graphs.layer import Layer, is_drawn_in_a_layer
+from ..._core.graphs.schema import Field
+from ..._core.graphs.stacking import map_shards
 from ..._core.transfer import to_jax
-from ..edge_order import by_sender_of
+from ..edits.edge_order import by_sender_of
 from ..masks import count_real_rows
-from ..segments import (
+from ..reducing.segments import (
     check_leading_axes,
     check_rows_of,
     index_field,

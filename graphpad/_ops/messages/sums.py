@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, gather, made_varying, resize, starts_of, varying_axes
-from ..pieces import deal
-from ..reductions import zero_unless
+from ..reducing.pieces import deal
+from ..reducing.reductions import zero_unless
 
 _FEWEST_ROWS, _MOST_ROWS, _PIECES = 64, 1024, 8192
 

@@ -19,10 +19,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import Array, gather, namespace, starts_of
-from ..derived import Arrays
 from ..draws import random_bits
-from ..index import pair_keys
 from ..lists import join, pick, places_where, put, repeat_while, sorting_order, sums_by
+from ..preparing.derived import Arrays
+from ..preparing.index import pair_keys
 from .by_rank import choosers_of, numbers_of
 from .eligible import Span
 from .interface import EdgeIndex, Eligible, Runs, Wanted

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from ..._core.arrays import Array, gather
 from ..lists import join, pick
 from ..recipe import Indexes, Recipe, Relation, Way
-from ..seeds import Seeds
+from ..walking.seeds import Seeds
 from .by_rank import newest, uniform
 from .by_weight import by_weight
 from .eligible import Sifted, all_edges, in_time

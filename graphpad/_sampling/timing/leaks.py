@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._core.schema import Schema
-from ..._core.table import Table
-from ..arguments import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
-from ..columns import FeatureNames
-from ..mirrors import Links
-from ..request import Request
+from ..._core.graphs.schema import Schema
+from ..._core.tables.table import Table
+from ..links.mirrors import Links
+from ..preparing.arguments import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
+from ..preparing.columns import FeatureNames
+from ..preparing.request import Request
 from .timeline import Timeline
 from .values import as_ticks
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.arrays import PyTree
-from ..._core.schema import Schema
-from ..._core.table import Table
-from ..arguments import nodes_of_seeds, sets_of_seeds
-from ..columns import FeatureNames, checked_names
-from ..request import Request
+from ..._core.graphs.schema import Schema
+from ..._core.tables.table import Table
+from ..preparing.arguments import nodes_of_seeds, sets_of_seeds
+from ..preparing.columns import FeatureNames, checked_names
+from ..preparing.request import Request
 from .ages import AGE
 from .leaks import check_seeds_exist, check_timeless
 from .timeline import Timeline, last_of

@@ -9,10 +9,10 @@ import functools
 
 import numpy as np
 
-from ..arguments import end_sets
-from ..derived import Arrays
-from ..index import count_at_most
 from ..lists import bisect
+from ..preparing.arguments import end_sets
+from ..preparing.derived import Arrays
+from ..preparing.index import count_at_most
 from .timeline import Timeline, last_of
 from .values import earliest_within, just_after
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.table import Table
-from ..arguments import end_sets, ends_of
-from ..columns import column_named, label_for
+from ..._core.tables.table import Table
+from ..preparing.arguments import end_sets, ends_of
+from ..preparing.columns import column_named, label_for
 from .values import as_ticks, checked_times, shared_dtype
 
 Rows = np.ndarray | slice

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import starts_of
-from ..._core.schema import GLOBALS
-from ..._extras import require
+from ..._core.extras import require
+from ..._core.graphs.schema import GLOBALS
 from .columns import EDGE_INDEX, PLAIN, UNSHIFTED, Collated, Column, Key, Targets, how_to_drop
 from .objects import Source
 from .owners import asked_owner, described_indices, is_named, owner_by_name

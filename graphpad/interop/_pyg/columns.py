@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._core.schema import GLOBALS
+from ..._core.graphs.schema import GLOBALS
 from .._joining import join_rows
 
 EDGE_INDEX = "edge_index"

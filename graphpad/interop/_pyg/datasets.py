@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import rows_of_runs
-from ..._extras import require
+from ..._core.extras import require
 from .._shared import each_of
 from .batches import BatchReader, holds_a_batch
 from .columns import EDGE_INDEX, Collated, Column, concatenate

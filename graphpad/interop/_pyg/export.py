@@ -8,10 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.graph import Graph, check_graph, schema_of
-from ..._core.schema import GLOBALS
-from ..._core.sets import NodeSet
-from ..._extras import require
+from ..._core.extras import require
+from ..._core.graphs.graph import Graph, check_graph, schema_of
+from ..._core.graphs.schema import GLOBALS
+from ..._core.graphs.sets import NodeSet
 from ..._padding.batching import unbatch
 from .._shared import by_name, check_convertible
 from .columns import EDGE_INDEX

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.arrays import check_unmasked
-from ..._core.schema import GLOBALS
-from ..._extras import require
+from ..._core.extras import require
+from ..._core.graphs.schema import GLOBALS
 from .columns import (
     EDGE_INDEX,
     PLAIN,

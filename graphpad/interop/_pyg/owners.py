@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
-from ..._core.schema import GLOBALS
+from ..._core.graphs.schema import GLOBALS
 from .columns import EDGE_INDEX, Key
 
 Owners: TypeAlias = Mapping[str, str | None]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import as_int32, expand, starts_of
-from ..._core.graph import Graph
-from ..._core.index import Index
-from ..._core.ragged import Ragged
-from ..._core.schema import GLOBALS
-from ..._core.sets import EdgeSet, NodeSet
+from ..._core.features.index import Index
+from ..._core.features.ragged import Ragged
+from ..._core.graphs.graph import Graph
+from ..._core.graphs.schema import GLOBALS
+from ..._core.graphs.sets import EdgeSet, NodeSet
 from .._joining import part_and_row
 from .columns import EDGE_INDEX, UNSHIFTED, Collated, Column, Key, how_to_drop
 from .owners import Owners, asked_owner, described_indices, has_index_name, is_named, owner_by_name

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._extras import require
-from .._files import Files
-from .._keys import Coded, coded, spelled_integers
-from .._names import key_of
-from .._parquet import Parquet, holds_lists
+from ..._core.extras import require
+from .._shared.files import Files
+from .._shared.keys import Coded, coded, spelled_integers
+from .._shared.names import key_of
+from .._shared.parquet import Parquet, holds_lists
 from .typed_sheet import Column, TypedSheet
 
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .._dates import DateFormat
-from .._names import key_of
+from .._shared.dates import DateFormat
+from .._shared.names import key_of
 from .._text.numbers import Spelling, check_decimal
 
 Names: TypeAlias = str | Iterable[str]

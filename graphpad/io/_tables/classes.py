@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._keys import MISSING, as_text, coded, show, spelled_integers, to_integer
+from .._shared.keys import MISSING, as_text, coded, show, spelled_integers, to_integer
 from .._text.rows import NUMBER
 from .slips import Named, check_twins
 

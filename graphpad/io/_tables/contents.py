@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.ragged import Ragged
-from .._keys import NULL, Coded, Keys, as_text, coded, spelled_integers
-from .._names import key_of
-from .._narrow import side_by_side
+from ..._core.features.ragged import Ragged
+from .._shared.keys import NULL, Coded, Keys, as_text, coded, spelled_integers
+from .._shared.names import key_of
+from .._shared.narrow import side_by_side
 from .._text.numbers import Numbers, Spelling
 from .choices import Choices, Headings, feature_name
 from .classes import class_numbers

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._keys import coded
-from .._names import key_of
+from .._shared.keys import coded
+from .._shared.names import key_of
 from .typed_sheet import Column, TypedSheet
 
 _LISTS = (list, tuple, np.ndarray)

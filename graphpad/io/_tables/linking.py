@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.arrays import is_first_of_run
-from .._keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
+from .._shared.keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
 from .contents import Contents
 from .lookup import Lookup
 from .slips import Named, check_first_edge, check_ids, check_nulls, check_twins

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.threads import in_two_threads
-from .._keys import Coded, Keys, as_text, integer_array, spelled_integers, to_integer
+from .._shared.keys import Coded, Keys, as_text, integer_array, spelled_integers, to_integer
 
 _CHUNK = 1 << 18
 

@@ -7,9 +7,9 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._files import Files
-from .._names import expand_names
-from .._parquet import is_parquet
+from .._shared.files import Files
+from .._shared.names import expand_names
+from .._shared.parquet import is_parquet
 from .._text.header import NoHeader, with_header, with_names
 from .arrow import arrow_sheet, parquet_sheet
 from .frame import frame_sheet

@@ -7,10 +7,10 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from ..._data.dataset import Dataset, dataset_of_graph
-from .._assemble import assemble
-from .._files import MAX_UNPACKED_BYTES
-from .._keys import length_of, take
-from .._names import key_of
+from .._shared.assemble import assemble
+from .._shared.files import MAX_UNPACKED_BYTES
+from .._shared.keys import length_of, take
+from .._shared.names import key_of
 from .._text.rows import head_of
 from .choices import Choices, Classes, Headings, Names, as_names, naming_hint
 from .contents import Contents, check_filled, id_column, read_contents

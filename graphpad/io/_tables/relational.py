@@ -5,13 +5,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ..._core.graph import Graph
-from ..._core.index import Index
-from ..._core.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
+from ..._core.features.index import Index
+from ..._core.graphs.graph import Graph
+from ..._core.graphs.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from ..._data.dataset import Dataset, dataset_of_graph
-from .._assemble import take_rows
-from .._files import MAX_UNPACKED_BYTES, PathLike
-from .._keys import MISSING, Coded, Keys, length_of, show, spelled_integers, take
+from .._shared.assemble import take_rows
+from .._shared.files import MAX_UNPACKED_BYTES, PathLike
+from .._shared.keys import MISSING, Coded, Keys, length_of, show, spelled_integers, take
 from .._text.numbers import NotANumber
 from .choices import Choices, Classes, Headings, Names, as_names, check_names
 from .contents import Contents, check_filled, id_column, read_contents

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._files import Files
+from .._shared.files import Files
 from .opening import tables_called
 
 

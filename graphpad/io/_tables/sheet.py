@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..._core.ragged import Ragged
-from .._keys import Keys
+from ..._core.features.ragged import Ragged
+from .._shared.keys import Keys
 from .._text.numbers import Spelling
 
 Feature = np.ndarray | Ragged

@@ -7,8 +7,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from .._keys import MISSING, Coded, Keys, may_be_rounded, show, to_integer
-from .._names import key_of
+from .._shared.keys import MISSING, Coded, Keys, may_be_rounded, show, to_integer
+from .._shared.names import key_of
 from .._text.rows import SPREADSHEET_ERROR
 from .sheet import Sheet
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from .._keys import Coded, Keys
-from .._narrow import Where
+from .._shared.keys import Coded, Keys
+from .._shared.narrow import Where
 from .._text.columns import Collector, read_columns
 from .._text.names import Names
 from .._text.numbers import Numbers

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.ragged import Ragged
-from .._dates import DateFormat, Dates, date_hint, unix_seconds
-from .._keys import MISSING, Coded, Keys, as_text, coded, show
-from .._narrow import Where, with_gaps
+from ..._core.features.ragged import Ragged
+from .._shared.dates import DateFormat, Dates, date_hint, unix_seconds
+from .._shared.keys import MISSING, Coded, Keys, as_text, coded, show
+from .._shared.narrow import Where, with_gaps
 from .._text.numbers import NotANumber, Numbers, Spelling
 from .sheet import Feature, Wanted
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.threads import ahead_of_use
-from .._files import count_lines
+from .._shared.files import count_lines
 from .rows import Line, Row, TextLayout, fits
 
 ESCAPED_QUOTES = (

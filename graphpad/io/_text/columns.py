@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from .._keys import MISSING
+from .._shared.keys import MISSING
 from .blocks import Parser, Use
 from .names import Names
 from .numbers import MAY_BE_GROUPED, NotANumber, Numbers, check_marks

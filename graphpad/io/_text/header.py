@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from .._files import Files
-from .._names import expand_names, key_of
+from .._shared.files import Files
+from .._shared.names import expand_names, key_of
 from .rows import (
     NUMBER,
     SPREADSHEET_ERROR,

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from .._files import Files
-from .._narrow import narrow_floats, side_by_side, with_gaps
+from .._shared.files import Files
+from .._shared.narrow import narrow_floats, side_by_side, with_gaps
 from .blocks import WrongWidth
 from .columns import Collector, read_columns
 from .header import from_first_row, sample_of, separators_of

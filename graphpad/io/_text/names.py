@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._keys import MISSING, Coded, Keys, coded
-from .._narrow import Where, narrow_integers
+from .._shared.keys import MISSING, Coded, Keys, coded
+from .._shared.narrow import Where, narrow_integers
 from .blocks import ESCAPED_QUOTES
 from .numbers import SAY_WHICH_MARK
 

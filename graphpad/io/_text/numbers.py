@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dates import DateFormat, Dates, date_hint
-from .._keys import MISSING
-from .._narrow import Where, narrow_floats, narrow_integers, with_gaps
+from .._shared.dates import DateFormat, Dates, date_hint
+from .._shared.keys import MISSING
+from .._shared.narrow import Where, narrow_floats, narrow_integers, with_gaps
 
 SAY_WHICH_MARK = 'say which mark is the decimal one, with decimal="." or decimal=","'
 MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .._files import Files
+from .._shared.files import Files
 
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 SPREADSHEET_ERROR = re.compile(r"#N/A\b|#[A-Z/0]{3,}[!?]")

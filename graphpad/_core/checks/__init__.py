@@ -1,0 +1,1 @@
+"""What a graph must satisfy, and how a failure is reported."""

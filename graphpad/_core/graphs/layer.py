@@ -1,0 +1,84 @@
+"""The part of a sample that one layer of a model needs. `_ops/layers.py` makes it."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from ..arrays import Array, PyTree
+from ..frozen import Node
+from .graph import Graph, check_graph, schema_of
+from .schema import SEEDS
+
+_READ = " (as the layer reads it)"
+
+
+class Layer(Node):
+    """One of `gp.layers`. Its sets have the rows that it reads, and only its own edges."""
+
+    # `_read` is the graph that users see. Operations work on `_written`, in which each node set has
+    # the rows that the layer writes, and senders point into a second set, under `read_name`.
+    # `_kept` says which of the rows that come in are written, for each set whose first ones aren't.
+    _children = ("_read", "_written", "_kept")
+
+    remedy_for_graphs = "; call it on the batch, and cut its result with gp.trim in each layer"
+
+    _read: Graph
+    _written: Graph
+    _kept: Mapping[str, Array]
+
+    def __init__(self, read: Graph, written: Graph, kept: Mapping[str, Array]) -> None:
+        self._set(_read=read, _written=written, _kept=kept)
+
+    def __getattr__(self, name: str) -> Any:
+        shown = ("sets", "globals", "nodes", "edges", "senders", "n_node", "n_edge")
+        if name in (*shown, "num_graphs", "num_real", "is_padded", "overflow"):
+            return getattr(self._read, name)
+        if name == "receivers":
+            raise AttributeError(
+                "a layer reads other rows than it writes, so its receivers cannot index both; use "
+                'gp.gather(layer, "edges", values, at="receivers") or gp.aggregate'
+            )
+        raise AttributeError(f"a layer has no {name!r}; edit the batch before you call gp.layers")
+
+    def replace(self, **changes: PyTree) -> NoReturn:
+        raise TypeError("a layer cannot be changed; edit the batch before you call gp.layers")
+
+    def __repr__(self) -> str:
+        return f"Layer({self._read!r})"
+
+
+def operand_of(graph: Graph | Layer, function: str) -> Graph:
+    """The graph that an operation works on, which may be stacked."""
+    if isinstance(graph, Layer):
+        return graph._written
+    check_graph(graph, function, stacked=True, part=True)
+    return graph
+
+
+def is_of_a_layer(operand: Graph) -> bool:
+    return any(name.endswith(_READ) for name in schema_of(operand).sets)
+
+
+def is_drawn_in_a_layer(operand: Graph, name: str) -> bool:
+    """Whether a set holds a layer's drawn edges, which are in order of receiver."""
+    return name != SEEDS and name in schema_of(operand).edge_sets and is_of_a_layer(operand)
+
+
+def kept_rows(layer: Layer, name: str) -> Array | None:
+    return layer._kept.get(name)
+
+
+def read_name(name: str) -> str:
+    """What a layer's operand calls the rows of the set `name` that come into the layer."""
+    return name + _READ
+
+
+def rows_text(graph: Graph, axis: str, rows: int) -> str:
+    """The rows of an axis of an operand, for a message."""
+    if axis.endswith(_READ):
+        return (
+            f'the {rows} rows of "{axis.removesuffix(_READ)}" that this layer reads (the batch\'s '
+            "for the first layer, and otherwise those that the layer before it wrote)"
+        )
+    if read_name(axis) in schema_of(graph).sets:
+        return f'the {rows} rows of "{axis}" that this layer keeps (gp.trim cuts values to them)'
+    return f'the {rows} rows of "{axis}"'

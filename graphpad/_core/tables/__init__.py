@@ -1,0 +1,1 @@
+"""Graphs as columns, which is the form that all batching works on."""

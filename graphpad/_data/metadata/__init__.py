@@ -1,0 +1,1 @@
+"""What a dataset knows of its graphs, beside their arrays."""

@@ -1,0 +1,1 @@
+"""Bringing batches to the devices, ahead of their use and unharmed."""

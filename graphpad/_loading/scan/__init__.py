@@ -1,0 +1,1 @@
+"""An epoch inside a compiled loop."""

@@ -1,0 +1,113 @@
+"""What a scan's compiled loop takes its batches from. A *feed* holds many steps."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Protocol
+
+import jax
+import numpy as np
+
+from ..._core.arrays import Array, resize
+from ..._core.graphs.graph import Graph
+from ..._core.graphs.stacking import over_mesh
+from ..._core.transfer import device_put
+from ..._planning.options import PlanOptions
+from ..._planning.plan import Plan
+from ..delivery.chunks import batch_at
+from ..delivery.delivery import Delivery
+from ..delivery.placement import whole_on
+from ..sources.interface import DeviceSource
+
+
+class Feed(Protocol):
+    """A pytree with room for `len(feed)` steps, of which the first `count` are to be run."""
+
+    @property
+    def count(self) -> jax.Array:
+        """An int32 scalar, whole on each of the devices that the loop runs on."""
+
+    def __len__(self) -> int: ...
+
+    def batch(self, step: jax.Array) -> Graph: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Streamed:
+    """Batches that the host has cut."""
+
+    count: jax.Array
+    chunk: Graph
+
+    def __len__(self) -> int:
+        return np.shape(self.chunk.overflow)[0]
+
+    def batch(self, step: jax.Array) -> Graph:
+        return batch_at(self.chunk, step)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Resident:
+    """Rows of a plan, and the whole source, from which each device cuts its own batches."""
+
+    count: jax.Array
+    rows: jax.Array
+    source: DeviceSource
+    sharding: jax.NamedSharding | None = dataclasses.field(metadata={"static": True})
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batch(self, step: jax.Array) -> Graph:
+        if self.sharding is None:
+            return _cut(self.source, self.rows[step])
+        return over_mesh(_cut, self.sharding, self.source, self.rows[step])
+
+
+def _cut(source: DeviceSource, rows: Array) -> Graph:
+    """The batch for one row, or a stacked one for a row of each shard."""
+    return source.batch(rows) if rows.ndim == 1 else jax.vmap(source.batch)(rows)
+
+
+def feeds_for(
+    delivery: Delivery, plan: Plan, steps: slice, resident: bool | None, options: PlanOptions
+) -> Iterator[tuple[Feed, int]]:
+    """At least one feed for some steps of a plan, each with its `count` as a Python int."""
+    if len(plan.budgets) > 1:
+        raise ValueError(
+            f"a compiled loop has one shape, and this epoch has {len(plan.budgets)} budgets; "
+            "loop over the batches and call a jitted step, or use one budget"
+        )
+    if resident not in (None, True, False):
+        raise TypeError(f"resident must be True, False or None, got {resident!r}")
+    if resident is None:
+        resident = delivery.should_be_resident()
+    rows = np.asarray(plan.ids[steps], np.int32)
+    if not resident:
+        return _streamed(delivery, plan, rows)
+    # The length is a little over what tight packing needs, and never depends on the epoch.
+    batches = delivery.source.batches_per_epoch(options)
+    return _resident(delivery, rows, math.ceil(1.05 * batches / (plan.shards or 1)) + 2)
+
+
+def _streamed(delivery: Delivery, plan: Plan, rows: np.ndarray) -> Iterator[tuple[Feed, int]]:
+    chunks = delivery.chunks(plan, plan.budget)
+    for part in _parts(rows, chunks.length):
+        count = device_put(np.int32(len(part)), whole_on(delivery.target))
+        yield _Streamed(count, chunks.placed(part)), len(part)
+
+
+def _resident(delivery: Delivery, rows: np.ndarray, length: int) -> Iterator[tuple[Feed, int]]:
+    source, target = delivery.device_source(), delivery.target
+    sharding = target if isinstance(target, jax.NamedSharding) else None
+    anchor = jax.tree.leaves(source)[0]  # With no target, the loop runs where the data is.
+    where = anchor.sharding if anchor.committed else None
+    for part in _parts(rows, length):
+        count, padded = device_put((np.int32(len(part)), resize(part, length, -1)), where)
+        yield _Resident(count, padded, source, sharding), len(part)
+
+
+def _parts(rows: np.ndarray, length: int) -> Iterator[np.ndarray]:
+    return (rows[first : first + length] for first in range(0, max(len(rows), 1), length))

@@ -1,0 +1,1 @@
+"""What batches are made from: a dataset or a sampler, behind one interface."""

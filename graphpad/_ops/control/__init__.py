@@ -1,0 +1,1 @@
+"""Control flow whose branches return graphs."""

@@ -1,0 +1,1 @@
+"""Adding, dropping, merging and ordering a graph's rows."""

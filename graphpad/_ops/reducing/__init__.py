@@ -1,0 +1,1 @@
+"""Reducing rows into groups, and copying from groups to rows."""

@@ -1,0 +1,1 @@
+"""Predicting links: holding them out, finding their mirrors, and listing their negatives."""

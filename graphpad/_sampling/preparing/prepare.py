@@ -1,0 +1,87 @@
+"""From a sampler's arguments to all that its batches are made from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.graphs.schema import SEEDS
+from ..._core.tables.table import Table
+from ..._data.store.checks import check_before_reading
+from ..recipe import Indexes, Recipe, Relation, Way
+from .arguments import ALL_EDGES, by_direction, end_sets, nodes_of_seeds, sets_of_seeds
+from .blank import blank_of
+from .derived import Arrays, Derived
+from .request import Request
+from .source import Source
+
+
+class Sampling(NamedTuple):
+    """A sampler, ready to draw.
+
+    Attributes:
+        recipe: Its static part.
+        indexes: Its arrays, on the host.
+        blank: A table with the batches' schema and dtypes. It has the source's features, whole.
+        features: The numbers of the columns that hold those features.
+        fingerprint: JSON values that change if the samples would.
+    """
+
+    recipe: Recipe
+    indexes: Indexes
+    blank: Table
+    features: list[int]
+    fingerprint: dict[str, Any]
+
+
+def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
+    source, blank = Source(table, request, derived), blank_of(table, request)
+    edges = {name: source.edge_index(name) for name, own in request.fanouts.items() if any(own)}
+    recipe = Recipe(
+        schema=blank.table.schema,
+        sizes=tuple((name, source.num_rows[name]) for name in table.schema.sets),
+        relations=tuple(_relation(table, request, x, edges.get(x, {})) for x in request.fanouts),
+        hops=max(map(len, request.fanouts.values()), default=0),
+        ends=sets_of_seeds(table.schema, request.name),
+        batch_size=request.batch_size,
+        negatives=request.negatives,
+        disjoint=request.disjoint,
+        brought=blank.brought,
+        time_dtype=source.timeline.dtype if request.time else None,
+        hides_from_negatives=request.disjoint and request.negatives > 0,
+    )
+    indexes = Indexes(
+        ids=request.ids if request.ids.ndim == 1 else np.arange(len(request.ids), dtype=np.int32),
+        ends=nodes_of_seeds(table, request.name, request.ids),
+        edges=edges,
+        levels=source.level_indexes(),
+        linked=source.linked_index(),
+        sight=source.sight(),
+        times={}
+        if request.seed_times is None
+        else source.timeline.columns | {SEEDS: request.seed_times},
+    )
+    check_before_reading(table.columns)
+
+    seeds = f'{len(request.ids)} in "{request.name}", {source.seeds_digest()[:16]}'
+    options = ("fanouts", "batch_size", "disjoint", "negatives", "reverse")
+    fingerprint = {
+        "graph": source.digest(),
+        "seeds": ", with ".join([seeds, *source.options()]),
+        **{key: getattr(request, key) for key in options},
+    }
+    return Sampling(recipe, indexes, blank.table, blank.features, fingerprint)
+
+
+def _relation(table: Table, request: Request, name: str, index: Arrays) -> Relation:
+    degrees = np.diff(index["starts"]) if index else np.zeros(0, np.int32)
+    most = int(degrees.max(initial=0))
+    fanouts = tuple(most if k == ALL_EDGES else min(k, most) for k in request.fanouts[name])
+    choosers = tuple(int(np.count_nonzero(degrees > k)) for k in fanouts)
+    hidden_at = list[int]()
+    if name in request.hidden_in:
+        forward, backward = by_direction(table.schema, request.name, [name])
+        hidden_at = [1] * len(forward) + [0] * len(backward)
+    way: Way = "by weight" if name in request.weight else "uniform"
+    if request.latest and "periods" in index:
+        way = "newest"
+    return Relation(name, *end_sets(table.schema, name), fanouts, choosers, tuple(hidden_at), way)

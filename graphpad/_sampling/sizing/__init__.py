@@ -1,0 +1,1 @@
+"""How large samples get, and the budgets that hold them."""

@@ -1,0 +1,1 @@
+"""The searches in compiled code."""

@@ -1,0 +1,1 @@
+"""The searches on the host."""

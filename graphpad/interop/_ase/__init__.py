@@ -1,0 +1,1 @@
+"""The Atomic Simulation Environment."""

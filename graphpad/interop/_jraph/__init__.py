@@ -1,0 +1,1 @@
+"""jraph's `GraphsTuple`."""

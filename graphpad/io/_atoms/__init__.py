@@ -1,0 +1,1 @@
+"""Files of atoms: xyz, and ASE's databases and trajectories."""

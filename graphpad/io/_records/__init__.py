@@ -1,0 +1,1 @@
+"""Records: the nodes and edges of a typed graph in one flat table."""
