@@ -1,10 +1,12 @@
 """Graphs of any size and schema, in batches of one fixed shape, for JAX."""
 
+import sys as _sys
+
 from . import interop, io
-from ._core.checks.overflow import BudgetError
 from ._core.checks.report import Condition, Report
 from ._core.checks.spec import LeafSpec, Spec, conform, spec
 from ._core.checks.validate import validate
+from ._core.errors import BudgetError
 from ._core.features.coo import Coo
 from ._core.features.index import Index
 from ._core.features.ragged import Ragged
@@ -15,6 +17,9 @@ from ._core.features.ragged_coo import (
     ragged_to_coo,
 )
 from ._core.graphs.graph import Graph
+from ._core.graphs.graph_part import GraphPart
+from ._core.graphs.layer import Layer
+from ._core.graphs.moving_graph import MovingGraph
 from ._core.graphs.sets import EdgeSet, NodeSet
 from ._core.graphs.stacking import stack, unstack
 from ._data.dataset import Dataset
@@ -34,13 +39,14 @@ from ._geometry.triplets import add_triplets
 from ._geometry.vectors import edge_vectors
 from ._geometry.verlet import VerletList
 from ._loading.collect import collect
+from ._loading.epoch import Epoch
 from ._loading.loader import Loader
 from ._loading.scan.loop import scan_epoch
 from ._loading.stream import pack
 from ._loading.take import take
 from ._ops.control.branches import cond, run_in_bucket, switch
 from ._ops.control.comparison import assert_same_structure
-from ._ops.dense import from_dense, to_dense, to_dense_pairs
+from ._ops.dense import DenseView, from_dense, to_dense, to_dense_pairs
 from ._ops.layers import layers, trim
 from ._ops.masks import graph_ids, mask
 from ._ops.messages.propagate import propagate
@@ -55,11 +61,10 @@ from ._partition.partition import partition, unpartition
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget
 from ._planning.plan import Plan, plan
+from ._sampling.links.held_out import HeldOut
 from ._sampling.links.split import split_edges
 from ._sampling.samplers import LinkSampler, NodeSampler
-from ._stored import export as _export
-from ._stored import old_pickles as _old_pickles
-from ._stored import public_names as _public_names
+from ._stored import keep_stored_names as _keep_stored_names
 
 __version__ = "0.1.0"
 
@@ -69,12 +74,18 @@ __all__ = [
     "Condition",
     "Coo",
     "Dataset",
+    "DenseView",
     "EdgeSet",
+    "Epoch",
     "Graph",
+    "GraphPart",
+    "HeldOut",
     "Index",
+    "Layer",
     "LeafSpec",
     "LinkSampler",
     "Loader",
+    "MovingGraph",
     "NodeSampler",
     "NodeSet",
     "Plan",
@@ -148,6 +159,4 @@ __all__ = [
     "with_forces",
 ]
 
-_public_names.use_public_paths(__name__, io.__name__, interop.__name__)
-_old_pickles.register_old_modules(__name__)
-_export.register_for_export(__name__)
+_keep_stored_names(_sys.modules[__name__])

@@ -6,7 +6,6 @@ from typing import Any
 
 from .._data.dataset import Dataset, dataset_of_graph
 from .._data.store.manifest import MANIFEST
-from ..io import _tu as tu
 from ..io._atoms import ase_files, xyz
 from ..io._ogb import read as ogb
 from ..io._records.files import read_records
@@ -15,6 +14,8 @@ from ..io._shared.names import key_of
 from ..io._shared.parquet import Parquet, is_parquet
 from ..io._tables import read_relational, read_tables
 from ..io._tables.opening import tables_called
+from ..io._tu import MARK as TU_MARK
+from ..io._tu import read_tu
 
 _EDGE_LIST = rf".*\.(?:csv|tsv|txt|edges|edgelist){COMPRESSED}"
 _TABLES = ("nodes", "edges", "graphs")
@@ -36,13 +37,13 @@ def detect(path: PathLike) -> str:
         return "xyz"
     if path.is_file() and path.suffix.lower() in ase_files.SUFFIXES:
         return "ase"
-    if files.find(tu.MARK):
+    if files.find(TU_MARK):
         return "tu"
     if files.find(ogb.MARK):
         return "ogb"
     if tables_called(files, "nodes") or tables_called(files, "edges"):
         return "tables"
-    if is_file and re.fullmatch(tu.MARK, path.name, re.I):
+    if is_file and re.fullmatch(TU_MARK, path.name, re.I):
         raise ValueError(f"cannot tell the format of {path}; for a TU data set, give its folder")
     if is_file and re.fullmatch(_EDGE_LIST, path.name, re.I):
         return "tables"
@@ -75,7 +76,7 @@ def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
         if tables["edges"] is None and len(files.names) > sum(map(bool, tables.values())):
             raise ValueError(f"{path} needs an edges.csv or edges.parquet; name another in --edges")
         return read_tables(tables.pop("nodes"), tables.pop("edges"), **tables, **options)
-    return {"tu": tu.read_tu, "ogb": ogb.read_ogb}[kind](path, **options)  # type: ignore[operator]
+    return {"tu": read_tu, "ogb": ogb.read_ogb}[kind](path, **options)  # type: ignore[operator]
 
 
 def _table(files: Files, table: str, given: str | None) -> Path | None:

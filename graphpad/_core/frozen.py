@@ -1,12 +1,21 @@
-"""Base classes for immutable objects and immutable pytree nodes."""
+"""Base classes for exported classes, immutable objects and immutable pytree nodes."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import jax
 
+PUBLIC_PATHS: dict[type, str] = {}  # `_stored/public_names.py` fills this in.
 
-class Frozen:
+
+class Public(type):
+    """The type of every exported class. It lets a pickle name the class by its public path."""
+
+    def __repr__(cls) -> str:
+        return f"<class '{PUBLIC_PATHS[cls]}'>" if cls in PUBLIC_PATHS else super().__repr__()
+
+
+class Frozen(metaclass=Public):
     """An object whose attributes are set once, through `_set`."""
 
     def _set(self, **fields: Any) -> Self:

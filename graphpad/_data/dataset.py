@@ -694,7 +694,7 @@ def _(data: Dataset) -> None:
 
 
 def _flatten(data: Dataset) -> tuple[tuple[Any, ...], Schema]:
-    """Few datasets have `own_starts`, and the others keep the structure of the first release."""
+    """Few datasets have `own_starts`, and checkpoints of the others have no such child."""
     columns = data._columns
     check_files(columns.table.columns)  # JAX may copy them.
     if data._metadata.search is not None:  # It needs the edges as arrays.

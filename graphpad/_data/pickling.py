@@ -38,12 +38,11 @@ def to_state(columns: GraphColumns, metadata: Metadata) -> dict[str, Any]:
 
 
 def from_state(state: Mapping[str, Any]) -> tuple[GraphColumns, Metadata]:
-    """Earlier pickles lack the keys that are read with `get`."""
     schema, columns = schema_of_skeleton(state["skeleton"]), from_references(state["columns"])
     table = Table(schema, state["sizes"], columns, state["widths"], local=True)
-    info = {name: vector_of(from_references(x)) for name, x in state.get("info", {}).items()}
-    row_splits = {name: RowSplit(*split) for name, split in state.get("row_splits", {}).items()}
-    attrs, source_ids = state.get("attrs", "{}"), state.get("source_ids")
-    search = EdgeSearch.from_json(*state["search"]) if state.get("search") else None
+    info = {name: vector_of(from_references(x)) for name, x in state["info"].items()}
+    row_splits = {name: RowSplit(*split) for name, split in state["row_splits"].items()}
+    attrs, source_ids = state["attrs"], state["source_ids"]
+    search = EdgeSearch.from_json(*state["search"]) if state["search"] else None
     metadata = Metadata(state["splits"], info, attrs, source_ids, row_splits, search)
-    return GraphColumns(table, state["starts"], state.get("own_starts")), metadata
+    return GraphColumns(table, state["starts"], state["own_starts"]), metadata

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from .._core.arrays import Array, PyTree, is_traced
-from .._core.checks.overflow import BudgetError, Cause, MaybeTracedCause, main_cause, unless
+from .._core.checks.overflow import Cause, MaybeTracedCause, main_cause, unless
 from .._core.checks.traced import fault_in
 from .._core.checks.validate import to_host
+from .._core.errors import BudgetError
 from .._core.features.index import Index
 from .._core.frozen import unchecked
 from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of

@@ -2,9 +2,10 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from typing import Any, SupportsIndex
 
+from .._core.frozen import Public
 from .._core.graphs.graph import Graph
 from .._planning.history import History, How
 from .._planning.plan import Plan, watched
@@ -12,10 +13,16 @@ from .delivery.delivery import Delivery
 from .position import Cursor
 
 
-class Epoch:
-    """The remaining batches of one epoch: sized, iterable any number of times, and indexable.
+class Epoch(metaclass=Public):
+    """An `Epoch` holds the remaining batches of one epoch. `Loader.epoch` returns one.
 
-    Without a `device` or a `sharding` it can be pickled, so it is a Grain data source as it is.
+    It has a length, can be indexed, and can be iterated any number of times. Without a `device` or
+    a `sharding` it can be pickled, so it is a Grain data source as it is.
+
+    >>> data = gp.Dataset(gp.Graph.from_edges([], [], [3, 2, 4]))
+    >>> batches = gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=None).epoch(0)
+    >>> len(batches), batches[1].n_node.tolist(), batches.plan.ids[1].tolist()
+    (2, [4, 1, 0], [2, -1, -1])
     """
 
     def __init__(
@@ -71,10 +78,6 @@ class Epoch:
         self._cursor.read_by_number(len(self))
         self._record()
         return self._remake, (self._number, self._start)
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        """The first release pickled these attributes."""
-        vars(self).update(vars(state["_loader"].epoch(state["_epoch"], state["_start"])))
 
     def __repr__(self) -> str:
         """The same in every process, because Grain checks its checkpoints against it."""

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from .._core.arrays import ArrayLike, PyTree, as_count
+from .._core.frozen import Public
 from .._core.graphs.graph import Graph
 from .._data.dataset import Dataset
 from .._padding.buckets import as_budgets
@@ -38,7 +39,7 @@ _PICKLED = (
 )
 
 
-class Loader:
+class Loader(metaclass=Public):
     """A `Loader` yields batches of one shape from a dataset or a sampler, epoch after epoch.
 
     Each `for batch in loader` runs the next epoch. If a graph does not fit the budget, the
@@ -332,8 +333,6 @@ class Loader:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        # Earlier releases pickled neither of these, and their loaders must go on as they were.
-        state = {"_numpy_only": True, "_is_resuming": state["_next"][1] > 0, **state}
         vars(self).update({key: state[key] for key in _PICKLED})
         self._options, self._first_plan = PlanOptions(**state["_options"]), None
         self._connect()

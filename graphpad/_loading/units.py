@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.arrays import read_only, rows_of_runs
-from .._core.checks.overflow import BudgetError
+from .._core.errors import BudgetError
 from .._core.graphs.graph import Graph, map_leaves
 from .._core.tables.columns import GraphColumns
 from .._core.tables.convert import to_graph

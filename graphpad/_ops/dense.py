@@ -18,8 +18,10 @@ from .._core.arrays import (
     namespace,
     starts_of,
 )
-from .._core.checks.overflow import BudgetError, nan_if
+from .._core.checks.overflow import nan_if
 from .._core.checks.report import MaybeTracedBool, negate
+from .._core.errors import BudgetError
+from .._core.frozen import Public
 from .._core.graphs.graph import Graph, check_graph, check_name, schema_of
 from .._core.graphs.schema import GLOBALS
 from .._core.transfer import to_jax
@@ -30,19 +32,29 @@ from .reducing.segments import index_field, per_leaf
 from .trust import has_failed
 
 
-class DenseView(NamedTuple):
-    """What `to_dense` returns. From `to_dense_pairs`, both arrays have two axes of slots.
+class _DenseFields(NamedTuple):
+    values: PyTree
+    mask: Array
+    overflow: Array
+
+
+class DenseView(_DenseFields, metaclass=Public):
+    """A `DenseView` is the named tuple that `gp.to_dense` returns.
+
+    From `to_dense_pairs`, both arrays have two axes of slots.
 
     Attributes:
         values: `[graphs, slots, ...]`, with zeros where there is no real row.
         mask: `[graphs, slots]`, true where there is a real row.
         overflow: True if the graph had overflowed, or a traced graph has more rows than slots.
             Floats are then NaN, integers are as large as can be, and the mask is true everywhere.
+
+    >>> view = gp.to_dense(gp.Graph.from_edges([], [], [1, 2]), "nodes", np.array([7, 8, 9]))
+    >>> view.values.tolist(), view.mask.tolist()
+    ([[7, 0], [8, 9]], [[True, False], [True, True]])
     """
 
-    values: PyTree
-    mask: Array
-    overflow: Array
+    __slots__ = ()
 
 
 @jax.named_scope("to_dense")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.checks.overflow import BudgetError
+from .._core.errors import BudgetError
 from .._core.graphs.graph import Graph, check_graph
 from .._core.graphs.schema import GLOBALS
 from .._core.tables.convert import axis_lengths

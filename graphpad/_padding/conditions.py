@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.experimental import checkify
 
 from .._core.arrays import INT32_MAX, is_traced
-from .._core.checks.overflow import EXPLANATIONS, BudgetError
+from .._core.checks.overflow import EXPLANATIONS
 from .._core.checks.report import (
     Condition,
     MaybeTracedBool,
@@ -18,6 +18,7 @@ from .._core.checks.report import (
     to_python_bool,
 )
 from .._core.checks.validate import check_not_overflowed
+from .._core.errors import BudgetError
 from .._core.graphs.graph import Graph, cause_of, check_graph, schema_of
 from .._core.graphs.schema import GLOBALS
 from .._core.tables.convert import axis_sizes

@@ -45,7 +45,7 @@ def partition(
     axis_name: str | Sequence[str] = DEFAULT_AXIS,
     by: Any = None,
     fill: Fill = None,
-) -> Graph:
+) -> GraphPart:
     """Cut one graph into `count` parts of one shape, and return them as a stacked graph.
 
     Each node goes to one part, and each edge to its receiver's. Map a model over the parts with

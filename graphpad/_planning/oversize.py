@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.checks.overflow import BudgetError
+from .._core.errors import BudgetError
 from .._padding.conditions import budget_error, budget_that_fits, enforce
 from .._padding.counts import Count, RowCounts, count_chosen_graphs
 from .._padding.limits import Limits

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import ArrayLike, as_count
-from .._core.checks.overflow import BudgetError
+from .._core.errors import BudgetError
+from .._core.frozen import Public
 from .._core.tables.columns import GraphColumns, check_batch_ids
 from .._data.dataset import Dataset, dataset_columns
 from .._padding.buckets import as_budgets
@@ -28,7 +29,7 @@ from .oversize import oversize_error
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(metaclass=Public):
     """A `Plan` says which graphs go into each step of an epoch. `gp.plan` makes one.
 
     `len(plan)` is the number of steps.
@@ -69,11 +70,6 @@ class Plan:
             raise ValueError(
                 f"the plan has {len(self.ids)} steps, and buckets for {len(self.bucket)}"
             )
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        """The first release pickled no `budgets` and no `bucket`."""
-        vars(self).update(state)
-        self.__post_init__()
 
     def __getattribute__(self, name: str) -> Any:
         """Whoever reads `ids` may make the batches, so `collect` must then accept the plan."""

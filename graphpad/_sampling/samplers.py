@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core.arrays import INT32_MAX, ArrayLike, PyTree, as_count
+from .._core.frozen import Public
 from .._core.graphs.graph import Graph
 from .._core.tables.table import total_rows_by_axis
 from .._data.dataset import Dataset
@@ -41,7 +42,7 @@ from .timing.options import TimeOptions, with_times
 _SHOWN = "batch_size", "negatives", "reverse", "disjoint", "time", "inclusive", "latest", "weight"
 
 
-class Sampler:
+class Sampler(metaclass=Public):
     """What the samplers have in common."""
 
     def _prepare(self, data: Dataset, request: Request, derived: Derived) -> None:
@@ -104,11 +105,7 @@ class Sampler:
         return {"data": self._data, "request": request, "derived": self._derived.state()}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        data, request = state["data"], Request(**state["request"])
-        if isinstance(self, LinkSampler) and "hidden_in" not in state["request"]:  # an older pickle
-            found = sets_to_hide_in(table_of(data), request, needs_reverse=False, needs_hide=False)
-            request = request._replace(hidden_in=found)
-        self._prepare(data, request, Derived(state["derived"]))
+        self._prepare(state["data"], Request(**state["request"]), Derived(state["derived"]))
 
     def __repr__(self) -> str:
         request = self._request

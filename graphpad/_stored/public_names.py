@@ -1,48 +1,42 @@
-"""Makes reprs and pickles name public paths, so that the modules behind them are free to move."""
+"""Makes pickles name public paths, so that the modules behind them are free to move.
 
+A function takes its public module as `__module__`. A class cannot, because `inspect` would then
+look for its source in the wrong file. So pickles find a class through its type, `Public`.
+"""
+
+import copyreg
 import inspect
-import sys
-from collections.abc import Callable
+import pkgutil
+from types import ModuleType
+from typing import Any
 
-from .._core.graphs.graph_part import GraphPart
-from .._core.graphs.layer import Layer
-from .._core.graphs.moving_graph import MovingGraph
-from .._geometry.verlet import VerletList
-from .._ops.dense import DenseView, to_dense
-from .._ops.layers import layers
-from .._partition.partition import partition
-from .._sampling.links.held_out import HeldOut
-from .._sampling.links.split import split_edges
+from .._core.frozen import PUBLIC_PATHS, Public
 
 
-def use_public_paths(package: str, *subpackages: str) -> None:
-    """Set `__module__` on everything that these modules export, and on its methods."""
-    for path in (package, *subpackages):
-        module = sys.modules[path]
+def use_public_paths(*modules: ModuleType) -> None:
+    """Give everything that these modules export, and its methods, its public path."""
+    for module in modules:
         for name in module.__all__:
-            _set_module(getattr(module, name), path)
-
-    # These classes are not exported, so pickles reach each through the function that returns it.
-    makers: dict[type, Callable[..., object]] = {
-        DenseView: to_dense,
-        GraphPart: partition,
-        HeldOut: split_edges,
-        Layer: layers,
-        MovingGraph: VerletList.update,
-    }
-    for result, function in makers.items():
-        result.__module__, result.__qualname__ = (
-            package,
-            f"{function.__qualname__}.{result.__name__}",
-        )
-        vars(function)[result.__name__] = result
+            value = getattr(module, name)
+            if inspect.isclass(value):
+                PUBLIC_PATHS[value] = f"{module.__name__}.{name}"
+                _move_methods(value, module.__name__)
+            elif not inspect.ismodule(value):
+                value.__module__ = module.__name__
 
 
-def _set_module(value: object, path: str) -> None:
-    if inspect.isclass(value):
-        for member in vars(value).values():
-            function = getattr(member, "__func__", member)  # A class method wraps its function.
-            if inspect.isfunction(function):
-                function.__module__ = path
-    if not inspect.ismodule(value):
-        value.__module__ = path
+def _move_methods(cls: type, module: str) -> None:
+    for member in vars(cls).values():
+        function = getattr(member, "__func__", member)  # A class method wraps its function.
+        if inspect.isfunction(function):
+            function.__module__ = module
+
+
+def _reduce_class(cls: Public) -> Any:
+    if cls not in PUBLIC_PATHS:  # It is a user's subclass, which is pickled as usual.
+        return cls.__qualname__
+    module, _, name = PUBLIC_PATHS[cls].rpartition(".")
+    return pkgutil.resolve_name, (f"{module}:{name}",)
+
+
+copyreg.pickle(Public, _reduce_class)

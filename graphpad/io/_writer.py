@@ -7,6 +7,7 @@ from typing import Any, Self
 from .._core.arrays import ArrayLike
 from .._core.checks.spec import Spec, spec
 from .._core.checks.validate import check_not_overflowed
+from .._core.frozen import Public
 from .._core.graphs.graph import Graph, check_graph, labelled_leaves
 from .._core.tables.join import snapshot
 from .._core.tables.joiner import Joiner
@@ -19,7 +20,7 @@ from ._shared.files import PathLike
 _BUFFER_GRAPHS, _BUFFER_BYTES = 4096, 32 << 20
 
 
-class StoreWriter:
+class StoreWriter(metaclass=Public):
     """A `StoreWriter` appends graphs to a new store, in bounded memory. Use it in a `with` block.
 
     The store appears, or replaces an earlier one, when the block ends without an error. After an

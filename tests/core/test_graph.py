@@ -223,3 +223,10 @@ def test_a_heterogeneous_graph_prints_one_set_a_line():
         ")",
     ]
     assert "\n" not in repr(sized(2, 1))
+
+
+def test_a_feature_keeps_its_key_when_another_has_its_label():
+    """The feature "b/to" of "a" and the feature "to" of "a/b" are both "a/b/to" in messages."""
+    nested = gp.NodeSet(2, {"to": gp.Index([1, 0], "a")})
+    graph = gp.Graph({"a": gp.NodeSet(2, {"b": {"to": np.ones(2)}}), "a/b": nested})
+    assert gp.gather(graph, "a/b", np.array([5, 7]), at="to").tolist() == [7, 5]

@@ -2,7 +2,10 @@ import doctest
 import inspect
 import re
 import sys
+import typing
 
+import jax
+import numpy as np
 import pytest
 
 import graphpad as gp
@@ -10,6 +13,7 @@ import graphpad as gp
 from helpers import ROOT, run_python
 
 MODULES = {"gp": gp, "gp.io": gp.io, "gp.interop": gp.interop}
+ONLY_RETURNED = (gp.DenseView, gp.Epoch, gp.GraphPart, gp.HeldOut, gp.Layer, gp.MovingGraph)
 
 
 def parameters_of(function):
@@ -21,7 +25,9 @@ def signature(function):
 
 
 def takes_arguments(value):
-    """Whether this is a function, a method, or a class with a constructor of its own."""
+    """Whether this is a function, a method, or a class that users construct."""
+    if any(value is cls for cls in ONLY_RETURNED):
+        return False
     return inspect.isroutine(value) or inspect.isfunction(getattr(value, "__init__", None))
 
 
@@ -29,7 +35,14 @@ def members_of(value):
     """The public methods, properties and fields of a class. A field's value may be `None`."""
     if not inspect.isclass(value) or issubclass(value, Exception):
         return {}
-    names = sorted({*dir(value), *value.__annotations__})
+    inherited = {
+        name
+        for base in (gp.Graph, np.ndarray, tuple)
+        if base in value.__mro__[1:]
+        for name in dir(base)
+    }
+    inherited |= {"replace"} if value is gp.Layer else set()  # It only raises.
+    names = sorted({*dir(value), *value.__annotations__} - inherited)
     return {name: getattr(value, name, None) for name in names if not name.startswith("_")}
 
 
@@ -79,15 +92,51 @@ def test_each_entry_of_the_reference_is_a_sentence_that_stands_alone():
         assert not re.search(r"\b(it|likewise|the same)\b", description), name
 
 
-@pytest.mark.parametrize("prefix", MODULES)
-def test_every_function_class_and_method_has_an_example(prefix):
-    lacking = [
-        name
-        for name, value in public_names(MODULES[prefix])
-        if (inspect.isroutine(value) or inspect.isclass(value))
-        and not doctest.DocTestParser().get_examples(value.__doc__ or "")
-    ]
-    assert lacking == []
+DEFINED = {
+    f"{prefix}.{name}": value
+    for prefix, module in MODULES.items()
+    for name, value in public_names(module)
+    if inspect.isroutine(value) or inspect.isclass(value)
+}
+WITH_EXAMPLES = DEFINED | {
+    f"{prefix}.{name}": value
+    for prefix, module in MODULES.items()
+    for name, value in public_names(module)
+    if isinstance(value, property) and ">>>" in value.__doc__
+}
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_every_function_class_and_method_has_an_example_that_runs(name):
+    names = {"gp": gp, "np": np, "jax": jax}
+    test = doctest.DocTestParser().get_doctest(
+        WITH_EXAMPLES[name].__doc__ or "", names, name, None, 0
+    )
+    assert test.examples
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    assert runner.run(test).failed == 0
+
+
+def test_the_source_of_every_function_class_and_method_is_found():
+    for name, value in DEFINED.items():
+        assert re.search(rf"(def|class) {name.rpartition('.')[2]}\b", inspect.getsource(value))
+
+
+def classes_in(hint):
+    yield from [hint] if isinstance(hint, type) else []
+    for argument in hint if isinstance(hint, list) else typing.get_args(hint):
+        yield from classes_in(argument)
+
+
+def test_every_class_that_is_returned_is_exported():
+    returned = set()
+    for module in MODULES.values():
+        for _, value in public_names(module):
+            if inspect.isroutine(function := getattr(value, "fget", value)):
+                hints = typing.get_type_hints(function, localns={"BCOO": object})
+                returned.update(classes_in(hints.get("return")))
+    assert gp.Epoch in returned
+    assert {x for x in returned if x.__module__.startswith("graphpad")} <= {*DEFINED.values()}
 
 
 @pytest.mark.parametrize("prefix", MODULES)

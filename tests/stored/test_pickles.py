@@ -1,8 +1,12 @@
-"""Pickles that the first release wrote must load in every later one. Never write them again."""
+"""Pickles that a release wrote must load in every later one. Never write them again.
+
+Those in `pickles` with a name from `PICKLED` are the first release's, and `second` has the next's.
+"""
 
 import operator
 import pickle
 import re
+import shutil
 
 import pytest
 
@@ -45,6 +49,34 @@ def assert_equivalent(name, found, expected):
 @pytest.mark.parametrize("name", PICKLED)
 def test_a_released_pickle_loads(name):
     assert_equivalent(name, load(name), PICKLED[name]())
+
+
+@pytest.mark.parametrize("name", PICKLED)
+def test_a_pickle_of_the_second_release_loads(name):
+    assert_equivalent(name, pickle.loads(load("second")[name]), PICKLED[name]())
+
+
+def test_a_new_module_may_take_the_name_of_an_old_one(tmp_path):
+    shutil.copytree(ROOT / "graphpad", tmp_path / "graphpad")
+    (tmp_path / "graphpad/_loading/plan.py").write_text("NEW = 1")
+    (tmp_path / "graphpad/_shaping").mkdir()
+    (tmp_path / "graphpad/_shaping/__init__.py").write_text("NEW = 2")
+    script = f"""
+import pickle, graphpad._loading.plan, graphpad._shaping
+from graphpad._loading.plan import NEW
+from graphpad._shaping import NEW as OTHER
+print(NEW, OTHER, pickle.load(open({str(FOLDER / "plan.pickle")!r}, "rb")))
+"""
+    assert run_python("-c", script, cwd=tmp_path).stdout.strip() == f"1 2 {PICKLED['plan']()}"
+
+
+def test_a_users_subclass_is_pickled_under_its_own_name():
+    script = """
+import pickle, graphpad as gp
+class Mine(gp.Budget): ...
+print(type(pickle.loads(pickle.dumps(Mine(2, nodes=3)))))
+"""
+    assert run_python("-c", script).stdout.strip() == "<class '__main__.Mine'>"
 
 
 def test_functions_and_classes_load_from_where_they_were():

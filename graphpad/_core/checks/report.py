@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arrays import Array, is_traced
+from ..frozen import Public
 
 MaybeTracedBool: TypeAlias = bool | np.bool_ | Array
 
@@ -46,7 +47,7 @@ def any_of(values: Iterable[MaybeTracedBool]) -> MaybeTracedBool:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Condition:
+class Condition(metaclass=Public):
     """A `Condition` states one requirement of a check, and whether it holds.
 
     Attributes:
@@ -68,7 +69,7 @@ class Condition:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Report:
+class Report(metaclass=Public):
     """A `Report` lists every condition of a check. `gp.check` and `Ragged.check` return one.
 
     Write `if report.ok`, not `if report`. A report has no truth value, because `ok` may be traced.

@@ -15,7 +15,7 @@ from ..features.coo import Coo
 from ..features.index import Index
 from ..features.ragged import Ragged
 from ..features.trees import named_leaves
-from ..frozen import Frozen, unchecked
+from ..frozen import Frozen, Public, unchecked
 from ..graphs.graph import Graph, check_graph, leading_axes, schema_of, sizes_of
 from ..graphs.schema import Kind, Schema, fields_with_schema, state_with_skeleton
 from ..graphs.schema_json import decode_schema, dtype_named, encode_schema
@@ -25,7 +25,7 @@ from ..tables.table import Table
 
 
 @dataclasses.dataclass(frozen=True)
-class LeafSpec:
+class LeafSpec(metaclass=Public):
     """A `LeafSpec` describes one leaf of a graph, apart from its number of rows.
 
     Attributes:

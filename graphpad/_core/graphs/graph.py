@@ -339,8 +339,6 @@ class Graph(Frozen):
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._set(**fields_with_schema(state))
-        if is_readable(self.overflow):  # An older pickle has zeros after an overflow.
-            self._set(_leaves=nan_if_overflowed(self)._leaves)
 
     def __repr__(self) -> str:
         sets, globals = self._parts()
@@ -474,7 +472,7 @@ def cause_of(graph: Graph) -> MaybeTracedCause:
     if padding is None or settled(padding.overflow) is False:
         return Cause.NONE
     count, failed = jax.device_get(padding) if all(map(is_readable, padding)) else padding
-    # A graph from an older pickle has the flag alone.
+    # A stored graph may have the flag alone.
     return main_cause([-count, unless(~failed, Cause.ROOM)])
 
 
@@ -573,7 +571,7 @@ def check_name(name: str, names: Iterable[str]) -> None:
 def check_graph(graph: object, function: str, *, stacked: bool = False, part: bool = False) -> None:
     """Raise unless `graph` is a `Graph`. Only if told so may it be `stacked`, or a `part`."""
     if not isinstance(graph, Graph):
-        remedy = getattr(type(graph), "remedy_for_graphs", "")
+        remedy = getattr(type(graph), "_remedy_for_graphs", "")
         raise TypeError(f"{function} needs a Graph, got {type(graph).__name__}{remedy}")
     if not (graph._is_whole or part):
         raise TypeError(

@@ -88,12 +88,17 @@ class RemoteIndices:
 
 
 class GraphPart(Graph):
-    """A result of `gp.partition`, or a shard of one.
+    """A `GraphPart` is the `Graph` that `gp.partition` returns, or one shard of it.
 
-    It is one graph, whose sets end with padding that no graph owns. Every index but the receivers
-    is a `RemoteIndices`. Inside its map, it shows the sizes and the globals of the whole graph.
+    It is one graph, whose sets end with padding that no graph owns. Inside its mapped axis, it
+    shows the sizes and the globals of the whole graph.
+
+    >>> parts = gp.partition(gp.Graph.from_edges([0, 1, 2], [1, 2, 3], 4), 2)
+    >>> jax.vmap(lambda part: part.n_node, axis_name="parts")(parts).tolist()
+    [[4], [4]]
     """
 
+    # Every index but the receivers is a `RemoteIndices`.
     _origins: Mapping[str, Array]  # For each row of each set, its number in the whole graph, or -1.
     _axis: Axis
 

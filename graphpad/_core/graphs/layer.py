@@ -12,14 +12,24 @@ _READ = " (as the layer reads it)"
 
 
 class Layer(Node):
-    """One of `gp.layers`. Its sets have the rows that it reads, and only its own edges."""
+    """A `Layer` is one of the views of a sample that `gp.layers` returns.
+
+    Its sets have the rows that it reads, and only its own edges. The operations take it in place
+    of a graph, and it shows the same attributes, except for `receivers`.
+
+    >>> path = gp.Graph.from_edges([2, 1], [1, 0], 3)
+    >>> sampler = gp.NodeSampler(path, [0], [1, 1], batch_size=1)
+    >>> batch = gp.Loader(sampler, sampler.budget(), seed=0).example()
+    >>> [int(layer.n_edge[0]) for layer in gp.layers(batch, 2)]
+    [2, 1]
+    """
 
     # `_read` is the graph that users see. Operations work on `_written`, in which each node set has
     # the rows that the layer writes, and senders point into a second set, under `read_name`.
     # `_kept` says which of the rows that come in are written, for each set whose first ones aren't.
     _children = ("_read", "_written", "_kept")
 
-    remedy_for_graphs = "; call it on the batch, and cut its result with gp.trim in each layer"
+    _remedy_for_graphs = "; call it on the batch, and cut its result with gp.trim in each layer"
 
     _read: Graph
     _written: Graph

@@ -29,7 +29,15 @@ class Anchors(NamedTuple):
 
 
 class MovingGraph(Graph):
-    """A graph with `Anchors` for the rows of one node set."""
+    """A `MovingGraph` is the `Graph` of a `VerletList`.
+
+    It also knows where its atoms were, so that wrapping one into the cell changes no edge's
+    vector, and which of its systems have failed.
+
+    >>> pair = gp.Graph({"nodes": gp.NodeSet(2, {"positions": np.float32([[0, 0], [1, 0]])})})
+    >>> isinstance(gp.VerletList(pair, 1.5).graph, gp.MovingGraph)
+    True
+    """
 
     _anchors: Anchors
     _nodes: str

@@ -35,7 +35,8 @@ class Column(NamedTuple):
 class Field(NamedTuple):
     """One feature, or one end of an edge set."""
 
-    label: str
+    label: str  # for messages, specs and budgets, such as "nodes/position"
+    key: str  # what users call it within its owner, such as "position" or "senders"
     kind: Kind
     owner: str
     path: Path | None  # within the owner's features; None for an end of an edge set
@@ -85,14 +86,14 @@ class Schema:
 
         for name, rows in sets.items():
             if isinstance(rows, EdgeSet):
-                self._add(f"{name}.senders", name, None, rows.senders)
-                self._add(f"{name}.receivers", name, None, rows.receivers)
+                self._add(f"{name}.senders", "senders", name, None, rows.senders)
+                self._add(f"{name}.receivers", "receivers", name, None, rows.receivers)
             elif marker_of(rows) is not None:
                 self.marker_leaves[name] = marker_of(rows)
             for path, leaf in named_leaves(rows.features):
-                self._add(label_of(name, path), name, path, leaf)
+                self._add_feature(name, path, leaf)
         for path, leaf in named_leaves(globals_):
-            self._add(label_of(GLOBALS, path), GLOBALS, path, leaf)
+            self._add_feature(GLOBALS, path, leaf)
 
         plain = [f for f in self.fields if f.kind in ("dense", "index")]
         self.row_leaves = {f.owner: f.leaves.start for f in reversed(plain)} | self.marker_leaves
@@ -103,9 +104,16 @@ class Schema:
         self.attribute_leaves = _attribute_leaves(sets, globals_)
         self.set_leaves = {name: _part(name, rows) for name, rows in sets.items()}
 
-    def _add(self, label: str, owner: str, path: Path | None, leaf: Any) -> None:
+    def _add_feature(self, owner: str, path: Path, leaf: Any) -> None:
+        key = "/".join(map(str, path))
+        taken = {f.key for f in self.fields if f.owner == owner and f.path is not None}
+        while key in taken:
+            key += "'"  # {"a/b": x} beside {"a": {"b": y}}
+        self._add(label_of(owner, path), key, owner, path, leaf)
+
+    def _add(self, label: str, key: str, owner: str, path: Path | None, leaf: Any) -> None:
         while any(label == field.label for field in self.fields):
-            label += "'"  # {"a/b": x} beside {"a": {"b": y}}
+            label += "'"  # as for a key, or for the set "a/b" beside the feature "b" of "a"
         kind: Kind
         if isinstance(leaf, Index):
             if leaf.into not in self.sets:
@@ -127,7 +135,7 @@ class Schema:
                 raise ValueError(f'"{axis}" names both a set and a part of "{label}"; rename one')
             self.axes.append(axis)
         span = range(len(self.columns), len(self.columns) + len(columns))
-        self.fields.append(Field(label, kind, owner, path, _span_of(leaf), span))
+        self.fields.append(Field(label, key, kind, owner, path, _span_of(leaf), span))
         self.columns += columns
 
     def _leaf_labels(self) -> list[str]:
@@ -180,13 +188,10 @@ def state_with_skeleton(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fields_with_schema(state: Mapping[str, Any]) -> dict[str, Any]:
-    """The way back from `state_with_skeleton`. The first release's pickles have a `_form`."""
+    """The way back from `state_with_skeleton`."""
     fields = dict(state)
-    if "_form" in fields:
-        fields["_schema"] = fields.pop("_form")
-    else:
-        plain = schema_of_skeleton(fields.pop("skeleton"))
-        fields["_schema"] = schema_with_hops(plain, fields.pop("hops", ()))
+    plain = schema_of_skeleton(fields.pop("skeleton"))
+    fields["_schema"] = schema_with_hops(plain, fields.pop("hops", ()))
     return fields
 
 

@@ -20,7 +20,7 @@ OWN_FILE = re.compile(r"[0-9a-f]{12}-((sizes|column|split|info)-\d+\.npy|manifes
 
 
 class FileEntry(NamedTuple):
-    """What the manifest says of one file. Stores from the first release have no checksums."""
+    """What the manifest says of one file. Not every store has checksums."""
 
     file: str
     dtype: np.dtype

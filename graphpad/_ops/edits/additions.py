@@ -107,7 +107,7 @@ def _negated(table: Table, name: str, keys: Sequence[str]) -> dict[int, Array]:
     """By their numbers, the columns of the shift and of these features, with the other sign."""
     fields = [f for f in table.schema.fields if f.owner == name and f.path is not None]
     signed = {
-        field.label[len(name) + 1 :]: field.columns[-1]
+        field.key: field.columns[-1]
         for field in fields
         if field.kind != "index" and table.columns[field.columns[-1]].dtype.kind not in "bu"
     }

@@ -336,7 +336,7 @@ def index_field(graph: Graph, name: str, at: str) -> Field:
     if name != GLOBALS:
         check_name(name, schema.sets)
     fields = [f for f in schema.fields if f.owner == name and f.kind == "index"]
-    ends = {field.label[len(name) + 1 :]: field for field in reversed(fields)}
+    ends = {field.key: field for field in reversed(fields)}
     if at not in ends:
         raise ValueError(f'"{name}" has no Index called {at!r}; it has {sorted(ends)}')
     return ends[at]

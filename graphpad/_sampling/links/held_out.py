@@ -11,6 +11,7 @@ from ..._core.features.coo import Coo
 from ..._core.features.index import Index
 from ..._core.features.ragged import Ragged
 from ..._core.features.trees import Leaf, is_compound
+from ..._core.frozen import Public
 from ..preparing.index import pair_keys, places_in, values_by_row
 
 
@@ -30,12 +31,17 @@ class Split(NamedTuple):
     features: PyTree = None
 
 
-class HeldOut(np.ndarray):
-    """A `[links, 2]` array of held-out links, which knows the split that they are from.
+class HeldOut(np.ndarray, metaclass=Public):
+    """A `HeldOut` is a `[links, 2]` array of links that `gp.split_edges` took out of a graph.
 
     `rows` and `features` are looked up by the pairs that the array holds when they are read. So
     they stay right through slices, copies and shuffles in place. A split by time may have one pair
     several times. Its parts keep their places in the split, which follow indexing and copies.
+
+    >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4, edges={"year": [1, 2, 4, 3]})
+    >>> part = gp.split_edges(ring, {"test": 0.25}, time="year")[1]["test"]
+    >>> part.tolist(), part.rows.tolist(), part.features["year"].tolist()
+    ([[2, 3]], [2], [4])
     """
 
     _split: Split

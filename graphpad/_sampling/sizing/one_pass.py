@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..._core.arrays import INT32_MAX, resize
-from ..._core.checks.overflow import BudgetError
+from ..._core.errors import BudgetError
 from ..._padding.conditions import budget_error
 from ..._padding.limits import Limits
 from ..draws import random_bits

@@ -68,16 +68,15 @@ def tabulate(
 
     columns = list[Any]()
     for field in schema.fields:
-        key = field.label[len(field.owner) + 1 :].rstrip("'")
         if field.owner == SEEDS:
-            key = str(field.path[0]) if field.path else key
+            key = str(field.path[0]) if field.path else field.key
             columns.append(of_seeds.get(key, own_ids if key in recipe.brought else seeds.places))
         elif field.owner in indexes.times and field.path == (AGE,):
             rows = ids.get(field.owner, nothing)
             columns.append(_ages(recipe, indexes, field.owner, rows, seeds, sizes[field.owner]))
         elif field.kind == "index":
             edges = sample.edges.get(field.owner)
-            columns.append(nothing if edges is None else getattr(edges, key))
+            columns.append(nothing if edges is None else getattr(edges, field.key))
         elif field.kind == "dense":
             columns.append(ids.get(field.owner, nothing))
         else:

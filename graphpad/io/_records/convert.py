@@ -10,13 +10,14 @@ from numpy.typing import DTypeLike
 
 from ..._core.arrays import as_count
 from ..._core.checks.validate import validate
+from ..._core.frozen import Public
 from ..._core.graphs.graph import Graph
 from ..._padding.batching import unpad
 from .columns import KINDS, SCALARS, Feature, columns_of, exactly
 from .graph import decode, items_of
 
 
-class RecordSchema:
+class RecordSchema(metaclass=Public):
     """The declared features of node and edge records. `docs/formats.md` describes the rows.
 
     Args:

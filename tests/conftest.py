@@ -1,14 +1,11 @@
-"""Settings for the tests, and for the examples in docstrings."""
+"""Settings for the tests."""
 
 import os
 from pathlib import Path
 
 import hypothesis
 import jax
-import numpy as np
 import pytest
-
-import graphpad as gp
 
 # On a GPU, each worker and each subprocess would otherwise take three quarters of its memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -27,11 +24,6 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("quick")
-
-
-@pytest.fixture(autouse=True)
-def _doctest_names(doctest_namespace):
-    doctest_namespace.update(gp=gp, np=np, jax=jax)
 
 
 @pytest.fixture(scope="session")
