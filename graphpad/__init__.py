@@ -52,11 +52,12 @@ from ._ops.masks import graph_ids, mask
 from ._ops.messages.propagate import propagate
 from ._ops.ranks import link_ranks
 from ._ops.reducing.segments import aggregate, broadcast, gather, masked_mean, pool, softmax
-from ._padding.batching import batch, pad, unbatch, unpad
+from ._padding.batching import batch, unbatch, unpad
 from ._padding.blank import abstract_batch, empty_batch
 from ._padding.buckets import bucket_of, smallest_bucket
 from ._padding.budget import Budget
 from ._padding.conditions import assert_fits, check, fits
+from ._padding.pad import pad
 from ._partition.partition import partition, unpartition
 from ._planning.find_buckets import find_buckets
 from ._planning.find_budget import find_budget

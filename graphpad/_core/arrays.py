@@ -175,7 +175,7 @@ def repeat(values: Array, sizes: Array, num_rows: int) -> Array:
     """Row `i` of `values`, `sizes[i]` times over."""
     if namespace([values, sizes]) is np:
         return np.repeat(values, sizes, axis=0)
-    return gather(values, owners_of(sizes, num_rows))
+    return rows_at(values, owners_of(sizes, num_rows))
 
 
 def rows_of_runs(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
@@ -192,13 +192,13 @@ def is_first_of_run(keys: np.ndarray) -> np.ndarray:
     return is_first
 
 
-def gather(values: Array, rows: Array) -> Array:
+def rows_at(values: Array, rows: Array) -> Array:
     """`values[rows]` with rows clipped into range, and zeros if `values` has no rows."""
     xp = namespace([values, rows])
     if values.shape[0] == 0:
         return xp.zeros(rows.shape + values.shape[1:], values.dtype)
     if xp is jnp and is_narrow_float(values.dtype):
-        return _gather_narrow_floats(*for_custom_jvp(values, rows))
+        return _narrow_floats_at(*for_custom_jvp(values, rows))
     return xp.asarray(values).take(rows, axis=0, mode="clip")
 
 
@@ -212,16 +212,16 @@ def is_narrow_float(dtype: np.dtype) -> bool:
 
 
 @jax.custom_jvp
-def _gather_narrow_floats(values: Array, rows: Array) -> jax.Array:
+def _narrow_floats_at(values: Array, rows: Array) -> jax.Array:
     """A gather whose gradient, a sum over the copies of each row, is added up in float32."""
     return jnp.take(values, rows, axis=0, mode="clip")
 
 
-@_gather_narrow_floats.defjvp
-def _gather_tangents(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Any, Any]:
+@_narrow_floats_at.defjvp
+def _narrow_tangents(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Any, Any]:
     values, rows = primals
     wide = jnp.take(tangents[0].astype(np.float32), rows, axis=0, mode="clip")
-    return _gather_narrow_floats(values, rows), wide.astype(values.dtype)
+    return _narrow_floats_at(values, rows), wide.astype(values.dtype)
 
 
 def count_ids(ids: Array, length: int) -> Array:

@@ -20,13 +20,13 @@ from .._core.tables.convert import axis_lengths, to_table
 from .._data.dataset import Dataset, dataset_columns, map_chunks, without_search_for
 from .._data.edits.chunked import StorePath
 from .._data.searched import SEARCH_BYTES
-from .._padding.assemble import pad_first_graphs
-from .._padding.batching import pad_like, unpad
+from .._padding.batching import unpad
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import check_budget, limits_of
+from .._padding.pad import pad_first_graphs, pad_like
 from .._search.host.limits import FEW_ROWS
 
 # From unpadded host graphs, and the number that messages give the first, to their new edges.

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, expand, gather, is_float
+from .._core.arrays import Array, expand, is_float, rows_at
 from .._core.checks.overflow import nan_if
 from .._core.graphs.graph import Graph, nan_if_overflowed, schema_of
 from .._ops.edits.additions import SHIFT, counts_cells
@@ -54,7 +54,7 @@ def followed(last: Search, atoms: Graph, names: Names, cutoff: float, skin: floa
 
     positions = positions_of(atoms, names.nodes, names.positions)
     cell = feature(atoms.globals, names.cell)
-    positions = nan_if(gather(failed, graph_ids(atoms, names.nodes)), positions)
+    positions = nan_if(rows_at(failed, graph_ids(atoms, names.nodes)), positions)
     shown = with_geometry(atoms, names, positions, None if cell is None else nan_if(failed, cell))
     graph = nan_if_overflowed(_with_floats_of(shown, new.graph))
     return new._replace(graph=graph, atoms=_with_floats_of(atoms, new.atoms))
@@ -69,7 +69,7 @@ def _renewed(
     # A system that has failed stays where it was searched. After an overflow all do, because what
     # follows is NaN, and would only hide its cause.
     stays = failed | last.graph.overflow
-    is_still = gather(stays, graph_ids(atoms, names.nodes)) | ~real_rows(atoms, names.nodes)
+    is_still = rows_at(stays, graph_ids(atoms, names.nodes)) | ~real_rows(atoms, names.nodes)
     now = now._replace(
         positions=jnp.where(expand(is_still, 2), before.positions, now.positions),
         cell=jnp.where(expand(stays, 3), before.cell, now.cell),
@@ -114,7 +114,7 @@ def _shifted(graph: Graph, nodes: str, jumps: Array | tuple[Systems, Systems]) -
         if isinstance(jumps, tuple):
             apart = wraps_between(*jumps, ends)
         else:
-            apart = gather(jumps, ends[1]) - gather(jumps, ends[0])
+            apart = rows_at(jumps, ends[1]) - rows_at(jumps, ends[0])
         shift = shift - jnp.where(expand(real_rows(graph, name), 2), apart, 0).astype(shift.dtype)
         graph = graph.with_features(name, with_feature(edges.features, SHIFT, shift))
     return graph

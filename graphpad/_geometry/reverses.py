@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, count_ids, gather, inverse_of, is_traced, namespace, starts_of
+from .._core.arrays import Array, count_ids, inverse_of, is_traced, namespace, rows_at, starts_of
 from .._core.checks.overflow import Cause, main_cause, unless
 from .._core.checks.traced import fault_in
 from .._core.checks.validate import checked_table, to_host
@@ -18,8 +18,8 @@ from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import Graphs, graph_without_path
 from .._ops.edits.additions import REVERSE, SHIFT, joined_set
 from .._ops.masks import graph_ids, real_rows
-from .._padding.assemble import pad_first_graphs
 from .._padding.limits import limits_of
+from .._padding.pad import pad_first_graphs
 from .._search.ordering import order_by
 from .._search.systems import feature
 from .attach import own_budget
@@ -103,18 +103,18 @@ def reverses_of(graph: Graph, name: str) -> Array:
     keys = [xp.minimum(senders, receivers), xp.maximum(senders, receivers)]
     keys += [part * direction for part in parts]
     order = order_by([*keys, direction])
-    rows, direction = xp.arange(len(order), dtype=np.int32), gather(direction, order)
+    rows, direction = xp.arange(len(order), dtype=np.int32), rows_at(direction, order)
     is_first = rows == 0
     for key in keys:
-        key = gather(key, order)
+        key = rows_at(key, order)
         is_first |= key != xp.roll(key, 1)
     groups = is_first.cumsum(dtype=np.int32) - 1
     backward = count_ids(xp.where(direction < 0, groups, len(rows)), len(rows) + 1)
-    partners = rows - direction * gather(backward, groups)
-    is_matched = (partners < len(rows)) & (gather(groups, partners) == groups)
-    is_matched &= gather(direction, partners) == -direction
-    found = xp.where(is_matched, gather(order, partners), -1).astype(np.int32)
-    return gather(found, inverse_of(order))
+    partners = rows - direction * rows_at(backward, groups)
+    is_matched = (partners < len(rows)) & (rows_at(groups, partners) == groups)
+    is_matched &= rows_at(direction, partners) == -direction
+    found = xp.where(is_matched, rows_at(order, partners), -1).astype(np.int32)
+    return rows_at(found, inverse_of(order))
 
 
 def _parts_of_shift(shift: Array, name: str) -> list[Array]:

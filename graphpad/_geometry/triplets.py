@@ -10,10 +10,10 @@ from .._core.arrays import (
     INT32_MAX,
     Array,
     count_ids,
-    gather,
     inverse_of,
     namespace,
     owners_of,
+    rows_at,
     splits_of,
     starts_of,
 )
@@ -109,7 +109,7 @@ def _triplets(
     xp, middles = namespace([reverses]), edges.senders.values
     by_receiver = order_by([edges.receivers.values]).astype(np.int32)
     degrees = count_ids(edges.receivers.values, num_nodes)
-    counts = gather(degrees, middles) - (reverses >= 0).astype(np.int32)
+    counts = rows_at(degrees, middles) - (reverses >= 0).astype(np.int32)
     counts = xp.where(real_rows(graph, name), counts, 0)
     if room is None:
         room = int(counts.sum(dtype=np.int64))
@@ -121,11 +121,13 @@ def _triplets(
 
     # Each edge takes the run of edges that its sender receives, and steps over its own reverse.
     receivers = owners_of(counts, room)
-    offsets = gather(starts_of(degrees), middles) - ends[:-1]
-    skipped = xp.where(reverses >= 0, gather(inverse_of(by_receiver), reverses), INT32_MAX)
-    places = xp.arange(room, dtype=np.int32) + gather(offsets, receivers)
-    senders = gather(by_receiver, places + (places >= gather(skipped, receivers)).astype(np.int32))
-    sizes = xp.diff(gather(ends, splits_of(edges.sizes)))
+    offsets = rows_at(starts_of(degrees), middles) - ends[:-1]
+    skipped = xp.where(reverses >= 0, rows_at(inverse_of(by_receiver), reverses), INT32_MAX)
+    places = xp.arange(room, dtype=np.int32) + rows_at(offsets, receivers)
+    senders = rows_at(
+        by_receiver, places + (places >= rows_at(skipped, receivers)).astype(np.int32)
+    )
+    sizes = xp.diff(rows_at(ends, splits_of(edges.sizes)))
     return loose_edges(sizes, senders, receivers, name), fits
 
 

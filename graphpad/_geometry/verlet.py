@@ -26,8 +26,9 @@ from .._core.tables.convert import axis_lengths
 from .._core.transfer import to_jax
 from .._ops.edits.additions import SHIFT
 from .._ops.masks import real_rows
-from .._padding.batching import pad_like, unpad
+from .._padding.batching import unpad
 from .._padding.budget import Budget
+from .._padding.pad import pad_like
 from .._search.host.search import search_on_host
 from .._search.systems import (
     Names,

@@ -13,9 +13,9 @@ from .._core.arrays import (
     PyTree,
     as_count,
     describe,
-    gather,
     is_traced,
     namespace,
+    rows_at,
     starts_of,
 )
 from .._core.checks.overflow import nan_if
@@ -91,7 +91,7 @@ def to_dense(graph: Graph, name: str, values: PyTree, slots: int | None = None) 
     def one(graph: Graph, leaf: Array) -> Array:
         leaf = nan_if(failed, to_jax(leaf, "values") if xp is jnp else leaf)
         leaf = zero_unless(real_rows(graph, name), leaf)  # for vmap, as in `broadcast`
-        return _spoilt_if(failed, zero_unless(filled, gather(leaf, rows)))
+        return _spoilt_if(failed, zero_unless(filled, rows_at(leaf, rows)))
 
     dense = per_leaf(one, graph, name, values, "to_dense")
     return DenseView(dense, filled | failed, xp.asarray(failed))
@@ -154,7 +154,7 @@ def to_dense_pairs(
     for end, count in zip(ends, (height, width), strict=True):
         sizes = axis_of(graph, end.into)[0]
         failed = failed | _too_few_slots(graph, end.into, count)
-        slot = end.values - gather(starts_of(sizes), owners)
+        slot = end.values - rows_at(starts_of(sizes), owners)
         cells = cells * max(count, 1) + xp.clip(slot, 0, max(count - 1, 0))
     groups = Groups(cells, real_rows(graph, name) & negate(failed), math.prod(shape))
 
@@ -222,11 +222,11 @@ def from_dense(graph: Graph, name: str, dense: PyTree) -> PyTree:
             raise ValueError(f"from_dense needs [graphs, slots, ...], got {describe(leaf)}")
         sizes, num_rows = axis_of(graph, name)
         xp, ids, slots = namespace([leaf]), graph_ids(graph, name), leaf.shape[1]
-        slot = xp.arange(num_rows, dtype=np.int32) - gather(starts_of(sizes), ids)
+        slot = xp.arange(num_rows, dtype=np.int32) - rows_at(starts_of(sizes), ids)
         failed = _too_few_slots(graph, name, _checked_slots(graph, name, slots, "from_dense"))
         real = real_rows(graph, name) & negate(failed)
         leaf = zero_unless(real_rows(graph), nan_if(failed, leaf))  # for vmap, as in `broadcast`
         flat = leaf.reshape(leaf.shape[0] * slots, *leaf.shape[2:])
-        return nan_if(failed, zero_unless(real, gather(flat, ids * slots + slot)))
+        return nan_if(failed, zero_unless(real, rows_at(flat, ids * slots + slot)))
 
     return per_leaf(one, graph, GLOBALS, dense, "from_dense")

@@ -16,8 +16,8 @@ from .._core.arrays import (
     PyTree,
     as_array,
     as_count,
-    gather,
     is_traced,
+    rows_at,
 )
 from .._core.checks.overflow import Cause, main_cause, unless
 from .._core.checks.report import MaybeTracedBool, all_of, to_python_bool
@@ -107,7 +107,7 @@ def trim(layer: Graph | Layer, name: str, values: PyTree) -> PyTree:
         return per_leaf(lambda _, leaf: leaf[:length], graph, read_name(name), values, "trim")
     graph = graph.with_features(name, rows)  # So they are mapped with the shards.
     return per_leaf(
-        lambda shard, leaf: gather(leaf, shard.sets[name].features),
+        lambda shard, leaf: rows_at(leaf, shard.sets[name].features),
         graph,
         read_name(name),
         values,

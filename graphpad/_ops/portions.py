@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, count_ids, expand, gather, namespace, splits_of
+from .._core.arrays import Array, count_ids, expand, namespace, rows_at, splits_of
 from .._core.checks.report import MaybeTracedBool, to_python_bool
 from .._core.graphs.graph import Graph, num_rows_of, padding_of, sizes_of
 from .._core.tables.convert import axis_lengths, to_graph
@@ -122,13 +122,13 @@ class Scattered(Part):
         return splits_of(self.keep.astype(np.int32))
 
     def pick(self, values: Array) -> Array:
-        return gather(values, self.rows)
+        return rows_at(values, self.rows)
 
     def renumber(self, rows: Array) -> Array:
-        return gather(self._before, rows)
+        return rows_at(self._before, rows)
 
     def has(self, rows: Array) -> Array:
-        return gather(self.keep, rows)
+        return rows_at(self.keep, rows)
 
     def with_rows(self, rows: Array, is_real: Array) -> Part:
         counts = count_ids(namespace([rows]).where(is_real, rows, self.total), self.total + 1)

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from .._core.arrays import Array, describe, gather, is_array, namespace
+from .._core.arrays import Array, describe, is_array, namespace, rows_at
 from .._core.graphs.graph import Graph
 from .._core.graphs.layer import Layer, operand_of
 from .._core.graphs.schema import SEEDS
@@ -52,7 +52,7 @@ def _ranks(batch: Graph, scores: Array) -> Array:
     rows = xp.arange(len(scores), dtype=np.int32)
     latest_of = np.maximum.accumulate if xp is np else jax.lax.cummax
     links = latest_of(xp.where(is_link, rows, 0))
-    own = gather(scores, links)
+    own = rows_at(scores, links)
     halves = xp.where((scores > own) | xp.isnan(own), 2, xp.where(scores == own, 1, 0))
     halves = xp.where(is_real & ~is_link, halves, 0)
     if xp is np:

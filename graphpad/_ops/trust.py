@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from .._core.arrays import Array, expand, gather, is_traced
+from .._core.arrays import Array, expand, is_traced, rows_at
 from .._core.checks.overflow import nan_if, settled
 from .._core.checks.report import MaybeTracedBool, any_of, negate
 from .._core.checks.traced import sizes_agree
@@ -38,7 +38,7 @@ def nan_where_failed(graph: Graph, name: str, values: Array) -> Array:
     """
     if (failed := failed_graphs(graph)) is None:
         return values
-    return nan_if(failed if name == GLOBALS else gather(failed, graph_ids(graph, name)), values)
+    return nan_if(failed if name == GLOBALS else rows_at(failed, graph_ids(graph, name)), values)
 
 
 def _points_outside(graph: Graph, field: Field) -> MaybeTracedBool:

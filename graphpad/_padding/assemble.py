@@ -1,4 +1,4 @@
-"""One padded graph from a table: the operation behind `pad`, `batch`, `take` and `select`.
+"""One padded graph from any graphs of a table on the host, or from a table on a device.
 
 The callers have checked that the graphs fit. If they give a `cause` of overflow, the result is all
 padding, its `overflow` is set, and its floats are NaN.
@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, is_traced, namespace, resize
+from .._core.arrays import Array, is_traced, namespace, resize, rows_at
 from .._core.checks.overflow import Cause, MaybeTracedCause, nan_if
 from .._core.graphs.graph import Graph, nan_if_overflowed, padding_after
 from .._core.tables.columns import GraphColumns
@@ -18,30 +18,24 @@ from .._core.tables.convert import to_graph
 from .._core.tables.table import Table, on_device
 from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
-from .host_rows import PrefixRows, run_movers
-from .layout import Layout, held_rows, lay_out, lay_out_first
+from .host_rows import run_movers
+from .layout import Layout, held_rows, lay_out
 from .limits import Limits
 from .rows import Movers, column_jobs, padded_table
 
 
-def pad_first_graphs(
+def pad_first_on_device(
     table: Table,
     count: int | Array,
     cause: MaybeTracedCause,
     limits: Limits,
     fill: Fill,
-    like: Graph | None = None,
+    like: Graph | None,
 ) -> Graph:
-    """The first `count` graphs of a table, padded. `resolve_fill` says what `like` is for."""
-    if table.num_graphs <= 1:  # Its indices count from row 0 either way, and need no shift.
-        table = table._replace(local=False)
-    if not _all_on_host(table, count, cause, fill):
-        table, ids = on_device(table), first_ids(count, limits.budget.graphs)
-        table, fills = nan_columns_if(cause, table), resolve_fill(table, fill, like)
-        return _compiled_assemble(limits, table, ids, fills, _as_array(cause))
-    layout = lay_out_first(table.sizes, 0 if cause else int(count), limits)
-    movers: Movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
-    return _assemble(limits, table, layout, movers, resolve_fill(table, fill, like), cause)
+    """`pad_first_graphs`, where some of its arguments are JAX's arrays."""
+    table, ids = on_device(table), first_ids(count, limits.budget.graphs)
+    table, fills = nan_columns_if(cause, table), resolve_fill(table, fill, like)
+    return _compiled_assemble(limits, table, ids, fills, _as_array(cause))
 
 
 def pad_chosen_graphs(
@@ -49,7 +43,7 @@ def pad_chosen_graphs(
 ) -> Graph:
     """The graphs `ids`, padded. Any number of -1 may follow them."""
     table, ids = columns.table, resize(ids, limits.budget.graphs, -1)
-    if not _all_on_host(table, ids, cause, fill):
+    if namespace([*table.arrays(), ids, cause, *jax.tree.leaves(fill)]) is not np:
         columns = columns.with_table(on_device(table))
         fills = resolve_fill(columns.table, fill)
         return _compiled_assemble(limits, columns, ids, fills, _as_array(cause))
@@ -87,7 +81,7 @@ def assemble_on_device(
         movers = {axis: DeviceRows(None, rows, runs[axis]) for axis, rows in layout.axes.items()}
     else:
         movers = {
-            key: DeviceRows(gather(starts, ids), layout.axes[axis], runs[axis], failed)
+            key: DeviceRows(rows_at(starts, ids), layout.axes[axis], runs[axis], failed)
             for key, axis, starts in source.all_starts()
         }
     return _assemble(limits, table, layout, movers, fills, cause)
@@ -104,10 +98,6 @@ def first_ids(count: int | Array, slots: int) -> Array:
 
 def _as_array(cause: MaybeTracedCause) -> Array:
     return np.asarray(cause, np.int32) if isinstance(cause, int) else cause
-
-
-def _all_on_host(table: Table, chosen: int | Array, cause: MaybeTracedCause, fill: Fill) -> bool:
-    return namespace([*table.arrays(), chosen, cause, *jax.tree.leaves(fill)]) is np
 
 
 def _assemble(

@@ -1,4 +1,4 @@
-"""Joining graphs, padding them, and taking them apart again."""
+"""Joining graphs into a batch, and taking them apart again."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +7,7 @@ import jax
 from .._core.arrays import is_traced, namespace, true_first
 from .._core.checks.overflow import Cause, main_cause, unless
 from .._core.checks.traced import fault_in, with_strays_out_of_range
-from .._core.checks.validate import checked_table, to_host
+from .._core.checks.validate import to_host
 from .._core.graphs.graph import Graph, cause_of, check_graph, leading_axes
 from .._core.graphs.schema import GLOBALS
 from .._core.graphs.stacking import unstack
@@ -15,51 +15,13 @@ from .._core.tables.columns import GraphColumns
 from .._core.tables.convert import axis_lengths, to_graph, to_table
 from .._core.tables.join import join_graphs, real_table, snapshots
 from .._core.tables.table import Table, first_graphs, on_device, rebase, total_rows_by_axis
-from .assemble import first_ids, nan_columns_if, pad_chosen_graphs, pad_first_graphs
+from .assemble import first_ids, nan_columns_if, pad_chosen_graphs
 from .budget import Budget
 from .conditions import enforce
 from .counts import add_counts, count_all_graphs, count_real_graphs
 from .fill import Fill
 from .limits import Limits, limits_of
-
-
-@jax.named_scope("pad")
-def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
-    """Pad `graph` to the shapes of `budget`.
-
-    The padding goes at the end. The first padding graph owns the spare rows, and the indices of
-    padding rows are spread over the padding rows of the set that they point into. If the graph is
-    already padded, its padding is replaced, so it may grow or shrink.
-
-    Args:
-        graph: Any unstacked graph.
-        budget: The shapes of the result. It is static under `jit`.
-        fill: The values that padding rows get in place of zeros, by set (or `"globals"`) and then
-            by leaf, as in `{"edges": {"shift": [1.0, 0.0, 0.0]}}`. Features that are vectors
-            usually need one, because the gradient of a norm is NaN at zero.
-
-    Returns:
-        The padded graph. If traced data does not fit or is malformed, its `overflow` is true, and
-        its floats are NaN.
-
-    Raises:
-        BudgetError: If shapes or concrete values show that the graph does not fit.
-
-    >>> padded = gp.pad(gp.Graph.from_edges([0], [1], 2), gp.Budget(2, nodes=4, edges=3))
-    >>> padded.n_node.tolist(), padded.senders.tolist()
-    ([2, 2], [0, 2, 3])
-    """
-    check_graph(graph, "pad")
-    return pad_like(graph, budget, fill, None)
-
-
-def pad_like(graph: Graph, budget: Budget, fill: Fill, like: Graph | None) -> Graph:
-    """`pad`, but where `fill` says nothing, the padding holds what it does in `like`."""
-    table = checked_table(graph)
-    limits = limits_of(table.schema, budget)
-    fits = enforce(count_real_graphs(graph, table.sizes, limits), limits)
-    cause = main_cause([unless(fits, Cause.ROOM), fault_in(graph, table)])
-    return pad_first_graphs(table, graph.num_real, cause, limits, fill, like)
+from .pad import pad_first_graphs
 
 
 @jax.named_scope("batch")

@@ -10,10 +10,10 @@ from .._core.graphs.schema import SEEDS
 from .._core.graphs.stacking import stack
 from .._core.tables.convert import to_graph
 from .._core.tables.table import total_rows_by_axis
-from .batching import pad
 from .budget import Budget
 from .fill import Fill
 from .limits import hops_for
+from .pad import pad
 
 
 def empty_batch(

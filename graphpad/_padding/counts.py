@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import INT32_MAX, Array, gather, is_traced, namespace
+from .._core.arrays import INT32_MAX, Array, is_traced, namespace, rows_at
 from .._core.checks.report import MaybeTracedBool
 from .._core.graphs.graph import Graph
 from .._core.graphs.schema import GLOBALS
@@ -121,7 +121,7 @@ def _with_extremes(
 def count_chosen_graphs(sizes: Mapping[str, Array], ids: Array, limits: Limits) -> RowCounts:
     """Count the graphs `ids`, leaving out negative ones. NumPy ids may list many batches."""
     axes, real = limits.schema.axes, (ids >= 0)[None]
-    parts = [gather(sizes[axis], ids) for axis in axes]
+    parts = [rows_at(sizes[axis], ids) for axis in axes]
     chosen = namespace(parts).asarray(parts)
     held = _masked(chosen, real, 0)
     totals = held.sum(axis=-1, dtype=_sum_dtype(held))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, as_int32, expand, gather, owners_from_starts, resize
+from .._core.arrays import Array, as_int32, expand, owners_from_starts, resize, rows_at
 from .._core.checks.overflow import nan_if
 from .._core.checks.report import MaybeTracedBool
 from .layout import AxisLayout
@@ -44,7 +44,7 @@ class DeviceRows:
     ) -> None:
         rows = jnp.arange(len(runs), dtype=np.int32)
         self._ranks, self._runs, self._failed = rows - layout.used, runs, failed
-        self._sources = None if first is None else rows + gather(first - layout.begins, runs)
+        self._sources = None if first is None else rows + rows_at(first - layout.begins, runs)
 
     def padding_ranks(self) -> Array:
         return self._ranks
@@ -59,13 +59,13 @@ class DeviceRows:
     def indices(self, column: Array, shift: Array | None, targets: Array) -> jax.Array:
         real = self._gather(column).astype(np.int32)
         if shift is not None:
-            real += expand(gather(shift, self._runs), real.ndim)
+            real += expand(rows_at(shift, self._runs), real.ndim)
         return self._select(real, expand(targets, real.ndim))
 
     def _gather(self, column: Array) -> Array:
         if self._sources is None:
             return resize(column, len(self._ranks))
-        return gather(column, self._sources)
+        return rows_at(column, self._sources)
 
     def _select(self, real: Array, padding: Array) -> jax.Array:
         return jnp.where(expand(self._ranks < 0, real.ndim), real, padding)

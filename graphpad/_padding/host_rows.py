@@ -1,4 +1,4 @@
-"""Moving rows with NumPy."""
+"""Moving the rows of many batches at once with NumPy."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import Array, aligned_empty, expand, gather, rows_of_runs
+from .._core.arrays import Array, aligned_empty, expand, rows_at, rows_of_runs
 from .._core.tables.columns import GraphColumns
 from .layout import AxisLayout, Layout
 
@@ -27,35 +27,6 @@ class _Blocks(NamedTuple):
     runs: np.ndarray
     sources: np.ndarray
     targets: np.ndarray
-
-
-class PrefixRows:
-    """A `RowMover` for one batch whose real rows are the source's first rows."""
-
-    def __init__(self, layout: AxisLayout) -> None:
-        self._held, self._used, self._capacity = layout.held, int(layout.used), layout.capacity
-
-    def padding_ranks(self) -> np.ndarray:
-        return np.arange(self._capacity - self._used, dtype=np.int32)
-
-    def for_padding(self, per_batch: int) -> int:
-        return per_batch
-
-    def features(self, column: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
-        out = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
-        out[: self._used] = column[: self._used]
-        if fill is not None:
-            out[self._used :] = fill
-        return out
-
-    def indices(
-        self, column: np.ndarray, shift: np.ndarray | None, targets: np.ndarray
-    ) -> np.ndarray:
-        out = np.empty((self._capacity, *column.shape[1:]), np.int32)
-        moves = 0 if shift is None else expand(shift.repeat(self._held), out.ndim)
-        np.add(column[: self._used], moves, out=out[: self._used])
-        out[self._used :] = expand(targets, out.ndim)
-        return out
 
 
 class RunRows:
@@ -208,7 +179,7 @@ def run_movers(
 ) -> dict[str | int, RunRows]:
     """The `Movers` for the graphs `ids`."""
     return {
-        key: RunRows(np.asarray(gather(starts, ids)), layout.axes[axis], schedule)
+        key: RunRows(np.asarray(rows_at(starts, ids)), layout.axes[axis], schedule)
         for key, axis, starts in columns.all_starts()
     }
 

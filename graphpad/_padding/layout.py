@@ -1,12 +1,15 @@
 """Where each graph's rows lie in a padded batch. This is arithmetic on sizes, and moves no data."""
 
 import functools
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace
+from .._core.arrays import Array, namespace, rows_at
 from .limits import Limits
 
 
@@ -49,7 +52,7 @@ class Layout(NamedTuple):
 def held_rows(sizes: Mapping[str, Array], ids: Array, limits: Limits) -> Array:
     """The rows of the graphs `ids` as `[axes, ..., graphs]`, with 0 for an id of -1."""
     xp = namespace([ids])
-    chosen = xp.asarray([gather(sizes[axis], ids) for axis in limits.schema.axes])
+    chosen = xp.asarray([rows_at(sizes[axis], ids) for axis in limits.schema.axes])
     return xp.where((ids >= 0)[None], chosen, 0)
 
 
@@ -123,3 +126,51 @@ def _widen(held: Array, slots: int) -> Array:
     wide = np.zeros((*held.shape[:-1], slots), np.int32)
     wide[..., : held.shape[-1]] = held
     return wide
+
+
+def padding_targets(
+    rank: Array,
+    source: AxisLayout,
+    target: AxisLayout,
+    for_padding: Callable[[Any], Any] | None = None,
+) -> Array:
+    """The row of `target` that each padding row of `source` points at.
+
+    That is a row of the same padding graph, or the last padding row if that graph has none.
+    `rank` numbers each batch's padding rows from 0. A layout from `lay_out` needs a `for_padding`,
+    which gives each padding row its batch's value.
+    """
+    first_target, count, choices = target.used, source.first_padding, target.first_padding
+    if for_padding is not None:
+        first_target, count, choices = map(for_padding, (first_target, count, choices))
+    in_first_graph = first_target + _spread(rank, count, choices)
+    if not source.minimum:  # The first padding graph owns all the padding rows.
+        return in_first_graph
+
+    in_later_graph: Array | int = target.capacity - 1
+    if target.minimum:
+        graph, row = (rank - count) // source.minimum, (rank - count) % source.minimum
+        graph_start = first_target + choices + graph * target.minimum
+        in_later_graph = graph_start + _spread(row, source.minimum, target.minimum)
+    return namespace([rank]).where(rank < count, in_first_graph, in_later_graph)
+
+
+def _spread(rank: Array, count: Any, choices: Any) -> Array:
+    """Deal `count` rows to `choices` targets in order, evenly, without a product that overflows.
+
+    The first `extra` targets get `share + 1` rows and the others `share`.
+    """
+    xp = namespace([rank])
+    divide: Any = operator.floordiv if xp is np else _divide_on_device
+    larger: Any = max if xp is np and isinstance(count, int) else xp.maximum
+    share = divide(count, larger(choices, 1))
+    extra = count - share * choices
+    if xp is np:
+        return np.maximum(rank // (share + 1), (rank - extra) // larger(share, 1))
+    is_early = rank < extra * (share + 1)  # XLA divides one number at a time, so once is enough.
+    return divide(xp.where(is_early, rank, rank - extra), larger(share + jnp.int32(is_early), 1))
+
+
+def _divide_on_device(a: Array | int, b: Array | int) -> jax.Array:
+    """XLA's truncating division is the cheaper one, and no result that is used is negative."""
+    return jax.lax.div(jnp.int32(a), jnp.int32(b))

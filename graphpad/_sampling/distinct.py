@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather
+from .._core.arrays import Array, rows_at
 from .lists import numbers_like
 
 _SLOTS_AN_ITEM = 4
@@ -71,7 +71,7 @@ def _on_device(values: jax.Array, groups: Array | None, bits: int, bound: int | 
 
     def winners(slots: Array, is_open: Array, length: int) -> Array:
         table = jnp.full(length, len(values), np.int32)
-        return gather(table.at[jnp.where(is_open, slots, length)].min(places, mode="drop"), slots)
+        return rows_at(table.at[jnp.where(is_open, slots, length)].min(places, mode="drop"), slots)
 
     if bound is not None:
         return jnp.where(values >= 0, winners(values, values >= 0, bound), places)
@@ -79,9 +79,9 @@ def _on_device(values: jax.Array, groups: Array | None, bits: int, bound: int | 
     def try_again(state: tuple[Array, Array]) -> tuple[Array, Array]:
         first, attempt = state
         found = winners(_slots(values, groups, bits, attempt), first < 0, 1 << bits)
-        is_copy = gather(values, found) == values
+        is_copy = rows_at(values, found) == values
         if groups is not None:
-            is_copy &= gather(groups, found) == groups
+            is_copy &= rows_at(groups, found) == groups
         return jnp.where((first < 0) & is_copy, found, first), attempt + 1
 
     start: tuple[Array, Array] = jnp.where(values >= 0, -1, places), jnp.zeros(1, np.uint32)

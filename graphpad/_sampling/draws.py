@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import INT32_MAX, Array, gather, namespace
+from .._core.arrays import INT32_MAX, Array, namespace, rows_at
 from .distinct import first_copies
 from .lists import repeat_while
 
@@ -98,7 +98,7 @@ def _without_repeats_by_table(draws: Array, lowest: Array) -> Array:
     links = xp.where((earlier >= 0) & (earlier < turns), earlier, turns) * width + streams[None]
 
     def follow(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        is_taken = state[0] | gather(state[0], links.ravel())
+        is_taken = state[0] | rows_at(state[0], links.ravel())
         return is_taken, (is_taken != state[0]).any()
 
     is_taken, _ = repeat_while(lambda state: state[1], follow, (is_repeat, is_repeat.any()))

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import INT32_MAX, Array, gather, namespace, owners_from_starts, starts_of
+from .._core.arrays import INT32_MAX, Array, namespace, owners_from_starts, rows_at, starts_of
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def with_holes_of(items: Array, values: Array, hole: int = -1) -> Array:
 
 def pick(values: Array, places: Array) -> Array:
     """`values[places]`, with a hole for each hole in `places`."""
-    return with_holes_of(places, gather(values, places))
+    return with_holes_of(places, rows_at(values, places))
 
 
 def places_where(keep: Array, most: int) -> Array:
@@ -101,7 +101,9 @@ def expand_runs(counts: Array, most: int) -> tuple[Array, Array]:
         return runs, np.arange(len(runs)) - (counts.cumsum() - counts).take(runs)
     items, begins = jnp.arange(most, dtype=np.int32), starts_of(counts)
     owners = owners_from_starts(begins, most)
-    return jnp.where(items < counts.sum(dtype=np.int32), owners, -1), items - gather(begins, owners)
+    return jnp.where(items < counts.sum(dtype=np.int32), owners, -1), items - rows_at(
+        begins, owners
+    )
 
 
 def either(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
@@ -127,7 +129,7 @@ def bisect(values: Array, begins: Array, ends: Array, limits: Array) -> Array:
     def halve(state: tuple[Array, Array]) -> tuple[Array, Array]:
         first, left = state
         half = left >> 1
-        is_after = ((gather(values, first + half) <= limits) & (left > 0)).astype(left.dtype)
+        is_after = ((rows_at(values, first + half) <= limits) & (left > 0)).astype(left.dtype)
         return first + is_after * (half + 1), half - (is_after & ~left)
 
     start = begins, ends - begins

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, owners_of, starts_of
+from .._core.arrays import Array, owners_of, rows_at, starts_of
 from .cells import basis_of, periodic_part, times
 from .compiled.fusion import kept
 from .systems import Systems
@@ -15,7 +15,7 @@ def _drift(before: Systems, now: Systems) -> tuple[Array, Array]:
     basis, owners = basis_of(before.cell, now.pbc), owners_of(now.sizes, len(now.positions))
     change = times(basis.steps, periodic_part(now.cell - before.cell, now.pbc)[:, None])
     strain = times(basis.dual, change[:, None])
-    drift = now.positions - before.positions - times(before.positions, gather(strain, owners))
+    drift = now.positions - before.positions - times(before.positions, rows_at(strain, owners))
     return drift, strain + np.eye(strain.shape[-1], dtype=strain.dtype)[None]
 
 
@@ -28,23 +28,23 @@ def wraps_between(before: Systems, now: Systems, ends: tuple[Array, Array] | Non
     before, now = jax.lax.stop_gradient((before, now))
     drift, owners = _drift(before, now)[0], owners_of(now.sizes, len(now.positions))
     if ends is not None:
-        drift, owners = gather(drift, ends[1]) - gather(drift, ends[0]), gather(owners, ends[0])
+        drift, owners = rows_at(drift, ends[1]) - rows_at(drift, ends[0]), rows_at(owners, ends[0])
     basis = basis_of(now.cell, now.pbc)
-    away = jnp.where(gather(now.pbc, owners), times(drift, gather(basis.dual, owners)), 0)
-    wraps = times(jnp.round(away), gather(basis.steps, owners))
+    away = jnp.where(rows_at(now.pbc, owners), times(drift, rows_at(basis.dual, owners)), 0)
+    wraps = times(jnp.round(away), rows_at(basis.steps, owners))
     return jnp.where(jnp.isfinite(wraps), wraps, 0).astype(np.int32)
 
 
 def moved_by(systems: Systems, wraps: Array) -> Array:
     """The positions after each atom has jumped so many cells."""
     owners, cell = owners_of(systems.sizes, len(wraps)), periodic_part(systems.cell, systems.pbc)
-    return systems.positions + times(wraps.astype(cell.dtype), gather(cell, owners))
+    return systems.positions + times(wraps.astype(cell.dtype), rows_at(cell, owners))
 
 
 def unwrapped(before: Systems, now: Systems) -> Array:
     """The positions without their jumps. A system that moves as a whole has none."""
     atoms = jnp.arange(len(now.positions), dtype=np.int32)
-    firsts = gather(starts_of(now.sizes), owners_of(now.sizes, len(atoms)))
+    firsts = rows_at(starts_of(now.sizes), owners_of(now.sizes, len(atoms)))
     return kept(moved_by(now, -wraps_between(before, now, (firsts, atoms))), now.sizes[0] >= 0)
 
 
@@ -58,6 +58,6 @@ def safe_ranges(searched: Systems, now: Systems, radius: float) -> Array:
     metric = times(maps, maps.mT[:, None])
     # Gershgorin's bound on the least eigenvalue.
     least = (2 * jnp.diagonal(metric, axis1=1, axis2=2) - jnp.abs(metric).sum(axis=2)).min(axis=1)
-    shrunk = radius * gather(jnp.sqrt(least), owners_of(now.sizes, len(drift)))
+    shrunk = radius * rows_at(jnp.sqrt(least), owners_of(now.sizes, len(drift)))
     is_real = jnp.arange(len(drift), dtype=np.int32) < now.sizes.sum(dtype=np.int32)
     return jnp.where(is_real, shrunk - 2 * jnp.linalg.norm(drift, axis=1), np.inf)

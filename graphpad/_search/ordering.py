@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.arrays import Array, gather, namespace
+from .._core.arrays import Array, namespace, rows_at
 
 
 def order_by(keys: Sequence[Array]) -> Array:
@@ -40,7 +40,7 @@ def order_below(keys: Array, bound: int) -> jax.Array:
         return jnp.argsort(keys).astype(np.int32)
     order = rows.astype(np.int32)
     for done in range(0, bits, 32 - low):
-        digits = (gather(keys, order) if done else keys).astype(np.uint32) >> done
+        digits = (rows_at(keys, order) if done else keys).astype(np.uint32) >> done
         places = (jnp.sort(digits << low | rows) & np.uint32(2**low - 1)).astype(np.int32)
-        order = jnp.asarray(gather(order, places)) if done else places
+        order = jnp.asarray(rows_at(order, places)) if done else places
     return order

@@ -11,10 +11,10 @@ from .._core.arrays import (
     Array,
     PyTree,
     describe,
-    gather,
     is_array,
     namespace,
     owners_of,
+    rows_at,
     starts_of,
 )
 from .._core.features.trees import is_compound, label_of, named_leaves
@@ -199,8 +199,8 @@ def most_cells_away(dtype: np.dtype) -> float:
 def _is_near(positions: Array, basis: Basis, pbc: Array, owners: Array) -> Array:
     """Whether each coordinate is finite, and few enough cells away for a shift to count them."""
     xp = namespace([positions])
-    away = xp.where(gather(pbc, owners), abs(times(positions, gather(basis.dual, owners))), 0)
-    away = times(away, gather(xp.abs(basis.steps), owners))
+    away = xp.where(rows_at(pbc, owners), abs(times(positions, rows_at(basis.dual, owners))), 0)
+    away = times(away, rows_at(xp.abs(basis.steps), owners))
     return xp.isfinite(positions) & (away < most_cells_away(positions.dtype))
 
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from ..arrays import INT32_MAX, Array, expand, gather, is_traced, owners_of, starts_of
+from ..arrays import INT32_MAX, Array, expand, is_traced, owners_of, rows_at, starts_of
 from ..features.ragged import Ragged
 from ..frozen import unchecked
 from ..graphs.graph import Graph, cause_of, field_arrays, num_rows_of, schema_of, sizes_of
@@ -82,5 +82,5 @@ def _inside_own_graph(table: Table, number: int) -> tuple[Array, Array]:
         return np.zeros(len(indices), np.int32), (indices >= 0) & (indices < targets[0])
     owners = owners_of(jnp.asarray(table.sizes[axis]), len(indices))
     if not table.local:
-        indices = indices - expand(gather(starts_of(targets), owners), indices.ndim)
-    return owners, (indices >= 0) & (indices < expand(gather(targets, owners), indices.ndim))
+        indices = indices - expand(rows_at(starts_of(targets), owners), indices.ndim)
+    return owners, (indices >= 0) & (indices < expand(rows_at(targets, owners), indices.ndim))

@@ -15,10 +15,10 @@ from ..arrays import (
     as_int32,
     count_ids,
     describe,
-    gather,
     is_narrow_float,
     is_traced,
     namespace,
+    rows_at,
     splits_of,
 )
 from ..checks.overflow import nan_if, settled
@@ -210,7 +210,7 @@ class Coo(Node):
             parents, rows = splits[-1][parents] + indices[:, axis], int(lengths.sum())
         splits.append(splits_of(count_ids(parents, rows)))
         values = self._values_beside_indices()
-        return Ragged(gather(values, order), [namespace([values]).asarray(s) for s in splits])
+        return Ragged(rows_at(values, order), [namespace([values]).asarray(s) for s in splits])
 
     def _values_beside_indices(self) -> Array:
         """The values, moved to JAX if the indices are there."""

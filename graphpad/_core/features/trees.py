@@ -114,7 +114,9 @@ def leaf_row_count(leaf: Leaf, axis: int = 0) -> int | None:
     return array.shape[axis] if array.ndim > axis else 0
 
 
-def check_rows(features: PyTree, owner: str, expected: int, lead: tuple[int, ...] = ()) -> None:
+def check_row_counts(
+    features: PyTree, owner: str, expected: int, lead: tuple[int, ...] = ()
+) -> None:
     """Raise unless every leaf has `expected` rows, after the leading axes `lead`."""
     for path, leaf in named_leaves(features):
         shape = (leaf.values if is_compound(leaf) else leaf).shape
@@ -139,8 +141,8 @@ def _list_hint(path: Path) -> str:
 
 def describe_features(features: PyTree) -> str:
     """The tree on one line, with shapes in place of arrays."""
-    return repr(jax.tree.map(lambda leaf: _Text(describe(leaf)), features, is_leaf=is_compound))
+    return repr(jax.tree.map(lambda leaf: _Unquoted(describe(leaf)), features, is_leaf=is_compound))
 
 
-class _Text(str):
+class _Unquoted(str):
     __repr__ = str.__str__

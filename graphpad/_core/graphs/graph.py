@@ -21,7 +21,7 @@ from ..checks.overflow import (
     unless,
 )
 from ..features.index import Index
-from ..features.trees import as_features, check_rows, describe_features, merge_features
+from ..features.trees import as_features, check_row_counts, describe_features, merge_features
 from ..frozen import Frozen, unchecked
 from ..transfer import check_transfer
 from .lending import Loan, guarded, is_open, not_returned, unguarded
@@ -29,8 +29,8 @@ from .schema import (
     GLOBALS,
     Field,
     Hops,
-    Part,
     Schema,
+    Subtree,
     fields_with_schema,
     schema_for,
     schema_with_hops,
@@ -112,7 +112,7 @@ class Graph(Frozen):
                 )
         *lead, num_graphs = sets[first].sizes.shape
         globals = as_features(globals, GLOBALS)
-        check_rows(globals, GLOBALS, num_graphs, tuple(lead))
+        check_row_counts(globals, GLOBALS, num_graphs, tuple(lead))
         leaves, treedef = jax.tree.flatten((dict(sets), globals))
         return self._set(
             _schema=schema_for(treedef), _leaves=(*map(unguarded, leaves), *(padding or ()))
@@ -161,7 +161,7 @@ class Graph(Frozen):
         }
         return cls(sets, globals)
 
-    def _parts(self) -> tuple[dict[str, NodeSet | EdgeSet], PyTree]:
+    def _sets_and_globals(self) -> tuple[dict[str, NodeSet | EdgeSet], PyTree]:
         return self._schema.treedef.unflatten(self._leaves[: self._schema.num_leaves])
 
     @property
@@ -243,7 +243,7 @@ class Graph(Frozen):
         [10, 20]
         """
         self._settle_loans(changes)
-        sets, globals = self._parts()
+        sets, globals = self._sets_and_globals()
         sets, globals = dict(changes.pop("sets", sets)), changes.pop("globals", globals)
         for key, value in changes.items():
             if key not in ("nodes", "edges", "senders", "receivers"):
@@ -280,7 +280,7 @@ class Graph(Frozen):
         if name == GLOBALS:
             return self.replace(globals=features)
         self._settle_loans(features)
-        sets = self._parts()[0]
+        sets = self._sets_and_globals()[0]
         check_name(name, sets)
         return self.replace(
             sets={**sets, name: replace_in_set(name, sets[name], features=features)}
@@ -299,7 +299,7 @@ class Graph(Frozen):
         if name != GLOBALS:
             check_name(name, self._schema.sets)
         self._settle_loans(features)
-        sets, globals = self._parts()
+        sets, globals = self._sets_and_globals()
         own = globals if name == GLOBALS else sets[name].features
         return self.with_features(name, merge_features(own, features, name))
 
@@ -318,9 +318,9 @@ class Graph(Frozen):
             return guarded(self._leaves[place.start]) if place.stop else None
         return self._lend(place)
 
-    def _lend(self, part: Part, leaves: Sequence[Any] | None = None) -> Any:
+    def _lend(self, subtree: Subtree, leaves: Sequence[Any] | None = None) -> Any:
         """New containers for some of the arrays. `lending.py` says why they are remembered."""
-        owner, span, treedef = part
+        owner, span, treedef = subtree
         leaves = [*map(guarded, leaves or self._leaves[span])]
         tree, loans = treedef.unflatten(leaves), self._loans
         held = [loan for loan in loans if loan[0] != owner or is_open(loan)] if loans else []
@@ -341,7 +341,7 @@ class Graph(Frozen):
         self._set(**fields_with_schema(state))
 
     def __repr__(self) -> str:
-        sets, globals = self._parts()
+        sets, globals = self._sets_and_globals()
         parts = []
         if hasattr(sizes_of(self, self._schema.sets[0]), "shape"):
             if leading_axes(self):
@@ -368,28 +368,28 @@ class _Sets(Mapping[str, Any]):
     """A graph's sets, each of which is assembled when it is first asked for."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._parts = graph, graph._schema.set_leaves
+        self._graph, self._subtrees = graph, graph._schema.set_leaves
         self._assembled: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._assembled:
-            rows = self._graph._lend(self._parts[name])
+            rows = self._graph._lend(self._subtrees[name])
             self._assembled[name] = noting_padding(rows, padding_of(self._graph))
         return self._assembled[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parts)
+        return iter(self._subtrees)
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self._subtrees)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._parts
+        return name in self._subtrees
 
     # A mapping proxy passes these on, and a dict has them.
 
     def __reversed__(self) -> Iterator[str]:
-        return reversed(self._parts)
+        return reversed(self._subtrees)
 
     def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
         return {**self, **other}

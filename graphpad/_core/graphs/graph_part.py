@@ -22,7 +22,7 @@ from .graph import (
     map_leaves,
     schema_of,
 )
-from .schema import GLOBALS, Part, schema_of_skeleton
+from .schema import GLOBALS, Subtree, schema_of_skeleton
 from .sets import OF_A_PART, EdgeSet, NodeSet, noting_padding, replace_in_set
 
 # For each round of an exchange, the rows that a part sends, and where each part sends them.
@@ -127,7 +127,7 @@ class GraphPart(Graph):
 
     def _own(self, name: str, given: NodeSet | EdgeSet) -> NodeSet | EdgeSet:
         """The part's own set, with the features of one that is `given` in its place."""
-        sets = self._parts()[0]
+        sets = self._sets_and_globals()[0]
         check_name(name, sets)
         own = sets[name]
         if type(given) is not type(own) or not all(map(_is_same, _ends(given), _ends(own))):
@@ -140,14 +140,14 @@ class GraphPart(Graph):
             return self._total(value)
         return self._common(value) if name == GLOBALS and is_array(value) else value
 
-    def _lend(self, part: Part, leaves: Sequence[Any] | None = None) -> Any:
-        leaves = self._leaves[part.leaves]
-        if part.owner == GLOBALS:
-            return super()._lend(part, [*map(self._common, leaves)])
-        if part is not self._schema.set_leaves[part.owner]:
-            return super()._lend(part)
+    def _lend(self, subtree: Subtree, leaves: Sequence[Any] | None = None) -> Any:
+        leaves = self._leaves[subtree.leaves]
+        if subtree.owner == GLOBALS:
+            return super()._lend(subtree, [*map(self._common, leaves)])
+        if subtree is not self._schema.set_leaves[subtree.owner]:
+            return super()._lend(subtree)
         sizes, *others = leaves
-        return noting_padding(super()._lend(part, [self._total(sizes), *others]), OF_A_PART)
+        return noting_padding(super()._lend(subtree, [self._total(sizes), *others]), OF_A_PART)
 
     def _total(self, sizes: Array) -> Array:
         return psum(sizes, self._axis.names) if _is_in_its_map(self) else sizes

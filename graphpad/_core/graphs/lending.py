@@ -29,7 +29,7 @@ def _unless_read_only(method: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-class _Feature(np.ndarray):
+class _LentArray(np.ndarray):
     """A read-only view of a NumPy feature. It differs only in that its refusal gives the remedy."""
 
     __slots__ = ()
@@ -46,14 +46,14 @@ class _Feature(np.ndarray):
 
 
 for _name in "setitem iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor".split():  # noqa: SIM905
-    setattr(_Feature, f"__{_name}__", _unless_read_only(getattr(np.ndarray, f"__{_name}__")))
+    setattr(_LentArray, f"__{_name}__", _unless_read_only(getattr(np.ndarray, f"__{_name}__")))
 
 
 def guarded(leaf: Any) -> Any:
     """A leaf as a graph hands it out. JAX's arrays cannot be written to anyway."""
     if type(leaf) is not np.ndarray:
         return leaf
-    view = leaf.view(_Feature)
+    view = leaf.view(_LentArray)
     # The argument is `write`, and naming it would double the cost.
     view.setflags(False)  # type: ignore[call-arg]
     return view
@@ -61,7 +61,7 @@ def guarded(leaf: Any) -> Any:
 
 def unguarded(leaf: Any) -> Any:
     """A leaf as a graph holds it."""
-    return leaf.view(np.ndarray) if type(leaf) is _Feature else leaf
+    return leaf.view(np.ndarray) if type(leaf) is _LentArray else leaf
 
 
 # The name of a set or the globals, a container that was handed out for it, and the leaves and the

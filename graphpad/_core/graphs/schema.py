@@ -44,7 +44,7 @@ class Field(NamedTuple):
     columns: range  # its columns; the last holds the values
 
 
-class Part(NamedTuple):
+class Subtree(NamedTuple):
     """A set, its features, or the globals: which of a graph's leaves they have, and how nested."""
 
     owner: str
@@ -102,7 +102,7 @@ class Schema:
         self.links = sorted({(c.axis, c.into) for c in self.columns if c.into is not None})
         self.leaf_labels = self._leaf_labels()
         self.attribute_leaves = _attribute_leaves(sets, globals_)
-        self.set_leaves = {name: _part(name, rows) for name, rows in sets.items()}
+        self.set_leaves = {name: _subtree(name, rows) for name, rows in sets.items()}
 
     def _add_feature(self, owner: str, path: Path, leaf: Any) -> None:
         key = "/".join(map(str, path))
@@ -195,25 +195,25 @@ def fields_with_schema(state: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _span_of(part: Any) -> slice:
-    """The leaves that a part of a skeleton stands for, which always lie together."""
-    numbers = jax.tree.leaves(part)
+def _span_of(tree: Any) -> slice:
+    """The leaves that a subtree of a skeleton stands for, which always lie together."""
+    numbers = jax.tree.leaves(tree)
     return slice(numbers[0], numbers[-1] + 1) if numbers else slice(0)
 
 
-def _part(owner: str, part: Any) -> Part:
-    return Part(owner, _span_of(part), jax.tree.structure(part))
+def _subtree(owner: str, tree: Any) -> Subtree:
+    return Subtree(owner, _span_of(tree), jax.tree.structure(tree))
 
 
 def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, Any]:
     """Where `graph.nodes` and its like lie.
 
-    Sizes and ends have a leaf's number. Features have a `Part`, or only its slice of the leaves if
+    Sizes and ends have a leaf's number. Features have a `Subtree`, or only its slice of the leaves if
     they are one array or `None`, and so have no container.
     """
 
-    def features(owner: str, tree: Any) -> slice | Part:
-        return _span_of(tree) if tree is None or isinstance(tree, int) else _part(owner, tree)
+    def features(owner: str, tree: Any) -> slice | Subtree:
+        return _span_of(tree) if tree is None or isinstance(tree, int) else _subtree(owner, tree)
 
     parts: dict[str, Any] = {GLOBALS: features(GLOBALS, globals_)}
     for name, sizes in (("nodes", "n_node"), ("edges", "n_edge")):

@@ -13,7 +13,7 @@ from ..features.index import Index
 from ..features.ragged import Ragged
 from ..features.trees import (
     as_features,
-    check_rows,
+    check_row_counts,
     describe_features,
     is_compound,
     leaf_row_count,
@@ -23,8 +23,8 @@ from ..frozen import Node, unchecked
 
 # A set that was taken from a padded graph notes that graph's padding, for a graph that is built
 # from it. The note is no part of the pytree.
-_Padding: TypeAlias = tuple[Array, ...]
-OF_A_PART: _Padding = ()  # No graph can be built from a set with this note.
+_PaddingNote: TypeAlias = tuple[Array, ...]
+OF_A_PART: _PaddingNote = ()  # No graph can be built from a set with this note.
 
 
 class NodeSet(Node):
@@ -48,7 +48,7 @@ class NodeSet(Node):
     sizes: Array
     features: PyTree
     _marker: Array | None
-    _padding: _Padding | None = None
+    _padding: _PaddingNote | None = None
 
     def __init__(
         self, sizes: ArrayLike, features: PyTree = None, *, num_rows: int | None = None
@@ -68,7 +68,7 @@ class NodeSet(Node):
         rows = next((count for count in shown if count is not None), None)
         if rows is None:
             raise ValueError("sizes is traced and no feature shows the row count; pass num_rows")
-        check_rows(features, owner, rows, sizes.shape[:-1])
+        check_row_counts(features, owner, rows, sizes.shape[:-1])
         marker = row_marker(sizes, rows) if needs_marker(leaves) else None
         return self._set(sizes=sizes, features=features, _marker=marker)
 
@@ -122,7 +122,7 @@ class EdgeSet(Node):
     senders: Index
     receivers: Index
     features: PyTree
-    _padding: _Padding | None = None
+    _padding: _PaddingNote | None = None
 
     def __init__(
         self, sizes: ArrayLike, senders: Index, receivers: Index, features: PyTree = None
@@ -148,7 +148,7 @@ class EdgeSet(Node):
         self._set(sizes=sizes, senders=senders, receivers=receivers, features=features)
         rows = next(n for n in (rows, total_rows(sizes), self.num_rows) if n is not None)
         for name, tree in (("senders", senders), ("receivers", receivers), (owner, features)):
-            check_rows(tree, name, rows, sizes.shape[:-1])
+            check_row_counts(tree, name, rows, sizes.shape[:-1])
         return self
 
     @property
@@ -202,14 +202,14 @@ def replace_in_set(name: str, rows: NodeSet | EdgeSet, **changes: Any) -> NodeSe
 Rows = TypeVar("Rows", bound=NodeSet | EdgeSet)
 
 
-def noting_padding(rows: Rows, padding: _Padding | None) -> Rows:
+def noting_padding(rows: Rows, padding: _PaddingNote | None) -> Rows:
     """A new set, which is of a graph with this padding."""
     if padding is not None:
         rows._set(_padding=tuple(padding))
     return rows
 
 
-def shared_padding(sets: Mapping[str, NodeSet | EdgeSet]) -> _Padding | None:
+def shared_padding(sets: Mapping[str, NodeSet | EdgeSet]) -> _PaddingNote | None:
     """The padding of the graph that any of these sets were taken from."""
     noted = [(name, rows._padding) for name, rows in sets.items() if rows._padding is not None]
     if parted := [name for name, padding in noted if not padding]:

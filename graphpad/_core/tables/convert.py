@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, count_ids, gather, namespace, owners_of, read_only, splits_of
+from ..arrays import Array, count_ids, namespace, owners_of, read_only, rows_at, splits_of
 from ..graphs.graph import (
     Graph,
     Padding,
@@ -78,7 +78,7 @@ def _ragged_sizes(graph: Graph, field: Field) -> dict[str, Array]:
     _, *levels = field_arrays(graph, field)
     sizes, bounds = {}, splits_of(_owner_sizes(graph, field.owner))
     for column, splits in zip(field.columns, levels, strict=False):
-        bounds = gather(splits, bounds)
+        bounds = rows_at(splits, bounds)
         sizes[schema_of(graph).columns[column].axis] = bounds[1:] - bounds[:-1]
     return sizes
 
@@ -99,7 +99,7 @@ def _sparse_sizes(graph: Graph, field: Field) -> tuple[Array, Array | None]:
     graphs = indices[:, 0]
     if field.owner != GLOBALS:
         owners = owners_of(sizes_of(graph, field.owner), num_rows_of(graph, field.owner))
-        graphs = gather(owners, graphs)
+        graphs = rows_at(owners, graphs)
     return count_ids(graphs, graph.num_graphs), graphs
 
 
@@ -113,7 +113,7 @@ def _sparse_columns(graph: Graph, field: Field) -> tuple[Array, list[Array]]:
     )
     if not in_order:
         order = namespace([graphs]).argsort(graphs, stable=True)
-        indices, values = gather(indices, order), gather(values, order)
+        indices, values = rows_at(indices, order), rows_at(values, order)
     return sizes, [indices[:, 0], indices[:, 1:], values]
 
 

@@ -62,7 +62,7 @@ def join_graphs(
             parts.append(rebase(part, local=True))
         except (TypeError, ValueError) as error:
             raise type(error)(f"graph {position}: {error}") from None
-    table = join(parts, first)
+    table = join_tables(parts, first)
     if not is_traced(*table.sizes.values()):
         _check(table, parts, first)
     return JoinedGraphs(table, parts)
@@ -135,7 +135,7 @@ def _join_single_host_graphs(graphs: Sequence[Graph]) -> Table | None:
     return Table(schema, sizes, columns, [], True)
 
 
-def join(parts: Sequence[Table], first: int = 0) -> Table:
+def join_tables(parts: Sequence[Table], first: int = 0) -> Table:
     """Concatenate local tables. If their schemas differ, the error numbers them from `first`."""
     if not _are_alike(parts):  # Only now is it worth describing each one.
         common = merge_specs(map(binding_spec, parts), first)

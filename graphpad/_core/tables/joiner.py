@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..checks.spec import Spec, binding_spec, empty_table, merge, merge_specs
 from ..checks.validate import check_not_overflowed
 from ..graphs.graph import Graph
-from .join import blank_table, join, join_graphs, retype_empty_columns, snapshots
+from .join import blank_table, join_graphs, join_tables, retype_empty_columns, snapshots
 from .table import Table, on_host
 
 _CHUNK_ITEMS = 1024
@@ -64,4 +64,4 @@ class Joiner:
     def rejoin(self, tables: Sequence[Table]) -> Table:
         """Join tables that this has returned, some perhaps before the schema was fully known."""
         assert self.blank is not None, "the tables came from here"
-        return join([retype_empty_columns(table, self.blank) for table in tables])
+        return join_tables([retype_empty_columns(table, self.blank) for table in tables])

@@ -15,11 +15,11 @@ from ..._core.graphs.graph import Graph, check_graph
 from ..._core.graphs.schema import GLOBALS
 from ..._core.tables.convert import axis_lengths
 from ..._core.transfer import transferable
-from ..._padding.batching import pad_like
 from ..._padding.buckets import by_size
 from ..._padding.budget import Budget
 from ..._padding.conditions import fits
 from ..._padding.fill import Fill
+from ..._padding.pad import pad_like
 from . import mesh_switch
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, is_array, namespace, owners_of, repeat, starts_of
+from ..._core.arrays import Array, is_array, namespace, owners_of, repeat, rows_at, starts_of
 from ..._core.features.index import Index
 from ..._core.features.trees import is_compound, named_leaves
 from ..._core.graphs.graph import (
@@ -197,7 +197,7 @@ class _Growth:
         columns = []
         for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
             column = grown[axis].interleave(arrays) if axis in grown else arrays[0]
-            columns.append(gather(grown[into].places, column) if into in grown else column)
+            columns.append(rows_at(grown[into].places, column) if into in grown else column)
         table = Table(schema, sizes, columns, self.table.widths, False)
         return to_graph(table, rows, padding_of(self.graph))
 
@@ -229,9 +229,9 @@ class _Runs:
         """The rows of all blocks, each at its place."""
         old, *new = blocks
         if not (isinstance(old, np.ndarray) and is_wide(old)):
-            return gather(self._xp.concatenate(blocks), self._order)
+            return rows_at(self._xp.concatenate(blocks), self._order)
         # Concatenating would copy all wide rows once more. The new rows' places get overwritten.
-        out, first = gather(old, self._order), len(old)
+        out, first = rows_at(old, self._order), len(old)
         for block in new:
             out[self.places[first : first + len(block)]] = block
             first += len(block)

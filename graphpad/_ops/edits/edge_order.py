@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.arrays import Array, PyTree, gather, inverse_of, namespace
+from ..._core.arrays import Array, PyTree, inverse_of, namespace, rows_at
 from ..._core.features.index import Index
 from ..._core.frozen import unchecked
 from ..._core.graphs.graph import Graph, check_name, field_arrays, padding_of, schema_of
@@ -34,11 +34,11 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
     columns = []
     for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
         if into in places:
-            column = gather(places[into], column)
+            column = rows_at(places[into], column)
             if axis not in (*table.schema.sets, GLOBALS):  # These values follow their rows.
                 orders[axis] = np.argsort(column, stable=True)
                 places[axis] = inverse_of(orders[axis])
-        columns.append(gather(column, orders[axis]) if axis in orders else column)
+        columns.append(rows_at(column, orders[axis]) if axis in orders else column)
     result = to_graph(table._replace(columns=columns), axis_lengths(graph), padding_of(graph))
     return result.add_features(name, {BY_SENDER: Index(by_sender, name)})
 

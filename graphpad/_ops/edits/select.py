@@ -11,9 +11,9 @@ from ..._core.arrays import (
     ArrayLike,
     as_array,
     describe,
-    gather,
     is_traced,
     namespace,
+    rows_at,
     splits_of,
     true_first,
 )
@@ -24,12 +24,13 @@ from ..._core.graphs.graph import Graph, check_name
 from ..._core.graphs.schema import GLOBALS, Schema
 from ..._core.tables.convert import axis_lengths, to_graph
 from ..._core.tables.table import Table, on_device
-from ..._padding.assemble import nan_columns_if, pad_first_graphs
+from ..._padding.assemble import nan_columns_if
 from ..._padding.budget import Budget
 from ..._padding.conditions import enforce
 from ..._padding.counts import count_first_graphs
 from ..._padding.fill import Fill
 from ..._padding.limits import limits_of
+from ..._padding.pad import pad_first_graphs
 from ..masks import real_rows
 from .edge_order import by_sender_columns, checked_order
 
@@ -108,8 +109,8 @@ def _with_kept_edges_listed(
     columns = list(table.columns)
     for name, number in orders.items():
         order, keep = checked_order(columns[number], real_rows(graph, name)), kept[name]
-        listed = gather(order, true_first(gather(keep, order)))
-        columns[number] = gather(listed, keep.cumsum(dtype=np.int32) - 1)
+        listed = rows_at(order, true_first(rows_at(keep, order)))
+        columns[number] = rows_at(listed, keep.cumsum(dtype=np.int32) - 1)
     return table._replace(columns=columns)
 
 
@@ -124,7 +125,7 @@ def _cascade(table: Table, kept: dict[str, Array], ignored: Collection[int]) -> 
     def sweep(kept: dict[str, Array]) -> dict[str, Array]:
         kept = dict(kept)
         for axis, into, column in pointers:
-            alive = gather(kept[into], column).all(axis=tuple(range(1, column.ndim)))
+            alive = rows_at(kept[into], column).all(axis=tuple(range(1, column.ndim)))
             kept[axis] = kept[axis] & alive
         return kept
 
@@ -165,7 +166,7 @@ def _places_and_sizes(
     places, sizes = {}, {}
     for axis, keep in kept.items():
         places[axis] = splits_of(keep.astype(np.int32))
-        bounds = gather(places[axis], splits_of(table.sizes[axis]))
+        bounds = rows_at(places[axis], splits_of(table.sizes[axis]))
         sizes[axis] = bounds[1:] - bounds[:-1]
     return places, sizes
 
@@ -181,6 +182,6 @@ def _compact(
     order = {axis: true_first(keep)[: capacity[axis]] for axis, keep in kept.items()}
     columns = []
     for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
-        column = gather(column, order[axis])
-        columns.append(column if into is None else gather(places[into], column))
+        column = rows_at(column, order[axis])
+        columns.append(column if into is None else rows_at(places[into], column))
     return table._replace(sizes=sizes, columns=columns)

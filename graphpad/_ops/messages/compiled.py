@@ -13,9 +13,9 @@ from ..._core.arrays import (
     Array,
     PyTree,
     for_custom_jvp,
-    gather,
     is_float,
     made_varying,
+    rows_at,
     varying_axes,
 )
 from ..reducing.groups import Groups, copy_to_rows
@@ -102,7 +102,7 @@ def _block_for(num_edges: int, width: int, *, is_plain: bool) -> int:
 def _first_block(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> list[Array]:
     """Arguments of the types that the loop's function gets."""
     rows = jnp.arange(loop.block, dtype=np.int32)
-    return [rows < edges.num_real, *(gather(x, rows) for x in inputs)]
+    return [rows < edges.num_real, *(rows_at(x, rows) for x in inputs)]
 
 
 def _groups(loop: Loop, edges: Edges, end: Place) -> Groups:

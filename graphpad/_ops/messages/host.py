@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..._core.arrays import Array, PyTree, expand, gather, is_float, namespace
+from ..._core.arrays import Array, PyTree, expand, is_float, namespace, rows_at
 from ..reducing.groups import Groups
 from ..reducing.reductions import mean_dtype, reduce_groups
 from .message import Arguments, UserMessage, messages_of
@@ -41,7 +41,7 @@ def reduce_on_host(
 def _messages(edges: Edges, given: Arguments, message: UserMessage | None, rows: Array) -> PyTree:
     leaves, structure = jax.tree.flatten(given)
     picked = [
-        gather(leaf, rows if place is Place.EDGES else edges.end(place)[rows])
+        rows_at(leaf, rows if place is Place.EDGES else edges.end(place)[rows])
         for place, leaf in zip(given.places(), leaves, strict=True)
     ]
     return messages_of(message, jax.tree.unflatten(structure, picked), len(rows))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, is_float, varying_axes
+from ..._core.arrays import Array, is_float, rows_at, varying_axes
 from ..reducing.reductions import sum_dtype, zero_unless
 from .routes import ENDS, LANES, AsTheyLie, Edges, InBundles, Lane, Place
 from .sums import ByDegree, ByStretch, Dealer, Sum, scatter
@@ -153,7 +153,7 @@ def _after(inputs: Sequence[Array], edges: Edges, value: Array) -> Array:
 def _outputs(loop: Loop, edges: Edges, inputs: Sequence[Array], lane: Lane) -> Sequence[Array]:
     def rows_of(place: Place, array: Array) -> Array:
         if place in ENDS:
-            return gather(array, lane.take(edges.end(place)))
+            return rows_at(array, lane.take(edges.end(place)))
         return lane.take(array) if place is Place.EDGES else array
 
     rows = map(rows_of, loop.reads, inputs)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, owners_from_starts, starts_of
+from ..._core.arrays import Array, owners_from_starts, rows_at, starts_of
 
 LANES = 8
 
@@ -112,13 +112,15 @@ class InBundles(NamedTuple):
         return cls(length, is_sorted, order, nodes, starts - LANES * firsts, starts + degrees)
 
     def targets(self, edges: Edges, end: Place, turns: Array) -> Array:
-        nodes = jnp.where(self.is_sorted, gather(self.nodes, turns), gather(edges.end(end), turns))
+        nodes = jnp.where(
+            self.is_sorted, rows_at(self.nodes, turns), rows_at(edges.end(end), turns)
+        )
         return jnp.where(turns < self.length, nodes, -1)
 
     def lanes(self, edges: Edges, turns: Array) -> list[Lane]:
-        nodes = gather(self.nodes, turns)
-        firsts = jnp.where(self.is_sorted, gather(self.offsets, nodes) + LANES * turns, turns)
-        stops = jnp.where(self.is_sorted, gather(self.stops, nodes), turns + 1)
+        nodes = rows_at(self.nodes, turns)
+        firsts = jnp.where(self.is_sorted, rows_at(self.offsets, nodes) + LANES * turns, turns)
+        stops = jnp.where(self.is_sorted, rows_at(self.stops, nodes), turns + 1)
         begins = jnp.minimum(firsts, len(edges.senders) - LANES)  # of windows inside the arrays
         rows = begins[:, None] + jnp.arange(LANES, dtype=np.int32)[None]
         is_real = (rows >= firsts[:, None]) & (rows < jnp.minimum(stops, edges.num_real)[:, None])
@@ -136,7 +138,7 @@ class InBundles(NamedTuple):
 
         def lane(k: int) -> Lane:
             def take(array: Array) -> Array:
-                return (windows(array) if self.order is None else gather(array, rows))[:, k]
+                return (windows(array) if self.order is None else rows_at(array, rows))[:, k]
 
             return Lane(is_real[:, k], rows[:, k], take)
 
@@ -147,7 +149,7 @@ def _is_sorted(edges: Edges, ids: Array, order: Array | None) -> Any:
     """Whether `order` lists each real edge once, by rising `ids`, as `sort_edges` would."""
     if order is None:
         return ((ids[:-1] <= ids[1:]) | ~edges.is_real()[1:]).all()
-    ids, is_real = gather(ids, order), edges.is_real()
+    ids, is_real = rows_at(ids, order), edges.is_real()
     rises = (ids[:-1] < ids[1:]) | ((ids[:-1] == ids[1:]) & (order[:-1] < order[1:]))
     is_inside = (order >= 0) & (order < edges.num_real)
     return (is_inside[0] | ~is_real[0]) & ((rises & is_inside[1:]) | ~is_real[1:]).all()

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, made_varying, resize, starts_of, varying_axes
+from ..._core.arrays import Array, made_varying, resize, rows_at, starts_of, varying_axes
 from ..reducing.pieces import deal
 from ..reducing.reductions import zero_unless
 
@@ -46,8 +46,8 @@ class ByDegree(NamedTuple):
         rows = made_varying(rows, varying_axes(targets))  # or `vmap` of the `cond` would fail
 
         def to_pieces() -> tuple[Array, jax.Array]:
-            counts = jnp.where(targets < 0, 0, gather(self.counts, targets))
-            dealt = deal(rows, gather(self.starts, jnp.where(counts > 0, targets, 0)), counts)
+            counts = jnp.where(targets < 0, 0, rows_at(self.counts, targets))
+            dealt = deal(rows, rows_at(self.starts, jnp.where(counts > 0, targets, 0)), counts)
             return dealt, scatter(owners, dealt, targets, "max")
 
         has_pieces = self.starts[-1] + self.counts[-1] > 0
@@ -62,7 +62,7 @@ class ByStretch(NamedTuple):
     def deal(self, targets: Array, rows: Array, owners: jax.Array) -> tuple[Array, jax.Array]:
         size = _piece_size(len(self.ids))
         firsts = jnp.asarray(resize(self.ids[::size], len(owners), -1))
-        return jnp.where(gather(firsts, rows // size) == targets, rows // size, -1), firsts
+        return jnp.where(rows_at(firsts, rows // size) == targets, rows // size, -1), firsts
 
 
 Dealer = ByDegree | ByStretch

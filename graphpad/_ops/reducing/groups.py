@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, count_ids, for_custom_jvp, gather, is_narrow_float
+from ..._core.arrays import Array, count_ids, for_custom_jvp, is_narrow_float, rows_at
 from .links import Link
 from .pieces import copy_through_pieces, levels_of, sum_in_pieces
 
@@ -70,7 +70,7 @@ def copy_to_rows(values: Array, groups: Groups) -> Array:
     if groups.link is not None:
         values = groups.link.spread(values)
     if not (isinstance(values, jax.Array) and jnp.issubdtype(values.dtype, np.inexact)):
-        return gather(values, groups.ids)
+        return rows_at(values, groups.ids)
     return _copy(groups.length, *for_custom_jvp(values, groups.ids, groups.real, groups.run_sizes))
 
 
@@ -87,7 +87,7 @@ def _sum_tangents(length: int, primals: Any, tangents: Any) -> tuple[jax.Array, 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _copy(length: int, values: Array, ids: Array, *_: Any) -> Array:
-    return gather(values, ids)
+    return rows_at(values, ids)
 
 
 @_copy.defjvp

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather
+from ..._core.arrays import Array, rows_at
 from ..._core.graphs.collectives import all_to_all, extreme, send, share, sum_once
 from ..._core.graphs.graph_part import Axis, Rounds
 
@@ -24,7 +24,7 @@ class Halo(NamedTuple):
     rounds: Rounds
 
     def spread(self, values: Array) -> Array:
-        return jnp.concatenate([values, self._exchange(gather(values, self.sent))])
+        return jnp.concatenate([values, self._exchange(rows_at(values, self.sent))])
 
     def add(self, sums: Array) -> Array:
         own, returned = self._returned(sums)

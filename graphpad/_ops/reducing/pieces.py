@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, owners_of, resize, starts_of
+from ..._core.arrays import Array, owners_of, resize, rows_at, starts_of
 
 _PIECE = 32  # rows, or up to twice as many
 _GOLDEN = np.uint32(0x9E3779B9)  # Multiples of this fraction of 2**32 are spread evenly.
@@ -34,10 +34,10 @@ def copy_through_pieces(values: Array, levels: list[Array]) -> Array:
     other_axes = [(0, 0)] * (values.ndim - 1)
     values = jnp.pad(values, [(0, stop - start), *other_axes])
     for level in reversed(later):
-        pieces = jax.lax.optimization_barrier(gather(values, level))
+        pieces = jax.lax.optimization_barrier(rows_at(values, level))
         values += jnp.pad(pieces, [(start, stop - start - len(level)), *other_axes])
         start += len(level)
-    return gather(values, first)
+    return rows_at(values, first)
 
 
 def levels_of(ids: Array, sizes: Array | None, length: int) -> list[Array]:
@@ -61,7 +61,7 @@ def _stretches(ids: Array) -> tuple[Array, Array]:
 def _dealt(ids: Array, sizes: Array) -> tuple[Array, Array, Array]:
     """The same for rows in any order, and each group's number of pieces. Unused ones come last."""
     counts = jnp.where(sizes >= 2 * _PIECE, sizes // _PIECE, 0)
-    pieces = deal(jnp.arange(len(ids)), gather(starts_of(counts), ids), gather(counts, ids))
+    pieces = deal(jnp.arange(len(ids)), rows_at(starts_of(counts), ids), rows_at(counts, ids))
     return pieces, owners_of(counts, len(ids) // _PIECE), counts
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace
+from ..._core.arrays import Array, namespace, rows_at
 from ..draws import choose
 from ..lists import numbers_like, places_where, put
 from .interface import EdgeIndex, Eligible, Wanted
@@ -13,17 +13,17 @@ def uniform(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
     owners, ranks, counts = wanted.owners, wanted.turns, eligible.counts
     if wanted.most_choosers:
         xp, choosers = namespace([counts]), choosers_of(counts, wanted)
-        totals = xp.maximum(gather(counts, choosers), wanted.fanout)
-        chosen = choose(wanted.key, gather(wanted.streams, choosers), totals, wanted.fanout)
+        totals = xp.maximum(rows_at(counts, choosers), wanted.fanout)
+        chosen = choose(wanted.key, rows_at(wanted.streams, choosers), totals, wanted.fanout)
         table = xp.hstack([chosen, numbers_like(chosen)[:, None]])
-        columns = gather(numbers_of(choosers, len(counts)), owners)
-        ranks = gather(table.ravel(), ranks * table.shape[1] + columns)
+        columns = rows_at(numbers_of(choosers, len(counts)), owners)
+        ranks = rows_at(table.ravel(), ranks * table.shape[1] + columns)
     return eligible.places(owners, ranks)
 
 
 def newest(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
     """For an index in order of time. The newest edge comes first."""
-    ranks = gather(eligible.counts, wanted.owners) - 1 - wanted.turns
+    ranks = rows_at(eligible.counts, wanted.owners) - 1 - wanted.turns
     return eligible.places(wanted.owners, ranks)
 
 

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace, starts_of
+from ..._core.arrays import Array, namespace, rows_at, starts_of
 from ..draws import random_bits
 from ..lists import join, pick, places_where, put, repeat_while, sorting_order, sums_by
 from ..preparing.derived import Arrays
@@ -78,13 +78,13 @@ def by_weight(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
         return _merged(first, found, pick(rows, own))
 
     if isinstance(eligible, Span):
-        begins = gather(eligible.begins, choosers)
+        begins = rows_at(eligible.begins, choosers)
         first = search.first_in(Runs(choosers, begins, begins + pick(counts, choosers)))
     else:
         none = xp.zeros_like(choosers, np.int32)[:, None].repeat(wanted.fanout, axis=1)
         first = eligible.fold(add, Arrivals(none.astype(np.float32) + np.inf, none))
-    rows = gather(numbers, wanted.owners)
-    chosen = gather(first.blocks.ravel(), rows * wanted.fanout + wanted.turns)
+    rows = rows_at(numbers, wanted.owners)
+    chosen = rows_at(first.blocks.ravel(), rows * wanted.fanout + wanted.turns)
     return xp.where(rows < len(choosers), chosen, in_order)
 
 
@@ -95,7 +95,7 @@ class _Search:
 
     def first_in(self, runs: Runs) -> Arrivals:
         """The first edges of each run to arrive, in that order."""
-        xp, streams = self._xp, gather(self._streams, runs.owners)[:, None]
+        xp, streams = self._xp, rows_at(self._streams, runs.owners)[:, None]
         begins = runs.begins.astype(np.int32)[:, None]
         if runs.ends is None:
             return Arrivals(self._waits(streams, 0, begins), begins)
@@ -109,7 +109,7 @@ class _Search:
         def descend(state: tuple[Any, Arrivals]) -> tuple[Any, Arrivals]:
             level, first = state[0] - 1, state[1]
             rows = places_where(tops[:, 0] > level, len(tops))
-            own = (gather(x, rows) for x in (streams, begins, ends, *first))
+            own = (rows_at(x, rows) for x in (streams, begins, ends, *first))
             found = self._halved(level, *own)
             return level, Arrivals(*(put(x, rows, y) for x, y in zip(first, found, strict=True)))
 
@@ -138,7 +138,9 @@ class _Search:
         """Clearing the last bit keeps XLA from fusing this product with a later sum."""
         places = self._index["levels"][level] + blocks
         bits = random_bits(self._key, streams + places.view(np.uint32)) >> (32 - _WAIT_BITS)
-        waits = gather(self._index["unit_waits"], bits) * gather(self._index["mean_waits"], places)
+        waits = rows_at(self._index["unit_waits"], bits) * rows_at(
+            self._index["mean_waits"], places
+        )
         return (waits.view(np.int32) & -2).view(np.float32)
 
 
@@ -167,7 +169,7 @@ def _merged(first: Arrivals, found: Arrivals, rows: Array) -> Arrivals:
         order: Array = _sort_keys(times, blocks).argsort()
     else:
         order = jnp.lexsort([blocks, times.view(np.int32)])
-    order = gather(order, sorting_order(gather(owners, order)))
+    order = rows_at(order, sorting_order(rows_at(owners, order)))
     starts = starts_of(count + sums_by(rows, xp.full(len(rows), width, np.int32), length))
-    places = gather(order, starts[:, None] + xp.arange(count, dtype=np.int32)[None])
-    return Arrivals(gather(times, places), gather(blocks, places))
+    places = rows_at(order, starts[:, None] + xp.arange(count, dtype=np.int32)[None])
+    return Arrivals(rows_at(times, places), rows_at(blocks, places))

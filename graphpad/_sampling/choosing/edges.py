@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..._core.arrays import Array, gather
+from ..._core.arrays import Array, rows_at
 from ..lists import join, pick
 from ..recipe import Indexes, Recipe, Relation, Way
 from ..walking.seeds import Seeds
@@ -42,13 +42,13 @@ def eligible_without_time(
 def eligible_in_time(relation: Relation, indexes: Indexes, ids: Array, places: Array) -> Eligible:
     """For the nodes `ids`, each of which is in a graph of the given seed at one of `places`."""
     index, sight = indexes.edges[relation.name], indexes.sight
-    since = gather(sight["since"], places) if "since" in sight else None
+    since = rows_at(sight["since"], places) if "since" in sight else None
     span = all_edges(index, ids)
     if "periods" in index:
-        span = in_time(index, span, since, gather(sight["until"], places))
+        span = in_time(index, span, since, rows_at(sight["until"], places))
     edges: Eligible = span
     if "hidden_begins" in index:
-        gaps = (gather(index[key], places) for key in ("hidden_begins", "hidden_ends"))
+        gaps = (rows_at(index[key], places) for key in ("hidden_begins", "hidden_ends"))
         edges = without_places(span, *gaps)
     if since is not None and "first_periods" in index:
         edges = Sifted(edges, index["first_periods"], since)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace, starts_of
+from ..._core.arrays import Array, namespace, rows_at, starts_of
 from ..lists import (
     bisect,
     expand_runs,
@@ -30,7 +30,7 @@ class Span(NamedTuple):
     counts: Array
 
     def places(self, owners: Array, ranks: Array) -> Array:
-        return gather(self.begins, owners) + ranks
+        return rows_at(self.begins, owners) + ranks
 
     def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
         return add(state, Runs(numbers_like(self.begins), self.begins, self.begins + self.counts))
@@ -38,8 +38,8 @@ class Span(NamedTuple):
 
 def all_edges(index: EdgeIndex, ids: Array) -> Span:
     """Those that some nodes receive."""
-    begins = gather(index["starts"], ids)
-    return Span(begins, with_holes_of(ids, gather(index["starts"], ids + 1) - begins, 0))
+    begins = rows_at(index["starts"], ids)
+    return Span(begins, with_holes_of(ids, rows_at(index["starts"], ids + 1) - begins, 0))
 
 
 def in_time(index: EdgeIndex, edges: Span, since: Array | None, until: Array) -> Span:
@@ -69,9 +69,9 @@ class Sifted:
 
         def add(state: tuple[Array, Array], runs: Runs) -> tuple[Array, Array]:
             (seen, places), counts = state, self._counts_in(runs)
-            own_ranks = ranks - gather(seen, owners)
-            is_here = (own_ranks >= 0) & (own_ranks < gather(counts, owners))
-            found = gather(runs.begins, gather(starts_of(counts), owners) + own_ranks)
+            own_ranks = ranks - rows_at(seen, owners)
+            is_here = (own_ranks >= 0) & (own_ranks < rows_at(counts, owners))
+            found = rows_at(runs.begins, rows_at(starts_of(counts), owners) + own_ranks)
             return seen + counts, xp.where(is_here, found, places)
 
         return self.fold(add, (xp.zeros_like(self.counts), xp.zeros_like(ranks)))[1]
@@ -86,10 +86,10 @@ class Sifted:
             reach = xp.minimum(running_total(totals - done), most)
             counts = xp.diff(reach, prepend=xp.zeros(1, np.int32)).astype(np.int32)
             owners, turns = expand_runs(counts, most)
-            places = self._among.places(owners, gather(done, owners) + turns)
-            passes = gather(self._values, places) > gather(self._limits, owners)
+            places = self._among.places(owners, rows_at(done, owners) + turns)
+            passes = rows_at(self._values, places) > rows_at(self._limits, owners)
             kept = places_where(passes & (owners >= 0), most)
-            return done + counts, add(state, Runs(pick(owners, kept), gather(places, kept), None))
+            return done + counts, add(state, Runs(pick(owners, kept), rows_at(places, kept), None))
 
         start = xp.zeros_like(totals), state
         return repeat_while(lambda carry: (carry[0] < totals).any(), sift, start)[1]

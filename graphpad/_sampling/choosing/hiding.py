@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace, owners_of, splits_of
+from ..._core.arrays import Array, namespace, owners_of, rows_at, splits_of
 from ..lists import bisect, join, numbers_like, sorting_order, sums_by, with_holes_of
 from .eligible import Span
 from .interface import EdgeIndex, Runs, T
@@ -32,11 +32,11 @@ class Gapped(NamedTuple):
 
     @property
     def counts(self) -> Array:
-        totals = gather(self.hidden_before, self.starts)
+        totals = rows_at(self.hidden_before, self.starts)
         return self.span.counts - (totals[1:] - totals[:-1])
 
     def places(self, owners: Array, ranks: Array) -> Array:
-        begins, ends = gather(self.starts, owners), gather(self.starts, owners + 1)
+        begins, ends = rows_at(self.starts, owners), rows_at(self.starts, owners + 1)
         return self._past(bisect(self.visible_before, begins, ends, ranks), owners, ranks)
 
     def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
@@ -44,15 +44,15 @@ class Gapped(NamedTuple):
         xp, gaps = namespace([self.starts]), numbers_like(self.visible_before)
         of_gaps = xp.where(gaps < self.starts[-1], owners_of(xp.diff(self.starts), len(gaps)), -1)
         owners, after = join([of_gaps, numbers_like(self.counts)]), join([gaps, self.starts[1:]])
-        is_first = after == gather(self.starts, owners)
-        begins = xp.where(is_first, 0, gather(self.visible_before, after - 1))
+        is_first = after == rows_at(self.starts, owners)
+        begins = xp.where(is_first, 0, rows_at(self.visible_before, after - 1))
         ends = join([self.visible_before, self.counts])
         return add(state, Runs(owners, *(self._past(after, owners, x) for x in (begins, ends))))
 
     def _past(self, gaps: Array, owners: Array, ranks: Array) -> Array:
         """The places of some edges, each of which has its node's gaps before this one below it."""
-        first = gather(self.starts, owners)
-        hidden = gather(self.hidden_before, gaps) - gather(self.hidden_before, first)
+        first = rows_at(self.starts, owners)
+        hidden = rows_at(self.hidden_before, gaps) - rows_at(self.hidden_before, first)
         return self.span.places(owners, ranks + hidden)
 
 
@@ -76,11 +76,11 @@ def without_links(index: EdgeIndex, span: Span, rows: Array, senders: Array) -> 
     """
     xp = namespace([rows])
     order = sorting_order(senders)
-    order = gather(order, sorting_order(gather(rows, order)))
-    rows, senders = gather(rows, order), gather(senders, order)
+    order = rows_at(order, sorting_order(rows_at(rows, order)))
+    rows, senders = rows_at(rows, order), rows_at(senders, order)
 
-    begins = gather(span.begins, rows)
-    ends = begins + gather(span.counts, rows)
+    begins = rows_at(span.begins, rows)
+    ends = begins + rows_at(span.counts, rows)
     firsts = bisect(index["senders"], begins, ends, senders - 1)
     lengths = bisect(index["senders"], firsts, ends, senders) - firsts
     # A link may be listed several times. The last of those takes the length.
@@ -90,5 +90,5 @@ def without_links(index: EdgeIndex, span: Span, rows: Array, senders: Array) -> 
 
     starts = splits_of(sums_by(rows, xp.ones(len(rows), np.int32), len(span.begins)))
     hidden_before = splits_of(lengths)
-    own_hidden_before = hidden_before[:-1] - gather(hidden_before, gather(starts, rows))
+    own_hidden_before = hidden_before[:-1] - rows_at(hidden_before, rows_at(starts, rows))
     return Gapped(span, starts, firsts - begins - own_hidden_before, hidden_before)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, repeat
+from ..._core.arrays import Array, repeat, rows_at
 from .values import as_ticks, ticks_a_second
 
 AGE = "age"
@@ -37,8 +37,8 @@ def as_words(times: Array, dtype: np.dtype) -> list[Array]:
 
 def words_at(times: Times, rows: Array, dtype: np.dtype) -> list[Array]:
     if isinstance(times, np.ndarray):
-        return as_words(gather(times, rows), dtype)
-    return [gather(word, rows) for word in times]
+        return as_words(rows_at(times, rows), dtype)
+    return [rows_at(word, rows) for word in times]
 
 
 def ages(of_seeds: Sequence[Array], sizes: Array, of_rows: Sequence[Array]) -> Array:

@@ -11,17 +11,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..._core.arrays import Array, gather
+from ..._core.arrays import Array, rows_at
 from ..._core.graphs.graph import Graph, Padding, with_hops
 from ..._core.graphs.schema import GLOBALS
 from ..._core.tables.convert import to_graph
 from ..._core.tables.table import Table
 from ..._core.threads import in_two_threads
 from ..._padding.assemble import assemble_on_device, first_ids
-from ..._padding.host_rows import PrefixRows
 from ..._padding.layout import lay_out_first
 from ..._padding.limits import Limits
-from ..._padding.rows import Movers, column_jobs
+from ..._padding.pad import padded_column, targets_of_links
 from ..preparing.prepare import Sampling
 from ..recipe import Indexes, Recipe
 from .recycler import Recycler
@@ -71,7 +70,7 @@ class SamplerOnDevice:
     def _batch(self, row: Array) -> Graph:
         table, count = _sample(self.recipe, self.indexes, self.limits.real_rows, row)
         columns = [
-            gather(self.features[i], column) if i in self.features else column
+            rows_at(self.features[i], column) if i in self.features else column
             for i, column in enumerate(table.columns)
         ]
         table = table._replace(columns=columns, widths=self.widths)
@@ -126,14 +125,14 @@ class HostBatches:
         padding.num_real[at] = count
         for axis, sizes in layout.sizes.items():
             out.sizes[axis][at] = sizes
-        movers: Movers = {axis: PrefixRows(rows) for axis, rows in layout.axes.items()}
-        copies = []
-        for i, job in enumerate(column_jobs(table, layout, movers, self._fills)):
+        targets, copies = targets_of_links(table, layout), []
+        for i, fill in enumerate(self._fills):
             if i in self._sampling.features:
                 source = self._sampling.blank.columns[i]
-                copies += _copies(source, table.columns[i], self._fills[i], out.columns[i][at])
+                copies += _copies(source, table.columns[i], fill, out.columns[i][at])
             else:
-                copies.append(functools.partial(_store, job, out.columns[i][at]))
+                make = functools.partial(padded_column, table, i, layout, fill, targets)
+                copies.append(functools.partial(_store, make, out.columns[i][at]))
         return copies
 
 

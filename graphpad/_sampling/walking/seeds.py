@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace
+from ..._core.arrays import Array, namespace, rows_at
 from ..draws import choose
 from ..lists import bisect, expand_runs, numbers_like, pick, with_holes_of
 from ..recipe import Indexes, Recipe
@@ -39,19 +39,19 @@ def draw_seeds(recipe: Recipe, indexes: Indexes, places: Array, key: Array) -> S
     counts = with_holes_of(places, 1 + xp.minimum(unlinked, recipe.negatives), 0)
     links, turns = expand_runs(counts, recipe.most_seeds)
     if "fixed" in linked:
-        drawn = gather(
-            gather(linked["fixed"], places).ravel(), links * recipe.negatives + turns - 1
+        drawn = rows_at(
+            rows_at(linked["fixed"], places).ravel(), links * recipe.negatives + turns - 1
         )
     else:
         totals = xp.maximum(unlinked, recipe.negatives)
         chosen = choose(key, numbers_like(places), totals, recipe.negatives)
-        ranks = gather(chosen.ravel(), (turns - 1) * len(places) + links)
-        begins, stops = (gather(x, links) for x in _linked_lists(indexes, places))
+        ranks = rows_at(chosen.ravel(), (turns - 1) * len(places) + links)
+        begins, stops = (rows_at(x, links) for x in _linked_lists(indexes, places))
         drawn = ranks + bisect(linked["unlinked_before"], begins, stops, ranks) - begins
-        drawn = gather(linked["receivers"], drawn) if "receivers" in linked else drawn
+        drawn = rows_at(linked["receivers"], drawn) if "receivers" in linked else drawn
 
     is_given = turns == 0
-    receivers = with_holes_of(links, xp.where(is_given, gather(receivers, links), drawn))
+    receivers = with_holes_of(links, xp.where(is_given, rows_at(receivers, links), drawn))
     return Seeds((pick(senders, links), receivers), pick(places, links), is_given)
 
 
@@ -66,12 +66,12 @@ def rows_of_given_seeds(recipe: Recipe, indexes: Indexes) -> np.ndarray:
 def _count_unlinked(recipe: Recipe, indexes: Indexes, places: Array) -> Array:
     """How many nodes could be negatives of each of some given links."""
     if "unlinked" in indexes.linked:
-        return gather(indexes.linked["unlinked"], places)
+        return rows_at(indexes.linked["unlinked"], places)
     begins, stops = _linked_lists(indexes, places)
     return recipe.num_rows[recipe.ends[1]] - (stops - begins)
 
 
 def _linked_lists(indexes: Indexes, places: Array) -> tuple[Array, Array]:
     """Where the nodes that could not be begin and stop in the index."""
-    lists = gather(indexes.linked.get("lists", indexes.ends[0]), places)
-    return gather(indexes.linked["starts"], lists), gather(indexes.linked["starts"], lists + 1)
+    lists = rows_at(indexes.linked.get("lists", indexes.ends[0]), places)
+    return rows_at(indexes.linked["starts"], lists), rows_at(indexes.linked["starts"], lists + 1)

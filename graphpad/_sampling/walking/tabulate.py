@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace, resize, splits_of
+from ..._core.arrays import Array, namespace, resize, rows_at, splits_of
 from ..._core.graphs.schema import GLOBALS, SEEDS, Field
 from ..._core.tables.table import Table
 from ..lists import (
@@ -53,7 +53,7 @@ def tabulate(
     own_ids = pick(indexes.ids, seeds.places)
     of_seeds = {
         "id": xp.where(seeds.is_given, own_ids, -1),
-        "thinned": gather(is_thinned, seed_numbers),
+        "thinned": rows_at(is_thinned, seed_numbers),
     }
     if len(sample.ends) == 1:
         of_seeds["node"] = sample.ends[0]
@@ -105,15 +105,15 @@ def _grouped_by_graph(recipe: Recipe, sample: Sample) -> Sample:
     nodes, edges, new_rows = {}, {}, {}
     for name, own in sample.nodes.items():
         order = sorting_order(cast(Array, own.graphs))
-        nodes[name] = own._replace(ids=gather(own.ids, order))
+        nodes[name] = own._replace(ids=rows_at(own.ids, order))
         new_rows[name] = put(namespace([order]).zeros_like(order), order, numbers_like(order))
     for relation in recipe.relations:
         if (found := sample.edges.get(relation.name)) is not None:
             order = sorting_order(cast(Array, found.graphs))
             edges[relation.name] = found._replace(
-                senders=pick(new_rows[relation.sends], gather(found.senders, order)),
-                receivers=pick(new_rows[relation.receives], gather(found.receivers, order)),
-                ids=None if found.ids is None else gather(found.ids, order),
+                senders=pick(new_rows[relation.sends], rows_at(found.senders, order)),
+                receivers=pick(new_rows[relation.receives], rows_at(found.receivers, order)),
+                ids=None if found.ids is None else rows_at(found.ids, order),
             )
     ends = [pick(new_rows[name], rows) for name, rows in zip(recipe.ends, sample.ends, strict=True)]
     return sample._replace(ends=ends, nodes=nodes, edges=edges)
@@ -131,13 +131,13 @@ def _compound_columns(
     columns, parent = [], field.owner
     for axis in axes_of(recipe.schema, field):
         index = indexes.levels[axis]
-        begins = gather(index["starts"], ids)
-        counts = with_holes_of(ids, gather(index["starts"], ids + 1) - begins, 0)
-        bounds = gather(splits_of(counts), splits_of(sizes[parent]))
+        begins = rows_at(index["starts"], ids)
+        counts = with_holes_of(ids, rows_at(index["starts"], ids + 1) - begins, 0)
+        bounds = rows_at(splits_of(counts), splits_of(sizes[parent]))
         sizes[axis], parent = bounds[1:] - bounds[:-1], axis
 
         owners, ranks = expand_runs(counts, rooms[axis])
-        ids = with_holes_of(owners, gather(begins, owners) + ranks)
+        ids = with_holes_of(owners, rows_at(begins, owners) + ranks)
         if "rows" in index:
             ids = pick(index["rows"], ids)
         columns.append(owners)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace
+from ..._core.arrays import Array, namespace, rows_at
 from ..draws import choose_many, random_bits
 from ..lists import (
     count_of,
@@ -104,7 +104,7 @@ def values_of_rows(recipe: Recipe, indexes: Indexes, name: str, ids: Any) -> dic
         begins, ends = ids, ids + 1
         for axis in axes:
             starts = indexes.levels[axis]["starts"]
-            begins, ends = gather(starts, begins), gather(starts, ends)
+            begins, ends = rows_at(starts, begins), rows_at(starts, ends)
             counts[axis] = with_holes_of(ids, ends - begins, 0)
     return counts
 
@@ -117,7 +117,7 @@ def _expand_at_most(key: Array, counts: Array, room: Any, most: int) -> tuple[Ar
         xp, ends = namespace([counts]), running_total(counts)
         items = choose_many(key, total, room, most)
         runs = xp.searchsorted(ends, items, side="right").astype(np.int32)
-        begins = xp.where(runs > 0, gather(ends, runs - 1), 0)
+        begins = xp.where(runs > 0, rows_at(ends, runs - 1), 0)
         return with_holes_of(items, runs), items - begins
 
     return either(total > room, some, lambda: expand_runs(counts, most))
@@ -141,9 +141,9 @@ def _keep_what_fits(
     def some() -> Array:
         xp, places = namespace([items]), numbers_like(items)
         order = xp.argsort(random_bits(key, places), stable=True)
-        fits_alone = gather(all_within(costs), order)  # One that does not must not stop the rest.
+        fits_alone = rows_at(all_within(costs), order)  # One that does not must not stop the rest.
         totals = {
-            axis: running_total(xp.where(fits_alone, gather(cost, order), 0))
+            axis: running_total(xp.where(fits_alone, rows_at(cost, order), 0))
             for axis, cost in costs.items()
         }
         keep = put(xp.zeros(len(items), bool), order, fits_alone & all_within(totals))

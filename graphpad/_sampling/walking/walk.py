@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from ..._core.arrays import Array, gather, namespace
+from ..._core.arrays import Array, namespace, rows_at
 from ..choosing.edges import DRAWS, eligible_in_time, eligible_without_time
 from ..choosing.interface import Eligible, Wanted
 from ..distinct import first_copies
@@ -125,7 +125,7 @@ class _Walk:
         recipe, indexes = self._recipe, self._indexes
         if recipe.time_dtype is None:
             return eligible_without_time(recipe, relation, indexes, nodes.ids, seeds, ends)
-        places = gather(seeds.places, cast(Array, nodes.graphs))
+        places = rows_at(seeds.places, cast(Array, nodes.graphs))
         return eligible_in_time(relation, indexes, nodes.ids, places)
 
     def _draw(
@@ -169,7 +169,7 @@ class _Walk:
             new = self._space.rows_that_fit(name, key, new, pick(ids[skip:], new))
         rows = with_holes_of(new, numbers_like(new) + self._space.used[name])
         later = put(xp.full(len(places), -1, np.int32), new, rows)
-        found = gather(join([*(nodes.rows for nodes in known), later]), first)
+        found = rows_at(join([*(nodes.rows for nodes in known), later]), first)
 
         own_graphs = None if graphs is None else pick(graphs[skip:], new)
         self._newest[name] = added = Nodes(pick(ids[skip:], new), rows, own_graphs)

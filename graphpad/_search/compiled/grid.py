@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import Array, count_ids, gather, owners_of, resize, splits_of, starts_of
+from ..._core.arrays import Array, count_ids, owners_of, resize, rows_at, splits_of, starts_of
 from ..._core.checks.overflow import Cause, MaybeTracedCause, main_cause, unless
 from ..cells import basis_of, reach_of, times
 from ..ordering import order_below
@@ -90,7 +90,7 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     ]
     scale, reach, bins = _binning(sizes, cell, pbc, dual, cutoff)
     own_cell, own_steps, own_pbc, own_dual, scale, reach, own_bins = (
-        gather(array, owners) for array in (cell, steps, pbc, dual, scale, reach, bins)
+        rows_at(array, owners) for array in (cell, steps, pbc, dual, scale, reach, bins)
     )
 
     positions, wraps = _wrapped(positions, own_cell, own_pbc, own_dual)
@@ -107,7 +107,7 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     widest = 2 ** np.array([_BLOCK_BITS[:dimensions]], np.int32)
     is_placed = is_near & (~own_pbc | (span < _last_even_bin(span.dtype) / 2))
     is_placed &= jnp.minimum(highest - lowest + 1, own_bins) <= widest
-    is_placed = is_placed.all(axis=1) & gather(is_sound, owners)
+    is_placed = is_placed.all(axis=1) & rows_at(is_sound, owners)
     counts = jnp.where(is_real[:, None], _probe_counts(lowest, highest, own_bins), 0)
     ok = (is_placed | ~is_real).all() & (cutoff > 0) & jnp.isfinite(cutoff)
     rough = counts.astype(np.float32).prod(axis=1)  # Unlike integers, these cannot wrap.
@@ -119,7 +119,7 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     num_blocks = 1 + sizes // _ATOMS_FOR_A_BLOCK
     blocks = jnp.stack([starts_of(num_blocks), num_blocks], axis=1)
     num_slots = (len(sizes) + num_atoms // _ATOMS_FOR_A_BLOCK) * int(widest.prod())
-    slots = jnp.where(is_real, _slot_of(list(own.T), gather(blocks, owners)), num_slots)
+    slots = jnp.where(is_real, _slot_of(list(own.T), rows_at(blocks, owners)), num_slots)
     order = order_below(slots, num_slots + 1)
     return Grid(
         positions=positions,
@@ -130,8 +130,8 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
         own=own if one_way else None,
         probe_ends=probe_ends,
         ranks=jnp.zeros_like(order).at[order].set(atoms, unique_indices=True),
-        sorted_rows=jnp.column_stack([order, jnp.zeros_like(order), gather(wraps, order)]),
-        sorted_positions=[resize(axis, num_atoms + LANES) for axis in gather(positions, order).T],
+        sorted_rows=jnp.column_stack([order, jnp.zeros_like(order), rows_at(wraps, order)]),
+        sorted_positions=[resize(axis, num_atoms + LANES) for axis in rows_at(positions, order).T],
         slot_starts=splits_of(count_ids(slots, num_slots)),
         cell=cell,
         steps=steps.astype(np.int32),
@@ -236,9 +236,9 @@ def _row_of(own: Array, lowest: Array, highest: Array) -> Array:
 
 def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[Array]]:
     """For these probes of these atoms: where each run starts and stops, and the image it is in."""
-    owners = gather(grid.owners, atoms)
-    lowest, highest = gather(grid.lowest, atoms), gather(grid.highest, atoms)
-    bins, own = gather(grid.bins, owners), None if grid.own is None else gather(grid.own, atoms)
+    owners = rows_at(grid.owners, atoms)
+    lowest, highest = rows_at(grid.lowest, atoms), rows_at(grid.highest, atoms)
+    bins, own = rows_at(grid.bins, owners), None if grid.own is None else rows_at(grid.own, atoms)
     low, high = lowest[:, 0], highest[:, 0]
     first_tile = _tile_at(low, bins[:, 0])
     row, tile = _divmod(numbers, _tile_at(high, bins[:, 0]) - first_tile + 1)
@@ -256,11 +256,11 @@ def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[
     image, within = _divmod(tile, _tiles_in(bins))
     first = jnp.maximum(low - image * bins, within << _BLOCK_BITS[0])
     stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (within + 1) << _BLOCK_BITS[0])
-    slots = _slot_of([first, *inside], gather(grid.blocks, owners))
+    slots = _slot_of([first, *inside], rows_at(grid.blocks, owners))
     bounds, images = kept(((slots, slots + stop - first), [image, *images]), grid.ok)
-    starts, stops = (gather(grid.slot_starts, slot) for slot in bounds)
+    starts, stops = (rows_at(grid.slot_starts, slot) for slot in bounds)
     if own is not None:
         past = tile - (own[:, 0] >> _BLOCK_BITS[0])
-        onward = jnp.where(past == 0, gather(grid.ranks, atoms) + 1, stops)
+        onward = jnp.where(past == 0, rows_at(grid.ranks, atoms) + 1, stops)
         starts = jnp.where(is_first_row & (past <= 0), onward, starts)
     return starts, stops, images

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import INT32_MAX, Array, gather, owners_of, resize, splits_of, starts_of
+from ..._core.arrays import INT32_MAX, Array, owners_of, resize, rows_at, splits_of, starts_of
 from ..._core.checks.overflow import Cause, MaybeTracedCause, main_cause, unless
 from ..cells import periodic_part, times
 from ..systems import Pairs, Systems
@@ -80,12 +80,12 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
         senders, receivers, *shift = found.rows.T
         offsets = times(
             jnp.stack(shift, axis=1).astype(cell.dtype),
-            gather(cell, gather(grid.owners, receivers)),
+            rows_at(cell, rows_at(grid.owners, receivers)),
         )
-        vectors = gather(positions, receivers) - gather(positions, senders) + offsets
+        vectors = rows_at(positions, receivers) - rows_at(positions, senders) + offsets
         keys = [receivers, (vectors * vectors).sum(axis=1), senders, *shift]
         # Only the first receiver can have had pairs in an earlier turn.
-        earlier = [jnp.full(k, receivers[0]), *(gather(table, receivers[0]) for table in best)]
+        earlier = [jnp.full(k, receivers[0]), *(rows_at(table, receivers[0]) for table in best)]
         joined = [jnp.concatenate(parts) for parts in zip(earlier, keys, strict=True)]
         receivers, *ordered = jax.lax.sort(joined, num_keys=len(joined))
         rows = jnp.arange(len(receivers), dtype=np.int32)
@@ -101,9 +101,9 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
     (squares, *tables), seen = sweep(grid, cutoff, keep_best, best, most)
     counts = jnp.isfinite(squares).sum(axis=1, dtype=np.int32)
     receivers = owners_of(counts, room)
-    ranks = jnp.arange(room, dtype=np.int32) - gather(starts_of(counts), receivers)
-    senders, *shift = (gather(table.ravel(), receivers * k + ranks) for table in tables)
-    sizes = jnp.diff(gather(splits_of(counts), splits_of(systems.sizes)))
+    ranks = jnp.arange(room, dtype=np.int32) - rows_at(starts_of(counts), receivers)
+    senders, *shift = (rows_at(table.ravel(), receivers * k + ranks) for table in tables)
+    sizes = jnp.diff(rows_at(splits_of(counts), splits_of(systems.sizes)))
     needed = counts.sum(dtype=np.int32)
     limits = unless(needed <= room, Cause.ROOM), unless(seen <= most, Cause.REACH)
     cause = main_cause([grid.cause, *limits])

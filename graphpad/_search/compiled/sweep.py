@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import INT32_MAX, Array, gather, resize
+from ..._core.arrays import INT32_MAX, Array, resize, rows_at
 from ..cells import times
 from .fusion import kept
 from .grid import LANES, Grid, probe
@@ -71,17 +71,17 @@ def sweep(
         ahead = jax.lax.dynamic_slice_in_dim(probe_starts, at.atom, room + 1) - at.probe
         atom_of_probe = _owners(ahead, room + 1)
         atoms = at.atom + atom_of_probe
-        starts, stops, images = probe(grid, atoms, rows - gather(ahead, atom_of_probe))
+        starts, stops, images = probe(grid, atoms, rows - rows_at(ahead, atom_of_probe))
         starts += jnp.where(rows == 0, at.word * LANES, 0)
         is_due = rows < jnp.minimum(num_probes - at.probe, room)
         num_words = jnp.where(is_due, jnp.clip((stops - starts - 1) // LANES + 1, 0, room + 1), 0)
 
         word_starts = _starts(num_words)
         probes = _owners(word_starts, room + 1)
-        words_before = rows - gather(word_starts, probes)
-        places = gather(starts, probes) + words_before * LANES
-        lanes = jnp.where(gather(is_due, probes), gather(stops, probes) - places, 0)
-        atoms, images = gather(atoms, probes), [gather(image, probes) for image in images]
+        words_before = rows - rows_at(word_starts, probes)
+        places = rows_at(starts, probes) + words_before * LANES
+        lanes = jnp.where(rows_at(is_due, probes), rows_at(stops, probes) - places, 0)
+        atoms, images = rows_at(atoms, probes), [rows_at(image, probes) for image in images]
         words = _test(grid, cutoff, atoms, images, places, lanes)
 
         found, taken, count = _pairs(grid, at.pair, words, atoms, images, places)
@@ -104,8 +104,8 @@ def _test(
     grid: Grid, cutoff: Array, atoms: Array, images: list[Array], places: Array, lanes: Array
 ) -> jax.Array:
     """For each atom, a bit for each of the `lanes` candidates from its place on."""
-    centres = gather(grid.positions, atoms)
-    cell = gather(grid.cell, gather(grid.owners, atoms))
+    centres = rows_at(grid.positions, atoms)
+    cell = rows_at(grid.cell, rows_at(grid.owners, atoms))
     squares = []
     for axis, coordinates in enumerate(grid.sorted_positions):
         candidates = jax.vmap(lambda at, x=coordinates: jax.lax.dynamic_slice(x, [at], [LANES]))(
@@ -124,7 +124,7 @@ def _test(
     in_run = ~(np.uint32(2**LANES - 1) << jnp.maximum(lanes, 0).astype(np.uint32))
     if grid.own is not None:
         return words & in_run
-    itself = np.uint32(1) << (gather(grid.ranks, atoms) - places).astype(np.uint32)
+    itself = np.uint32(1) << (rows_at(grid.ranks, atoms) - places).astype(np.uint32)
     return words & in_run & ~jnp.where(functools.reduce(operator.or_, images) == 0, itself, 0)
 
 
@@ -135,14 +135,14 @@ def _pairs(
     room = _PAIRS_FOR_A_WORD * (len(words) - 1)
     starts = _starts(jax.lax.population_count(words).astype(np.int32))
     taken = (starts <= room).sum(dtype=np.int32) - 1
-    steps = gather(grid.steps, gather(grid.owners, atoms))
-    offsets = gather(grid.wraps, atoms) + times(jnp.stack(images, axis=1), steps)
+    steps = rows_at(grid.steps, rows_at(grid.owners, atoms))
+    offsets = rows_at(grid.wraps, atoms) + times(jnp.stack(images, axis=1), steps)
     by_word = jnp.column_stack([jnp.zeros_like(atoms), atoms, -offsets])
     rows, is_true = jnp.arange(room, dtype=np.int32), first >= 0
     of, by_word, places = kept((_owners(starts, room), by_word, places), is_true)
-    word, start = kept((gather(words, of), gather(starts, of)), is_true)
+    word, start = kept((rows_at(words, of), rows_at(starts, of)), is_true)
     lane = kept(_set_bit(word, (rows - start).astype(np.uint32)), is_true)
-    pairs = gather(grid.sorted_rows, gather(places, of) + lane) + gather(by_word, of)
+    pairs = rows_at(grid.sorted_rows, rows_at(places, of) + lane) + rows_at(by_word, of)
     pairs = jnp.where((rows < starts[taken])[:, None], pairs, len(grid.positions))
     return Found(first, pairs), taken, starts[taken]
 

@@ -17,8 +17,8 @@ from ..._geometry.neighbours import as_length
 from ..._geometry.vectors import edge_vectors
 from ..._geometry.verlet import VerletList
 from ..._ops.masks import mask
-from ..._padding.batching import pad
 from ..._padding.budget import Budget
+from ..._padding.pad import pad
 
 Model = Callable[[Graph], Mapping[str, Array]]
 
