@@ -135,7 +135,8 @@ class Dataset(Frozen):
     ) -> Self:
         """Make a dataset of the real graphs in an iterable, which is read once, in chunks.
 
-        `splits`, `info` and `attrs` mean what they do in the constructor of `Dataset`.
+        `splits`, `info` and `attrs` mean what they do in the constructor of `Dataset`. A generator
+        may reuse its arrays, because each graph is copied as it arrives.
 
         >>> data = gp.Dataset.from_graphs(gp.Graph.from_edges([0], [1], n) for n in (2, 3, 4))
         >>> len(data), data.sizes["nodes"].tolist()
@@ -158,7 +159,8 @@ class Dataset(Frozen):
         Args:
             path: The folder.
             verify: If false, `data[i]` and batches read only their own rows, and do not notice a
-                damaged feature. Whatever copies a file, as `save` and `map` do, still checks it.
+                damaged feature. Whatever copies a file, as `save` and `map` do, still checks it. So
+                do `data.graph`, `to_device`, a loop over the dataset, and `filter` with a function.
 
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -310,7 +312,8 @@ class Dataset(Frozen):
     def info(self) -> Mapping[str, np.ndarray]:
         """Return the named, read-only vectors that have one entry for each graph.
 
-        Strings have NumPy's `StringDType`.
+        Strings have NumPy's `StringDType`. Those of a store are read when they are first looked up,
+        and a subset decodes only its own.
         """
         return Info(self._metadata.info)
 

@@ -75,7 +75,9 @@ def radius_graph(
         fill: The values of padding rows, as in `gp.pad`.
         path: For a dataset, a folder to write the result to as a store, as in `Dataset.map`.
         store_edges: If false, a dataset keeps only the cutoff and each graph's number of edges. It
-            finds the same edges again whenever graphs are read, as for a batch.
+            finds the same edges again whenever graphs are read, as for a batch. This holds through
+            `subset`, `concat`, `map` and the store. New positions or cells are counted again, with
+            the same cutoff. `to_device` and `graph` search for all the edges.
 
     Returns:
         The graphs with their edges. Under `jit`, the errors below make the result overflow.

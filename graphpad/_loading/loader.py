@@ -58,8 +58,8 @@ class Loader(metaclass=Public):
         drop_remainder: Whether to leave out a last step that has fewer batches than shards. It is
             an error to run an epoch if that leaves nothing of it, or nothing of one budget.
         fill: The values of padding rows, as in `gp.pad`.
-        device: The batches are put on this device before they are needed. Small batches are moved
-            many at a time.
+        device: The batches are put on this device before they are needed. Batches of less than
+            about 2 MB are moved many at a time, in chunks of at most 28 MB.
         sharding: The batches are put on this mesh before they are needed, split along their leading
             axis. `shards` defaults to the number of parts. If the mesh spans processes, each
             process gathers only its own shards.

@@ -185,7 +185,8 @@ def check(graph: Graph, budget: Budget) -> Report:
     """Return a `Report` of every condition that `graph` must meet to fit `budget`.
 
     For concrete arrays, every condition is settled as a Python bool. Under `jit`, so is each
-    condition that the shapes settle, and the others are traced.
+    condition that the shapes settle, and the others are traced. Each problem is reported once, so
+    too many graphs is not also reported as the lack of a padding graph.
 
     >>> report = gp.check(gp.Graph.from_edges([0], [1], 9), gp.Budget(2, nodes=8, edges=4))
     >>> [condition.message for condition in report.failures]

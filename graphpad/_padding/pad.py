@@ -37,7 +37,8 @@ def pad(graph: Graph, budget: Budget, *, fill: Fill = None) -> Graph:
         budget: The shapes of the result. It is static under `jit`.
         fill: The values that padding rows get in place of zeros, by set (or `"globals"`) and then
             by leaf, as in `{"edges": {"shift": [1.0, 0.0, 0.0]}}`. Features that are vectors
-            usually need one, because the gradient of a norm is NaN at zero.
+            usually need one, because the gradient of a norm is NaN at zero. It is an error to name
+            a feature that does not exist, or to give a value that its dtype cannot hold.
 
     Returns:
         The padded graph. If traced data does not fit or is malformed, its `overflow` is true, and

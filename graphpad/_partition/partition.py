@@ -50,7 +50,9 @@ def partition(
 
     Each node goes to one part, and each edge to its receiver's. Map a model over the parts with
     `shard_map`, `pmap` or `vmap`, along an axis called `axis_name`. graphpad's operations then
-    fetch what they need from the other parts, and give the values of the whole graph.
+    fetch what they need from the other parts, and give the values of the whole graph. Those rows
+    are fetched with one `all_to_all`. If that would be mostly padding, and there is only one axis,
+    they take a few rounds of `ppermute`.
 
     Args:
         graph: One unpadded graph, or a dataset of one. Its features may be arrays, and those of its
@@ -59,7 +61,8 @@ def partition(
         axis_name: The name of that axis, or several names for nested maps, the outermost first.
         by: An integer for each node, which is its part. Or positions of shape `[nodes, dimensions]`
             to cut across. For several node sets, give a dict of either. `"metis"` needs the extra
-            of that name. By default, the cuts follow a breadth-first search.
+            of that name. By default, the cuts follow a breadth-first search. That search, and cuts
+            by positions, balance each node set by itself.
         fill: The values of padding rows, as in `gp.pad`.
 
     >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4, nodes=[1.0, 2.0, 4.0, 8.0])

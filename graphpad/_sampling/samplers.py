@@ -54,7 +54,11 @@ class Sampler(metaclass=Public):
     def budget(self, quantile: float | None = None, *, trials: int | None = None) -> Budget:
         """Return a budget for this sampler's batches. By default, it holds any sample whole.
 
-        It also has `hops`, which are the sizes that `gp.layers` trims a batch to.
+        It also has `hops`, which are the sizes that `gp.layers` trims a batch to. Measured `hops`
+        are a little above the largest that any trial had. A loader enlarges any that would not hold
+        a batch's seeds, or one seed's sample. With no `hops`, the layers have room for the worst
+        case. A `Budget` of your own needs a size for `"seeds"`, room for one more graph than a
+        batch has real graphs, and no `min_per_graph`.
 
         Args:
             quantile: If given, a smaller budget is measured, which holds about this share of the
@@ -147,7 +151,9 @@ class NodeSampler(Sampler):
         seed_times: A time for each of `ids`, or one for all. By default a seed has its own.
         inclusive: If true, what has exactly the seed's time is drawn too.
         window: If given, nothing is drawn that is more than this much earlier than the seed.
-        latest: If true, each node takes its newest edges, and not random ones.
+        latest: If true, each node takes its newest edges, and not random ones. An edge counts from
+            its own time or its sender's, whichever is later, and of equal times the highest sender
+            comes first. Timeless edges from timeless nodes are still drawn at random.
         weight: The name of a feature of edges, or a dict with a name for each set. Edges are drawn
             in proportion to it, without replacement, and never if it is 0.
 

@@ -152,7 +152,8 @@ def sort_edges(graph: Graphs, name: str = "edges", *, path: StorePath | None = N
     Edges with one receiver keep their order. Their features move with them, and any `Index` into
     them is renumbered. The new edge feature `"by_sender"` is an `Index` that lists the edges in
     order of sender. `gp.select` and `gp.coalesce` keep both orders, and the edits that add edges
-    drop that feature. This cannot run under `jit`.
+    drop that feature. This cannot run under `jit`. `to_jraph` and `to_networkx` have no place for
+    `"by_sender"`, so convert before you sort.
 
     Args:
         graph: A `Dataset` or a `Graph`.

@@ -58,7 +58,8 @@ def propagate(
     """Send a message along each edge of the set `name`, and reduce them at the receivers.
 
     The result is that of `gp.aggregate` on the messages, but those of a large graph are never all
-    in memory, in any derivative either. Padding edges send nothing.
+    in memory, in any derivative either. Padding edges send nothing. The size of a block follows
+    JAX's default backend.
 
     Args:
         graph: Any graph, stacked or not, or one of `gp.layers`.
@@ -71,7 +72,8 @@ def propagate(
         message: A function `message(sent, edges, received)` that makes the messages of a block of
             edges, from their senders' `values`, their rows of `edges`, and their receivers' rows of
             `receivers`. It must treat each row by itself. It may close over parameters, and may
-            return a pytree.
+            return a pytree. It runs again in the backward pass, and never sees the values of
+            padding.
         edges: For `message`, a pytree with a row for each edge.
         receivers: For `message`, a pytree with a row for each node that the result has.
 

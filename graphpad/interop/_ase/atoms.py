@@ -33,7 +33,8 @@ def from_ase(
     The features and the other arguments are as in `gp.io.read_xyz`. Results that a calculator has
     for these very atoms come along, and nothing is calculated. Only a dataset has `info`, so to
     keep the strings of one `Atoms`, pass it in a list. The rows of an ASE database, as from
-    `db.select()`, count as `Atoms`, and keep their id, their keys and their data.
+    `db.select()`, count as `Atoms`, and keep their id, their keys and their data. An entry of the
+    data that has the name of a key gets `data.` in front.
 
     Raises:
         ValueError: If a constraint is neither `FixAtoms` nor `FixCartesian`, or if the atoms have

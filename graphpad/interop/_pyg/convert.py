@@ -20,7 +20,8 @@ def from_pyg(data: Any, *, owners: Mapping[str, str | None] | None = None) -> An
     by graph, and so are those of a `Data` with a `batch` vector.
 
     Args:
-        data: One object, or else a PyG dataset or any iterable of objects, which is read once.
+        data: One object, or else a PyG dataset or any iterable of objects, which is read once. A
+            subset or a shuffled dataset keeps its order.
         owners: Where attributes go: `"nodes"`, `"edges"`, another set's name, `"globals"`, or
             `None` to leave one out. In a `HeteroData`, a key such as `"paper/y"` names the
             attribute of one type. By default an attribute goes by its type, its name (`x`, `pos`,

@@ -53,7 +53,8 @@ def read_xyz(
     The set `"nodes"` has `"positions"`, `"numbers"` and every other column of numbers. The globals
     are `"cell"`, `"pbc"` and the frame's other numbers. A number that a frame lacks is NaN in that
     frame. Strings go to `info`. The graphs have no edges yet, and `gp.radius_graph` makes them.
-    This function needs the `atoms` extra.
+    This function needs the `atoms` extra. A value that is an integer in some frames and a float in
+    others is a float in all. An exponent may be written as in `2.5*^-6` or `1.0D+00`.
 
     Args:
         file: A file of UTF-8 text. It may be compressed, if its name ends in `.gz`, `.bz2` or

@@ -88,6 +88,8 @@ def read_tables(  # type: ignore[misc]
         classes: Columns to read as class numbers, with -1 for an empty cell. The sorted names go
             to `data.attrs["classes"]`, under `"nodes"`, `"edges"` or `"globals"` and the column.
             To fix the numbers, pass a dict of each column's classes, or those `attrs` themselves.
+            In such a dict, a value that is not listed is an error, and a column whose entry is
+            `None` gets its own values.
         info: Columns of the graph table to keep as text in `data.info`.
         ignore: Columns to leave out.
         verbatim: Columns of ids or classes to take as they are written, even where a value looks

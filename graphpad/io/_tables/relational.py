@@ -60,7 +60,8 @@ def read_relational(  # type: ignore[misc]
 
     Each table is a node set, with its rows in order, and its other columns as features. Each
     reference is the edge set `table__column__target`, from a row to the row that it names, and has
-    the reverse `target__rev_column__table`. An empty reference gives no edge.
+    the reverse `target__rev_column__table`. An empty reference gives no edge. In these names, the
+    column is spelled as it is in `references`.
 
     The options that are not listed here are those of `read_tables`. They name a column as
     `"column"`, in all the tables that have it, or as `"table.column"`.
