@@ -208,8 +208,8 @@ def _subtree(owner: str, tree: Any) -> Subtree:
 def _attribute_leaves(sets: Any, globals_: Any) -> dict[str, Any]:
     """Where `graph.nodes` and its like lie.
 
-    Sizes and ends have a leaf's number. Features have a `Subtree`, or only its slice of the leaves if
-    they are one array or `None`, and so have no container.
+    Sizes and ends have a leaf's number. Features have a `Subtree`, or only its slice of the leaves
+    if they are one array or `None`, and so have no container.
     """
 
     def features(owner: str, tree: Any) -> slice | Subtree:
