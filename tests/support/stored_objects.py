@@ -40,6 +40,14 @@ def version_2_dataset():
     )
 
 
+def version_3_dataset(*, store_edges):
+    """Two periodic chains, of two atoms and of one."""
+    atoms = gp.NodeSet([2, 1], {"positions": np.float32([[0, 0], [1, 0], [0, 0]])})
+    cells = {"cell": np.float32([[[2.5, 0], [0, 9]], [[1.25, 0], [0, 9]]])}
+    data = gp.Dataset(gp.Graph({"nodes": atoms}, cells), splits={"test": [1]})
+    return gp.radius_graph(data, 1.4, store_edges=store_edges)
+
+
 def budget():
     data = version_1_dataset()
     rows = {name: int(sizes.sum()) + 2 for name, sizes in data.sizes.items()}
