@@ -86,8 +86,8 @@ def main() -> None:
         results["suites"][name] = [merge_runs(same) for same in zip(*runs, strict=True)]
         print(f"\n## {name}\n\n{report.table(results['suites'][name])}", flush=True)
         (args.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    if "epochs" in results["suites"] and importlib.util.find_spec("matplotlib"):
-        report.chart(results["suites"]["epochs"], args.out / "epochs.svg")
+    if importlib.util.find_spec("matplotlib"):
+        report.chart(results["suites"], args.out / "speed.svg")
     print(f"\nWritten to {args.out}")
 
 

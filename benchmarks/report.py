@@ -5,6 +5,14 @@ from pathlib import Path
 
 from .timing import Figure, Record
 
+# The title of each panel of the chart, with the suite and the figure that it shows.
+CHARTED = {
+    "A training epoch, beside PyG": ("steps", "times PyG"),
+    "Batching a shuffled epoch, beside jraph": ("epochs", "times jraph"),
+    "Sampling, beside PyG": ("sampling", "times PyG"),
+    "Finding neighbours, beside jax-md": ("atoms", "times jax-md"),
+}
+
 
 def table(records: list[Record]) -> str:
     """A row for each contender, with its median and range, and then one for each figure."""
@@ -41,34 +49,36 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def chart(records: list[Record], path: Path) -> None:
-    """Milliseconds for an epoch, wherever more peers than jraph ran (or else everywhere)."""
+def chart(suites: dict[str, list[Record]], path: Path) -> None:
+    """Every speed-up over the main peer of each suite in `CHARTED`, with its spread."""
     import matplotlib
     import matplotlib.figure
 
-    most = max(len(record["seconds"]) for record in records)
-    records = [record for record in records if len(record["seconds"]) == most][:4]
-    rows = (len(records) + 1) // 2
-    picture = matplotlib.figure.Figure((10, 2.6 * rows), layout="tight")
-    for position, record in enumerate(records, 1):
-        axes = picture.add_subplot(rows, 2, position)
-        names = sorted(
-            record["seconds"], key=lambda name: -statistics.median(record["seconds"][name])
-        )
-        medians, lows, highs = (
-            [1000 * pick(record["seconds"][n]) for n in names]
-            for pick in (statistics.median, min, max)
-        )
-        errors = [
-            [abs(m - x) for m, x in zip(medians, ends, strict=True)] for ends in (lows, highs)
+    panels = {
+        title: [
+            (r["work"], f) for r in suites.get(suite, []) for f in r["figures"] if f["name"] == name
         ]
-        colours = [
-            {"graphpad": "#0b7285", "plain copy": "#dee2e6"}.get(n, "#adb5bd") for n in names
-        ]
-        bars = axes.barh(names, medians, xerr=errors, color=colours, ecolor="#495057")
-        axes.bar_label(bars, [_number(median) for median in medians], padding=4)
-        axes.set(title=record["work"], xlabel="ms for a shuffled epoch (log scale)", xscale="log")
-        axes.set_xlim(min(lows) / 2, max(highs) * 4)
+        for title, (suite, name) in CHARTED.items()
+    }
+    panels = {title: rows for title, rows in panels.items() if rows}
+    if not panels:
+        return
+    heights = [len(rows) for rows in panels.values()]
+    picture = matplotlib.figure.Figure(
+        (9, 0.24 * sum(heights) + 0.5 * len(heights) + 0.5), layout="constrained"
+    )
+    grid = picture.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
+    for axes, (title, rows) in zip(grid[:, 0], panels.items(), strict=True):
+        for row, (_, figure) in enumerate(rows):
+            axes.barh(row, figure["value"] - 1, left=1, color="#0b7285")
+            axes.plot([figure["low"], figure["high"]], [row, row], color="#212529")
+            axes.text(1.05 * max(figure["high"], 1), row, _number(figure["value"]), va="center")
+        axes.set_yticks(range(len(rows)), [work for work, _ in rows])
+        axes.set_title(title, loc="left", fontweight="bold")
+        axes.axvline(1, color="#212529", linewidth=0.8)
+        axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
+    axes.set(xscale="log", xlabel="Times as fast as the peer (the median and its spread)")
+    axes.xaxis.set_major_formatter("{x:g}")
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        picture.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+        picture.savefig(path, metadata={"Date": None})

@@ -85,6 +85,14 @@ def test_the_table_has_one_contender_a_row_and_the_lowest_run():
     ]
 
 
+def test_the_chart_shows_the_speed_ups_over_the_main_peers(tmp_path):
+    figures = timing.figure("times jraph", [6, 7.25, 8]), timing.figure("steps", 1269)
+    report.chart({"epochs": [timing.record("Molecules", {}, *figures)]}, tmp_path / "chart.svg")
+    text = (tmp_path / "chart.svg").read_text()
+    assert all(words in text for words in ("beside jraph<", ">Molecules<", ">7.25<"))
+    assert not any(words in text for words in ("1,269", "PyG"))
+
+
 def test_a_race_pairs_its_rounds_and_keeps_to_its_limit(monkeypatch):
     monkeypatch.setattr(timing, "clock", lambda work, number: work(number))
     contenders = {"slow": lambda i: 3.0 * i, "quick": lambda i: 2.0 * i}
