@@ -1,5 +1,6 @@
 """Epochs of batches, with a position that can be saved."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ import jax
 from .._core.arrays import ArrayLike, PyTree, as_count
 from .._core.frozen import Public
 from .._core.graphs.graph import Graph
-from .._data.dataset import Dataset
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
 from .._padding.fill import Fill
@@ -16,16 +16,16 @@ from .._planning.history import History, How
 from .._planning.options import PlanOptions
 from .._planning.order import Packing
 from .._planning.plan import Plan, check_no_bucket_dropped, check_not_emptied, watched
-from .._sampling.samplers import Sampler
+from .collect import OrderedOutputs, as_whole_source
 from .delivery.delivery import Delivery
 from .delivery.placement import check_shards, count_parts, on_leading_axis
-from .delivery.precision import DataCheck, check_spreads
+from .delivery.precision import DataCheck
 from .epoch import Epoch
 from .position import Cursor
-from .predict import predict
 from .scan.feeds import feeds_for
 from .scan.loop import Step, run_loops
 from .sources.interface import source_for
+from .sources.kinds import Data
 
 _PICKLED = (
     "_data",
@@ -80,7 +80,7 @@ class Loader(metaclass=Public):
 
     def __init__(
         self,
-        data: Dataset | Sampler,
+        data: Data,
         budget: Budget | Sequence[Budget],
         *,
         seed: int | None = None,
@@ -105,8 +105,8 @@ class Loader(metaclass=Public):
             raise TypeError("pass either device=, a jax.Device, or sharding=, a jax.NamedSharding")
         if sharding is not None:
             sharding = on_leading_axis(sharding)
-            parts = count_parts(sharding)
-            shards = parts if shards is None and any(sharding.spec) else shards
+            if shards is None and any(sharding.spec):
+                shards = count_parts(sharding)
             check_shards(shards, sharding)
         budgets = as_budgets(budget)
         self._budget = budgets[0] if len(budgets) == 1 else budgets
@@ -122,17 +122,18 @@ class Loader(metaclass=Public):
             epoch_size=epoch_size,
         )
         self._connect()
-        self._planned = 0, self._source.plan(0, self._options)  # the latest epoch, and its plan
-        if self._planned[1].shards != self._options.shards:
+        plan = self._source.plan(0, self._options)
+        if plan.shards != self._options.shards:
             raise ValueError(f"a {type(data).__name__} cannot be loaded with shards={shards}")
-        self._first_plan: Plan | None = self._planned[1]  # until it is checked, on first use
+        self._planned = 0, plan  # the latest epoch, and its plan
+        self._first_plan: Plan | None = plan  # until it is checked, on first use
 
     def _connect(self) -> None:
         """Make the helpers. They follow from the arguments, so they are not pickled."""
         self._source = source_for(self._data, as_budgets(self._budget), self._fill, "Loader")
         target = self._device if self._sharding is None else self._sharding
-        check = DataCheck(self._data, self._fill, self._numpy_only)
-        self._delivery = Delivery(self._source, target, self._prefetch, check)
+        self._check = DataCheck(self._data, self._source, numpy_only=self._numpy_only)
+        self._delivery = Delivery(self._source, self._check, target, self._prefetch)
         self._cursor, self._history = Cursor(self._source, self._options), History(self._data)
 
     def plan(self, epoch: int) -> Plan:
@@ -145,10 +146,11 @@ class Loader(metaclass=Public):
         return watched(self._plan(as_count(epoch, "epoch")), self._history)
 
     def _plan(self, epoch: int) -> Plan:
-        planned = self._planned
-        if planned[0] != epoch and self._options.seed is not None:
-            self._planned = planned = epoch, self._source.plan(epoch, self._options)
-        return planned[1]
+        planned_epoch, plan = self._planned
+        if planned_epoch != epoch and self._options.seed is not None:
+            plan = self._source.plan(epoch, self._options)
+            self._planned = epoch, plan
+        return plan
 
     def epoch(self, epoch: int, start: int | None = None) -> Epoch:
         """Return the batches of an epoch, from step `start` on. Earlier batches are never built.
@@ -237,7 +239,14 @@ class Loader(metaclass=Public):
         >>> gp.Loader(data, gp.Budget(3, nodes=5, edges=0), seed=0).predict(lambda g: g.n_node)
         array([3, 1, 2, 4], dtype=int32)
         """
-        return predict(fn, self._data, self._delivery, self._options, names, missing)
+        source = as_whole_source(self._source, self._data, "predict")
+        plan = source.plan_one_pass(self._options.for_one_pass())
+        if not len(plan):
+            raise ValueError(f"there is no graph to predict for: {plan}")
+        with contextlib.closing(self._delivery.batches(plan)) as batches:
+            ordered = OrderedOutputs(plan, source.output_places(plan, names), missing)
+            ordered.add(fn(batch) for batch in batches)
+        return ordered.result()
 
     def scan(
         self,
@@ -267,7 +276,7 @@ class Loader(metaclass=Public):
         """
         epoch = as_count(epoch, "epoch")
         plan, start = self._plan_to_run(epoch), self._checked_start(epoch, start)
-        check_spreads(self._data)
+        self._check.before_moving()
         stop = len(plan) if stop is None else min(as_count(stop, "stop", start), len(plan))
         feeds = feeds_for(self._delivery, plan, slice(start, stop), resident, self._options)
         with self._cursor.run(epoch, start, len(plan), "named") as run:

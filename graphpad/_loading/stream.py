@@ -22,14 +22,9 @@ from .._padding.fill import Fill, resolve_fill
 from .._padding.limits import Limits, check_budget, limits_of
 from .._planning.capacity import BinCapacity
 from .._planning.order import Ordering, Packing, as_steps, pack_order
-from .delivery.precision import (
-    NUMPY_ONLY,
-    all_in_range,
-    check_ranges,
-    check_samples,
-    sample_columns,
-)
+from .delivery.precision import NUMPY_ONLY, all_in_range, check_ranges, check_samples
 from .sources.cutter import Cutter
+from .sources.dataset import sample_columns
 from .units import Units
 
 

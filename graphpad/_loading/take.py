@@ -22,6 +22,7 @@ from .._padding.fill import Fill
 from .._padding.limits import Limits, limits_of
 from .delivery.placement import place
 from .delivery.precision import NUMPY_ONLY, check_ranges, check_spreads
+from .sources.dataset import sample_columns
 
 
 @jax.named_scope("take")
@@ -63,9 +64,10 @@ def take(
     if not columns.is_on_host:
         return _take(columns, chosen, limits, fill)
 
+    take_samples = functools.partial(sample_columns, columns)
     if is_traced(chosen):  # The whole dataset becomes part of the program.
         check_columns(columns)
-        check_spreads(data)
+        check_spreads(data, take_samples)
         is_stored = columns is columns.stored
         return _take(columns if is_stored else GraphColumns(columns.gather()), chosen, limits, fill)
     check_graphs(columns, np.asarray(chosen))
@@ -74,11 +76,11 @@ def take(
     if columns is not columns.stored:
         columns, chosen = gathered_for(columns, np.asarray(chosen))
     if is_for_device:
-        check_spreads(data)
+        check_spreads(data, take_samples)
         return place(_take(columns, np.asarray(chosen), limits, fill), None)
     batch = _take(columns, chosen, limits, fill)
     if not numpy_only:
-        check_spreads(data, NUMPY_ONLY)
+        check_spreads(data, take_samples, NUMPY_ONLY)
         check_ranges(batch, NUMPY_ONLY)
     return batch
 

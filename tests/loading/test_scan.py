@@ -12,6 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 import graphpad as gp
 from graphpad._loading.delivery.delivery import Delivery
+from graphpad._loading.delivery.precision import DataCheck
 from graphpad._loading.scan import loop as scan
 from graphpad._loading.sources.interface import source_for
 from graphpad._padding import host_rows
@@ -301,9 +302,13 @@ def test_a_state_leaf_that_is_no_array_is_named():
 def test_an_accelerator_keeps_a_dataset_that_is_small_for_it(monkeypatch, memory, resident):
     card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": memory})
     monkeypatch.setattr("graphpad._loading.delivery.delivery.local_device", lambda target: card)
-    budget = [BUDGET]
-    assert Delivery(source_for(DATA, budget, None, "scan"), None).should_be_resident() == resident
-    assert Delivery(source_for(DATA.to_device(), budget, None, "scan"), None).should_be_resident()
+
+    def should_be_resident(data):
+        source = source_for(data, [BUDGET], None, "scan")
+        return Delivery(source, DataCheck(data, source), None).should_be_resident()
+
+    assert should_be_resident(DATA) == resident
+    assert should_be_resident(DATA.to_device())
 
 
 @both_ways

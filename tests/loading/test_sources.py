@@ -123,6 +123,14 @@ def test_the_source_checks_a_plan_that_the_user_brings():
         gp.scan_epoch(record, 0, Windows(SERIES.values[1:]), plan)
 
 
+def test_outputs_are_collected_only_from_a_source_that_says_where_they_go():
+    loader = gp.Loader(SERIES, BUDGET)
+    with pytest.raises(TypeError, match="predict needs a Dataset or a sampler, got Windows"):
+        loader.predict(lambda batch: batch.n_node)
+    with pytest.raises(TypeError, match="collect needs a Dataset or a sampler, got Windows"):
+        gp.collect([batch.n_node for batch in loader], loader.plan(0), SERIES)
+
+
 def test_a_source_that_breaks_the_protocol_is_refused(monkeypatch):
     monkeypatch.setattr(WindowSource, "fingerprint", lambda _: {"step": 4, "seed": 7})
     with pytest.raises(ValueError, match=r"position's keys \['seed', 'step'\]"):

@@ -27,11 +27,12 @@ class Delivery:
     """A source, with the `device` or `sharding` of its loader as `target`, and its `prefetch`."""
 
     def __init__(
-        self, source: BatchSource, target: Target, prefetch: int = 0, check: DataCheck | None = None
+        self, source: BatchSource, check: DataCheck, target: Target, prefetch: int = 0
     ) -> None:
         self.target, self.source, self._prefetch, self._check = target, source, prefetch, check
         self._chunks: dict[Budget, Chunks] = {}
-        self._device_copy: tuple[bool, DeviceSource] | None = None
+        self._device_copy: DeviceSource | None = None
+        self._was_copied_in_x64 = False
 
     def batch(self, plan: Plan, step: int) -> Graph:
         """One step of a plan."""
@@ -48,7 +49,11 @@ class Delivery:
         return _checked(batches) if must_check else batches
 
     def _check_data(self) -> bool:
-        return self._check is not None and self._check.run(is_moved=self.target is not None)
+        """Check the data as a whole, and return whether each batch must pass `check_ranges` too."""
+        if self.target is None:
+            return self._check.before_numpy_batches()
+        self._check.before_moving()
+        return False
 
     def _batches(self, plan: Plan, start: int) -> Batches:
         rows, bucket = plan.ids[start:], plan.bucket[start:]
@@ -103,10 +108,11 @@ class Delivery:
     def device_source(self) -> DeviceSource:
         """The source where a scan runs. It moves once, and again if `jax_enable_x64` changes."""
         x64 = jax.enable_x64.value
-        if self._device_copy is None or self._device_copy[0] != x64:
+        if self._device_copy is None or self._was_copied_in_x64 != x64:
             with jax.ensure_compile_time_eval():  # This outlives any trace that first asks for it.
-                self._device_copy = x64, self.source.on_device(whole_on(self.target))
-        return self._device_copy[1]
+                self._device_copy = self.source.on_device(whole_on(self.target))
+            self._was_copied_in_x64 = x64
+        return self._device_copy
 
 
 def _checked(batches: Batches) -> Batches:

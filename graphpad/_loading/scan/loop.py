@@ -13,17 +13,16 @@ from jax.sharding import Mesh
 
 from ..._core.arrays import PyTree
 from ..._core.graphs.graph import Graph
-from ..._data.dataset import Dataset
 from ..._ops.control.comparison import assert_same_structure
 from ..._padding.fill import Fill
 from ..._planning.history import History
 from ..._planning.options import PlanOptions
 from ..._planning.plan import Plan, check_not_emptied
-from ..._sampling.samplers import Sampler
 from ..delivery.delivery import Delivery
 from ..delivery.placement import check_shards, on_leading_axis
-from ..delivery.precision import check_spreads
+from ..delivery.precision import DataCheck
 from ..sources.interface import source_for
+from ..sources.kinds import Data
 from .feeds import Feed, feeds_for
 from .state import as_loop_state, put_beside
 
@@ -38,7 +37,7 @@ _STATES = "the state", "the step's new state"  # in messages
 def scan_epoch(
     step: Step,
     state: PyTree,
-    data: Dataset | Sampler,
+    data: Data,
     plan: Plan,
     *,
     fill: Fill = None,
@@ -88,9 +87,10 @@ def scan_epoch(
         sharding = on_leading_axis(sharding)
         check_shards(plan.shards, sharding)
     check_not_emptied(plan)
-    check_spreads(data)
+    check = DataCheck(data, source)
+    check.before_moving()
     History(data).add("named", plan.ids, plan.budgets, None)
-    delivery = Delivery(source, sharding)
+    delivery = Delivery(source, check, sharding)
     feeds = feeds_for(delivery, plan, slice(None), resident, PlanOptions())
     return run_loops(step, state, feeds, sharding, donate=donate)
 

@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..._core.arrays import INT32_MAX, Array
-from ..._core.graphs.graph import Graph
+from ..._core.arrays import INT32_MAX, Array, PyTree
+from ..._core.graphs.graph import Graph, check_name
 from ..._core.graphs.schema import GLOBALS
 from ..._core.tables.columns import GraphColumns
 from ..._core.tables.table import total_rows_by_axis
-from ..._core.transfer import device_put
+from ..._core.transfer import device_put, is_narrowed, sample_graphs
 from ..._data.dataset import Dataset, dataset_columns
 from ..._data.store.checks import check_columns
 from ..._padding.assemble import assemble_on_device
@@ -27,6 +27,7 @@ from ..._planning.capacity import BinCapacity
 from ..._planning.options import PlanOptions
 from ..._planning.plan import Plan, check_plan, plan_epoch
 from .cutter import Cutter, SearchingCutter
+from .places import OutputPlaces, with_default_axis
 
 
 @jax.tree_util.register_dataclass
@@ -44,13 +45,13 @@ class DatasetOnDevice:
 
 
 class DatasetSource:
-    """A `BatchSource`."""
+    """A `BatchSource` and a `WholeSource`."""
 
     def __init__(self, data: Dataset, budgets: Sequence[Budget], fill: Fill, function: str) -> None:
         self._columns = dataset_columns(data, function)
         self._schema = self._columns.table.schema
         self._buckets = [limits_of(self._schema, budget) for budget in budgets]
-        self._fill, self._host_fills = fill, resolve_fill(self._columns.table, fill)
+        self._fill, self.fills = fill, resolve_fill(self._columns.table, fill)
 
     def plan(self, epoch: int, options: PlanOptions) -> Plan:
         return plan_epoch(self._columns, self._buckets, epoch, options)
@@ -102,11 +103,32 @@ class DatasetSource:
         budgets = [json.loads(limits.budget.to_json()) for limits in self._buckets]
         return {"sizes": self._digest, "budget": budgets[0] if len(budgets) == 1 else budgets}
 
+    def plan_one_pass(self, options: PlanOptions) -> Plan:
+        return self.plan(0, options)
+
+    def output_places(self, plan: Plan, names: PyTree) -> OutputPlaces:
+        axes = with_default_axis(names, GLOBALS)
+        for axis in jax.tree.leaves(axes):
+            check_name(axis, self._schema.axes)
+        return OutputPlaces("graph", len(self._columns), plan.ids, self._columns.host_sizes(), axes)
+
+    def feature_samples(self) -> dict[str, list[np.ndarray]]:
+        return sample_columns(self._columns)
+
+    def whole_features(self) -> Sequence[Array] | None:
+        """A small subset shares the columns of its parent, and has few of their rows."""
+        table = self._columns.table
+        rows = total_rows_by_axis(table)
+        for column, array in zip(self._schema.columns, table.columns, strict=True):
+            if len(array) > 100 * rows[column.axis] and is_narrowed(array.dtype):
+                return None
+        return table.columns
+
     @functools.cached_property
     def _cutter(self) -> Cutter | SearchingCutter:
         if self._columns is not self._columns.stored:
-            return SearchingCutter(self._columns, self._host_fills)
-        return Cutter(self._columns.on_host(), self._host_fills, reused=True)
+            return SearchingCutter(self._columns, self.fills)
+        return Cutter(self._columns.on_host(), self.fills, reused=True)
 
     @functools.cached_property
     def _digest(self) -> str:
@@ -115,3 +137,12 @@ class DatasetSource:
         for axis in schema.axes[1:]:
             digest.update(sizes[axis].astype("<i4").tobytes())
         return f"{len(self._columns)} graphs, {digest.hexdigest()[:16]}"
+
+
+def sample_columns(columns: GraphColumns) -> dict[str, list[np.ndarray]]:
+    """`sample_graphs` for the values of each feature, by its label."""
+    table, samples = columns.table, {}
+    for i, (label, axis, _) in enumerate(table.schema.columns):
+        if rows := sample_graphs(table.columns[i], columns.starts_of_column(i), table.sizes[axis]):
+            samples[label] = rows
+    return samples

@@ -6,21 +6,20 @@ A row that is all -1 stands for a batch that is all padding.
 """
 
 import functools
-from collections.abc import Generator, Sequence
-from typing import Any, Protocol
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, PyTree
 from ..._core.graphs.graph import Graph
 from ..._padding.budget import Budget
 from ..._padding.fill import Fill
 from ..._planning.options import PlanOptions
 from ..._planning.plan import Plan
-from ..._sampling.samplers import Sampler
 from .dataset import DatasetSource
-from .sampler import SamplerSource
+from .places import OutputPlaces
 
 
 class DeviceSource(Protocol):
@@ -71,10 +70,36 @@ class BatchSource(Protocol):
         """
 
 
+@runtime_checkable
+class WholeSource(Protocol):
+    """What a `BatchSource` may also tell about its data as a whole.
+
+    `collect` and `Loader.predict` refuse a source that does not. Its 64-bit features are then
+    checked one batch at a time, which shows if they would wrap, but not if they would merge.
+    What those checks find is remembered by a weak reference to the data, which must allow one.
+    """
+
+    @property
+    def fills(self) -> Sequence[Array | None]:
+        """The values of its batches' padding, from `resolve_fill`."""
+
+    def plan_one_pass(self, options: PlanOptions) -> Plan:
+        """The plan for `predict`, which has each item once. The options are `for_one_pass`."""
+
+    def output_places(self, plan: Plan, names: PyTree) -> OutputPlaces:
+        """Where a plan's outputs go. Raise unless they can lie along the sets that `names` has."""
+
+    def feature_samples(self) -> Mapping[str, Sequence[np.ndarray]]:
+        """`sample_graphs` for each feature, by its label."""
+
+    def whole_features(self) -> Sequence[Array] | None:
+        """The arrays that batches are copied from, or `None` if the batches are less to read."""
+
+
 @functools.singledispatch
 def source_for(data: Any, budgets: Sequence[Budget], fill: Fill, function: str) -> BatchSource:
-    """The source for the `data` that was passed to `function`. Other kinds register here."""
+    """The source for the `data` that was passed to `function`.
+
+    Each kind of data registers its own. Whatever has none is taken for a dataset.
+    """
     return DatasetSource(data, budgets, fill, function)
-
-
-source_for.register(Sampler, SamplerSource)

@@ -34,8 +34,12 @@ def spread_links(recipe: Recipe, indexes: Indexes) -> np.ndarray:
     by_sender = random_bits(_ORDER_KEY, senders)
     by_link = random_bits(_ORDER_KEY, by_sender + receivers.astype(np.uint32))
     order = np.lexsort([indexes.ids, by_link, by_sender]).astype(np.int32)
-    dealt = resize(order, len(order) + -len(order) % recipe.batch_size, -1)
-    return np.reshape(dealt, (recipe.batch_size, -1)).T
+    return filled_up(order, recipe.batch_size).reshape(recipe.batch_size, -1).T
+
+
+def filled_up(rows: np.ndarray, multiple: int) -> np.ndarray:
+    """`rows`, and then as many of -1 as make their number a multiple of this one."""
+    return np.asarray(resize(rows, len(rows) + -len(rows) % multiple, -1))
 
 
 def halved_to_fit(
