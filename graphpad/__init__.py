@@ -42,7 +42,7 @@ from ._loading.collect import collect
 from ._loading.epoch import Epoch
 from ._loading.loader import Loader
 from ._loading.scan.loop import scan_epoch
-from ._loading.stream import pack
+from ._loading.streaming.pack import pack
 from ._loading.take import take
 from ._ops.control.branches import cond, run_in_bucket, switch
 from ._ops.control.comparison import assert_same_structure

@@ -10,7 +10,7 @@ from .._core.graphs.graph import Graph
 from .._planning.history import History, How
 from .._planning.plan import Plan, watched
 from .delivery.delivery import Delivery
-from .position import Cursor
+from .position import EpochCursor
 
 
 class Epoch(metaclass=Public):
@@ -32,7 +32,7 @@ class Epoch(metaclass=Public):
         *,
         plan: Plan,
         delivery: Delivery,
-        cursor: Cursor,
+        cursor: EpochCursor,
         history: History,
         how: How,
         remake: Callable[[int, int], "Epoch"],

@@ -18,10 +18,10 @@ from .._planning.order import Packing
 from .._planning.plan import Plan, check_no_bucket_dropped, check_not_emptied, watched
 from .collect import OrderedOutputs, as_whole_source
 from .delivery.delivery import Delivery
-from .delivery.placement import check_shards, count_parts, on_leading_axis
+from .delivery.placement import check_shards, count_pieces, on_leading_axis
 from .delivery.precision import DataCheck
 from .epoch import Epoch
-from .position import Cursor
+from .position import EpochCursor
 from .scan.feeds import feeds_for
 from .scan.loop import Step, run_loops
 from .sources.interface import source_for
@@ -106,7 +106,7 @@ class Loader(metaclass=Public):
         if sharding is not None:
             sharding = on_leading_axis(sharding)
             if shards is None and any(sharding.spec):
-                shards = count_parts(sharding)
+                shards = count_pieces(sharding)
             check_shards(shards, sharding)
         budgets = as_budgets(budget)
         self._budget = budgets[0] if len(budgets) == 1 else budgets
@@ -134,7 +134,7 @@ class Loader(metaclass=Public):
         target = self._device if self._sharding is None else self._sharding
         self._check = DataCheck(self._data, self._source, numpy_only=self._numpy_only)
         self._delivery = Delivery(self._source, self._check, target, self._prefetch)
-        self._cursor, self._history = Cursor(self._source, self._options), History(self._data)
+        self._cursor, self._history = EpochCursor(self._source, self._options), History(self._data)
 
     def plan(self, epoch: int) -> Plan:
         """Return the `Plan` of an epoch, which lists the graphs of each step.

@@ -30,7 +30,7 @@ class Run:
     step: int
 
 
-class Cursor:
+class EpochCursor:
     """The place that a loader shares with its epochs.
 
     Attributes:
@@ -115,8 +115,8 @@ class Cursor:
                 "this loader's batches were read by their numbers, as Grain reads them, so it has "
                 "no position; save the state of Grain's iterator, or loop over loader.epoch(number)"
             )
-        for run in filter(None, (*self._open, self._left)):
-            if self._is_displaced(run):
+        for run in (*self._open, self._left):
+            if run is not None and self._is_displaced(run):
                 raise ValueError(
                     f"a loop over this loader came to step {run.step} of epoch {run.epoch}, and "
                     "another pass has moved the position since; evaluate with loader.predict or "

@@ -78,13 +78,13 @@ class Chunks:
             yield from self.one_by_one(rows)
             return
         for first in range(0, len(rows), self.length):
-            part = rows[first : first + self.length]
+            own = rows[first : first + self.length]
             try:
-                chunk = self.placed(part, narrow=True)
+                chunk = self.placed(own, narrow=True)
             except ValueError:  # Some value cannot move. The batches ahead of it come first.
-                yield from self.one_by_one(part)
+                yield from self.one_by_one(own)
                 raise
-            yield from self._take_apart(chunk, len(part))
+            yield from self._take_apart(chunk, len(own))
 
     def _take_apart(self, chunk: Graph, count: int) -> Iterator[Graph]:
         dtypes = tuple(jax.dtypes.canonicalize_dtype(leaf.dtype) for leaf in self._blank_leaves)

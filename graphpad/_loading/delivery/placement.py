@@ -1,7 +1,7 @@
 """Putting batches on a device, or on the devices of a mesh."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -15,27 +15,24 @@ from .precision import check_ranges
 Target: TypeAlias = "jax.Device | jax.NamedSharding | None"
 
 
-def count_parts(sharding: jax.NamedSharding) -> int:
-    """Into how many parts `sharding` cuts a batch's leading axis."""
+def on_leading_axis(sharding: jax.NamedSharding) -> jax.NamedSharding:
+    """A user's sharding, checked, and without trailing `None`s so that it suits every rank."""
     if not isinstance(sharding, jax.NamedSharding):
         raise TypeError(f"sharding must be a jax.NamedSharding, got {sharding!r}")
-    first, *rest = tuple(sharding.spec) or (None,)
-    if any(names is not None for names in rest):
+    if any(names is not None for names in tuple(sharding.spec)[1:]):
         raise ValueError(f"only a batch's leading axis can be sharded, got {sharding.spec}")
-    names = () if first is None else (first,) if isinstance(first, str) else first
-    return math.prod(sharding.mesh.shape[name] for name in names)
-
-
-def on_leading_axis(sharding: jax.NamedSharding) -> jax.NamedSharding:
-    """The same sharding without trailing `None`s, so that it suits leaves of every rank."""
-    count_parts(sharding)
     names = [sharding.spec[0]] if any(sharding.spec) else []
     return sharding.update(spec=jax.sharding.PartitionSpec(*names))
 
 
-def replicated(sharding: jax.NamedSharding) -> jax.NamedSharding:
-    """A whole copy on every device of the sharding's mesh."""
-    return jax.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
+def count_pieces(sharding: jax.NamedSharding) -> int:
+    """Into how many pieces a sharding that is `on_leading_axis` cuts that axis."""
+    if not any(sharding.spec):
+        return 1
+    names = sharding.spec[0]
+    if isinstance(names, str):
+        return sharding.mesh.shape[names]
+    return math.prod(sharding.mesh.shape[name] for name in names)
 
 
 def behind_steps(target: Target) -> Target:
@@ -47,7 +44,9 @@ def behind_steps(target: Target) -> Target:
 
 def whole_on(target: Target) -> Target:
     """The target for a value that each of the batches' devices needs whole."""
-    return replicated(target) if isinstance(target, jax.NamedSharding) else target
+    if not isinstance(target, jax.NamedSharding):
+        return target
+    return jax.NamedSharding(target.mesh, jax.sharding.PartitionSpec())
 
 
 def local_device(target: Target) -> jax.Device:
@@ -63,11 +62,11 @@ def is_tracing() -> bool:
 
 
 def check_shards(shards: int | None, sharding: jax.NamedSharding) -> None:
-    parts = count_parts(sharding)
-    if (shards or 1) % parts or (shards is None and any(sharding.spec)):
+    pieces = count_pieces(sharding)
+    if (shards or 1) % pieces or (shards is None and any(sharding.spec)):
         raise ValueError(
-            f"the sharding cuts the leading axis into {parts} parts, so shards must be a "
-            f"multiple of {parts}; got shards={shards}"
+            f"the sharding cuts the leading axis into {pieces} parts, so shards must be a "
+            f"multiple of {pieces}; got shards={shards}"
         )
 
 
@@ -77,13 +76,13 @@ def local_shards(shards: int, sharding: jax.NamedSharding) -> np.ndarray:
     return np.unique(np.concatenate([np.arange(shards)[index] for index in slices]))
 
 
-def place(graph: Graph, target: Any, shards: int | None = None, *, shard_axis: int = 0) -> Graph:
+def place(graph: Graph, target: Target, shards: int | None = None, *, shard_axis: int = 0) -> Graph:
     """Move a host batch that nobody else holds to a device or a sharding.
 
     If the sharding spans processes, `graph` holds only the local ones of `shards` shards.
     """
     check_ranges(graph)
-    if shards is None or getattr(target, "is_fully_addressable", True):
+    if shards is None or not isinstance(target, jax.NamedSharding) or target.is_fully_addressable:
         return hand_over(graph, target)
 
     def from_local_shards(leaf: Array) -> jax.Array:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -30,6 +30,13 @@ class Feed(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, step: jax.Array) -> Graph: ...
+
+
+class CountedFeed(NamedTuple):
+    """A feed with its `count` as a Python int, which the host can read without waiting."""
+
+    feed: Feed
+    steps: int
 
 
 @jax.tree_util.register_dataclass
@@ -73,8 +80,8 @@ def _cut(source: DeviceSource, rows: Array) -> Graph:
 
 def feeds_for(
     delivery: Delivery, plan: Plan, steps: slice, resident: bool | None, options: PlanOptions
-) -> Iterator[tuple[Feed, int]]:
-    """At least one feed for some steps of a plan, each with its `count` as a Python int."""
+) -> Iterator[CountedFeed]:
+    """At least one feed for some steps of a plan."""
     if len(plan.budgets) > 1:
         raise ValueError(
             f"a compiled loop has one shape, and this epoch has {len(plan.budgets)} budgets; "
@@ -92,22 +99,22 @@ def feeds_for(
     return _resident(delivery, rows, math.ceil(1.05 * batches / (plan.shards or 1)) + 2)
 
 
-def _streamed(delivery: Delivery, plan: Plan, rows: np.ndarray) -> Iterator[tuple[Feed, int]]:
+def _streamed(delivery: Delivery, plan: Plan, rows: np.ndarray) -> Iterator[CountedFeed]:
     chunks = delivery.chunks(plan, plan.budget)
-    for part in _parts(rows, chunks.length):
-        count = device_put(np.int32(len(part)), whole_on(delivery.target))
-        yield _Streamed(count, chunks.placed(part)), len(part)
+    for own in _at_a_time(rows, chunks.length):
+        count = device_put(np.int32(len(own)), whole_on(delivery.target))
+        yield CountedFeed(_Streamed(count, chunks.placed(own)), len(own))
 
 
-def _resident(delivery: Delivery, rows: np.ndarray, length: int) -> Iterator[tuple[Feed, int]]:
+def _resident(delivery: Delivery, rows: np.ndarray, length: int) -> Iterator[CountedFeed]:
     source, target = delivery.device_source(), delivery.target
     sharding = target if isinstance(target, jax.NamedSharding) else None
     anchor = jax.tree.leaves(source)[0]  # With no target, the loop runs where the data is.
     where = anchor.sharding if anchor.committed else None
-    for part in _parts(rows, length):
-        count, padded = device_put((np.int32(len(part)), resize(part, length, -1)), where)
-        yield _Resident(count, padded, source, sharding), len(part)
+    for own in _at_a_time(rows, length):
+        count, padded = device_put((np.int32(len(own)), resize(own, length, -1)), where)
+        yield CountedFeed(_Resident(count, padded, source, sharding), len(own))
 
 
-def _parts(rows: np.ndarray, length: int) -> Iterator[np.ndarray]:
+def _at_a_time(rows: np.ndarray, length: int) -> Iterator[np.ndarray]:
     return (rows[first : first + length] for first in range(0, max(len(rows), 1), length))

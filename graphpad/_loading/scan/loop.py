@@ -23,7 +23,7 @@ from ..delivery.placement import check_shards, on_leading_axis
 from ..delivery.precision import DataCheck
 from ..sources.interface import source_for
 from ..sources.kinds import Data
-from .feeds import Feed, feeds_for
+from .feeds import CountedFeed, Feed, feeds_for
 from .state import as_loop_state, put_beside
 
 Step: TypeAlias = Callable[[Any, Graph], tuple[Any, Any]]
@@ -98,7 +98,7 @@ def scan_epoch(
 def run_loops(
     step: Step,
     state: PyTree,
-    feeds: Iterator[tuple[Feed, int]],
+    feeds: Iterator[CountedFeed],
     sharding: jax.NamedSharding | None,
     *,
     donate: bool,
@@ -109,22 +109,26 @@ def run_loops(
             f"step must be hashable, and a {type(step).__name__} is not; wrap it in a def"
         )
     loop = _donating_loop if donate else _loop
-    parts, counts, running = list[PyTree](), list[int](), collections.deque[jax.Array]()
+    outputs: list[PyTree] = []  # those of each call; `counts` has how many steps it ran
+    counts: list[int] = []
+    running = collections.deque[jax.Array]()
     with contextlib.nullcontext() if sharding is None else jax.set_mesh(cast(Mesh, sharding.mesh)):
         for feed, count in feeds:
-            if not parts:
+            if not outputs:
                 types_after_step = functools.partial(_types_after_step, step, feed)
                 state = as_loop_state(state, feed.count, types_after_step, donate=donate)
                 length = _steps_in_a_call(step, state, feed)
             for first in range(0, max(count, 1), length):
                 start = put_beside(feed.count, np.int32(first))
                 state, out, stopped_at = loop(step, length, state, feed, start)
-                parts.append(out)
+                outputs.append(out)
                 counts.append(min(length, count - first))
             running.append(stopped_at)
             if len(running) > _FEEDS_AHEAD:
                 jax.block_until_ready(running.popleft())
-        return state, _join_outputs(tuple(counts), parts) if jax.tree.leaves(parts) else parts[0]
+        if not jax.tree.leaves(outputs):
+            return state, outputs[0]
+        return state, _join_outputs(tuple(counts), outputs)
 
 
 def _types_after_step(step: Step, feed: Feed, state: PyTree) -> PyTree:
@@ -164,6 +168,10 @@ def _run_steps(
         update = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index - start, axis=0)
         return state, jax.tree.map(update, outs, out), index + 1
 
+    def has_steps_left(carry: tuple[PyTree, PyTree, jax.Array]) -> jax.Array:
+        _, _, index = carry
+        return index < stop
+
     def buffer(out: Any) -> jax.Array:
         return jax.lax.broadcast(jnp.zeros_like(out), (length,))
 
@@ -172,9 +180,8 @@ def _run_steps(
     if any((old.shape, old.dtype) != (new.shape, new.dtype) for old, new in pairs):
         assert_same_structure(state, new_state, names=_STATES)
     stop = jnp.minimum(start + length, feed.count)
-    return jax.lax.while_loop(
-        lambda c: c[2] < stop, body, (state, jax.tree.map(buffer, out), start)
-    )
+    first = state, jax.tree.map(buffer, out), start
+    return jax.lax.while_loop(has_steps_left, body, first)
 
 
 _loop = jax.jit(_run_steps, static_argnums=(0, 1))
@@ -182,7 +189,7 @@ _donating_loop = jax.jit(_run_steps, static_argnums=(0, 1), donate_argnums=2)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _join_outputs(counts: tuple[int, ...], parts: list[PyTree]) -> PyTree:
+def _join_outputs(counts: tuple[int, ...], outputs: list[PyTree]) -> PyTree:
     """The first `counts` outputs of the calls, end to end.
 
     This tiny program is compiled for each new length. The host could do without, but only by
@@ -192,4 +199,4 @@ def _join_outputs(counts: tuple[int, ...], parts: list[PyTree]) -> PyTree:
     def join(*leaves: jax.Array) -> jax.Array:
         return jnp.concatenate([leaf[:count] for leaf, count in zip(leaves, counts, strict=True)])
 
-    return jax.tree.map(join, *parts)
+    return jax.tree.map(join, *outputs)

@@ -34,15 +34,18 @@ class StoreCheck:
         self._columns, stored = columns, stored_indices(columns)
         is_small = sum(columns.table.columns[i].nbytes for i in stored) <= _MOST_BYTES_AT_ONCE
         self._is_checked: np.ndarray | None = None
-        if not (is_small and all(map(columns.is_whole, stored))):
-            self._is_checked = np.zeros(len(columns), bool)
-        else:
+        if is_small and all(map(columns.is_whole, stored)):
             check_graphs(columns)
+        else:
+            self._is_checked = np.zeros(len(columns), bool)
         check_before_reading(columns.table.columns)
 
     def check_cut(self, ids: np.ndarray, layout: Layout, cut: Sequence[Array]) -> None:
         """Raise if the columns `cut` for the batches `ids` are from a damaged graph."""
-        if self._is_checked is not None and not self._is_checked[graphs := ids[ids >= 0]].all():
+        if self._is_checked is None:
+            return
+        graphs = ids[ids >= 0]
+        if not self._is_checked[graphs].all():
             if not _look_sound(self._columns.table, layout, cut):
                 check_graphs(self._columns, graphs)
             self._is_checked[graphs] = True
@@ -55,7 +58,8 @@ def _look_sound(source: Table, layout: Layout, cut: Sequence[Array]) -> bool:
     """
     schema = source.schema
     for axis, into in schema.links:
-        arrays = [x for c, x in zip(schema.columns, cut, strict=True) if c[1:] == (axis, into)]
+        pairs = zip(schema.columns, cut, strict=True)
+        arrays = [array for column, array in pairs if (column.axis, column.into) == (axis, into)]
         if not _stay_inside(arrays, layout.axes[axis], layout.axes[into]):
             return False
     for i, width in zip(coordinate_columns(source), source.widths, strict=True):

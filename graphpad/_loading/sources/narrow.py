@@ -34,8 +34,8 @@ def _narrow(array: Array, fill: Array | None) -> Array:
         return array
     if array.nbytes < _FEWEST_BYTES or array.size > _MOST_VALUES:
         return array
-    parts = [array] if fill is None else [array, fill]
-    low, high = min(int(x.min()) for x in parts), max(int(x.max()) for x in parts)
+    values = [array] if fill is None else [array, fill]
+    low, high = min(int(x.min()) for x in values), max(int(x.max()) for x in values)
     for narrow in _RANGES:
         if narrow.min <= low and high <= narrow.max:
             return array.astype(narrow.dtype)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .._core.arrays import read_only, rows_of_runs
-from .._core.errors import BudgetError
-from .._core.graphs.graph import Graph, map_leaves
-from .._core.tables.columns import GraphColumns
-from .._core.tables.convert import to_graph
-from .._core.tables.table import total_rows_by_axis
-from .._padding.limits import Limits
-from .._planning.capacity import BinCapacity, as_rows
-from .._planning.oversize import oversize_error
+from ..._core.arrays import read_only, rows_of_runs
+from ..._core.errors import BudgetError
+from ..._core.graphs.graph import Graph, map_leaves
+from ..._core.tables.columns import GraphColumns
+from ..._core.tables.convert import to_graph
+from ..._core.tables.table import total_rows_by_axis
+from ..._padding.limits import Limits
+from ..._planning.capacity import BinCapacity, as_rows
+from ..._planning.oversize import oversize_error
 
 
 class Units:
@@ -31,7 +31,7 @@ class Units:
         admitted = capacity.admits(sizes, weights)
         if self._are_single:
             return weights, admitted
-        loads, (refused,) = self._sums(weights), self._sums(~admitted[None])
+        loads, refused = self._sums(weights), self._sums(~admitted[None])[0]
         return loads, capacity.fits(loads) & (refused == 0)
 
     def _sums(self, per_graph: np.ndarray) -> np.ndarray:

@@ -1,31 +1,29 @@
-"""Batches from a stream of graphs."""
+"""Packing a stream of graphs into batches."""
 
-import bisect
-import copy
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from .._core.arrays import as_count
-from .._core.checks.spec import Spec, spec, table_spec
-from .._core.graphs.graph import Graph
-from .._core.tables.columns import GraphColumns
-from .._core.tables.join import snapshots
-from .._core.tables.joiner import Joiner
-from .._core.tables.table import Table
-from .._core.transfer import SAMPLE_GRAPHS
-from .._data.dataset import Dataset
-from .._padding.budget import Budget
-from .._padding.fill import Fill, resolve_fill
-from .._padding.limits import Limits, check_budget, limits_of
-from .._planning.capacity import BinCapacity
-from .._planning.order import Ordering, Packing, as_steps, pack_order
-from .delivery.precision import NUMPY_ONLY, all_in_range, check_ranges, check_samples
-from .sources.cutter import Cutter
-from .sources.dataset import sample_columns
+from ..._core.arrays import as_count
+from ..._core.checks.spec import Spec, spec, table_spec
+from ..._core.graphs.graph import Graph
+from ..._core.tables.columns import GraphColumns
+from ..._core.tables.join import snapshots
+from ..._core.tables.joiner import Joiner
+from ..._core.tables.table import Table
+from ..._core.transfer import SAMPLE_GRAPHS
+from ..._data.dataset import Dataset
+from ..._padding.budget import Budget
+from ..._padding.fill import Fill, resolve_fill
+from ..._padding.limits import Limits, check_budget, limits_of
+from ..._planning.capacity import BinCapacity
+from ..._planning.order import Ordering, Packing, as_steps, pack_order
+from ..delivery.precision import NUMPY_ONLY, all_in_range, check_ranges, check_samples
+from ..sources.cutter import Cutter
+from ..sources.dataset import sample_columns
 from .units import Units
+from .windows import read_window
 
 
 def pack(
@@ -113,8 +111,7 @@ class _StreamPacker:
     def batches(self, stream: Iterator[Graph], joiner: Joiner, lookahead: int) -> Iterator[Graph]:
         is_last = False
         while not is_last:
-            items, error = _read(stream, lookahead)
-            items, fresh, error = _join_until_fault(joiner, items, error)
+            items, fresh, error = read_window(stream, joiner, lookahead)
             is_last = len(items) < lookahead or error is not None
             if self.waiting or fresh:
                 table = joiner.rejoin(self.waiting + fresh)
@@ -209,37 +206,6 @@ def _first_out_of_range(units: Units, order: np.ndarray) -> tuple[int, ValueErro
             except ValueError as error:
                 return unit, error
     return None
-
-
-def _read(stream: Iterator[Graph], count: int) -> tuple[list[Graph], Exception | None]:
-    """Up to `count` items, and the error that cut them short, if one did."""
-    items: list[Graph] = []
-    try:
-        items.extend(itertools.islice(stream, count))
-    except Exception as error:
-        return items, error
-    return items, None
-
-
-def _join_until_fault(
-    joiner: Joiner, items: list[Graph], error: Exception | None
-) -> tuple[list[Graph], list[Table], Exception | None]:
-    """The items before the first bad one, also as one table or none, and the first error of all."""
-    try:
-        return items, [joiner(items)] if items else [], error
-    except (TypeError, ValueError):
-        pass
-
-    def fault_among(count: int) -> Exception | None:
-        try:
-            copy.copy(joiner)(items[:count])
-        except (TypeError, ValueError) as fault:
-            return fault
-        return None
-
-    good = bisect.bisect(range(1, len(items)), False, key=lambda n: fault_among(n) is not None)
-    fault = fault_among(good + 1)
-    return items[:good], [joiner(items[:good])] if good else [], fault
 
 
 def _same_shapes(before: Spec | None, now: Spec) -> Spec:

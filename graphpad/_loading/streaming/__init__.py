@@ -1,0 +1,1 @@
+"""Batches from a stream of graphs, which may be endless."""
