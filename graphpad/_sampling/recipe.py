@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.graphs.schema import Field, Hops, Schema
+from .._core.tables.table import Table
 from .timing.ages import Times
 
 Way = Literal["uniform", "newest", "by weight"]
@@ -115,9 +116,9 @@ class Indexes(NamedTuple):
     Attributes:
         ids: The `"id"` of each given seed.
         ends: The nodes of the given seeds, for each of the recipe's `ends`.
-        edges: `Source.edge_index` for each relation that has a fanout.
+        edges: `Indexer.edge_index` for each relation that has a fanout.
         levels: `values_by_row` for each axis of a ragged or sparse feature.
-        linked: What `negatives.py` makes, if there are negatives.
+        linked: What `links/negatives.py` makes, if there are negatives.
         sight: `Sight.of_seeds`, if there are times.
         times: Those of each set that has any, and of the given seeds.
     """
@@ -129,3 +130,21 @@ class Indexes(NamedTuple):
     linked: Mapping[str, Array]
     sight: Mapping[str, Array]
     times: Mapping[str, Times]
+
+
+class Sampling(NamedTuple):
+    """A sampler, ready to draw.
+
+    Attributes:
+        recipe: Its static part.
+        indexes: Its arrays, on the host.
+        blank: A table with the batches' schema and dtypes. It has the source's features, whole.
+        features: The numbers of the columns that hold those features.
+        fingerprint: JSON values that change if the samples would.
+    """
+
+    recipe: Recipe
+    indexes: Indexes
+    blank: Table
+    features: list[int]
+    fingerprint: dict[str, Any]

@@ -11,14 +11,10 @@ from .._core.graphs.graph import Graph
 from .._core.tables.table import total_rows_by_axis
 from .._data.dataset import Dataset
 from .._padding.budget import Budget
-from .links.held_out import HeldOut, has_rows, links_of_all_parts
-from .links.mirrors import sets_to_hide_in
-from .links.negatives import checked_negatives
-from .preparing.arguments import (
+from .inputs.arguments import (
+    EdgeSetNames,
     Fanouts,
-    Names,
     as_links,
-    as_one_graph,
     check_node_set,
     check_receives_edges,
     check_schema,
@@ -26,18 +22,21 @@ from .preparing.arguments import (
     checked_pairs,
     checked_reverse,
     checked_rows,
-    end_sets,
     rows_of_split,
-    table_of,
 )
+from .inputs.columns import FeatureNames
+from .inputs.one_graph import as_one_graph, end_sets, table_of
+from .inputs.request import Request
+from .links.held_out import HeldOut, has_rows, links_of_all_parts
+from .links.mirrors import sets_to_hide_in
+from .links.negatives import checked_negatives
 from .preparing.blank import brought_by_links, checked_features
-from .preparing.columns import FeatureNames
 from .preparing.derived import Derived
-from .preparing.prepare import Sampling, prepare
-from .preparing.request import Request
+from .preparing.prepare import prepare
+from .preparing.times import TimeOptions, with_times
 from .preparing.weights import checked_weights
+from .recipe import Sampling
 from .sizing.budgets import measured_budget, worst_case_budget
-from .timing.options import TimeOptions, with_times
 
 _SHOWN = "batch_size", "negatives", "reverse", "disjoint", "time", "inclusive", "latest", "weight"
 
@@ -262,7 +261,7 @@ class LinkSampler(Sampler):
         *,
         name: str = "edges",
         negatives: int | ArrayLike = 1,
-        reverse: Names = None,
+        reverse: EdgeSetNames = None,
         hide: bool | None = None,
         disjoint: bool = False,
         features: Mapping[str, PyTree] | None = None,

@@ -25,9 +25,9 @@ from .._loading.epoch import Epoch
 from .._loading.loader import Loader
 from .._ops.dense import DenseView, to_dense
 from .._planning.plan import Plan
+from .._sampling.inputs.one_graph import table_of
+from .._sampling.inputs.request import Request
 from .._sampling.links.mirrors import sets_to_hide_in
-from .._sampling.preparing.arguments import table_of
-from .._sampling.preparing.request import Request
 from .._sampling.samplers import LinkSampler
 from ..io._records.columns import Feature
 

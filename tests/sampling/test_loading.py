@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import graphpad as gp
-from graphpad._sampling.preparing import source
+from graphpad._sampling.preparing import indexer
 from graphpad._sampling.walking import recycler
 
 from helpers import assert_same, compilations, loops, mesh_of, run_python
@@ -171,7 +171,7 @@ def test_samplers_of_one_graph_share_its_index_and_workers_map_it(tmp_path, monk
     gp.Dataset(graph).save(tmp_path / "store")
     sampler = gp.LinkSampler(gp.Dataset.open(tmp_path / "store"), range(9), [3], 4)
     with monkeypatch.context() as patch:
-        patch.setattr(source, "edges_by_receiver", None)
+        patch.setattr(indexer, "edges_by_receiver", None)
         gp.NodeSampler(graph, [0], [1], 1)
 
     epoch = gp.Loader(sampler, sampler.budget(), seed=0).epoch(1)
@@ -180,8 +180,8 @@ def test_samplers_of_one_graph_share_its_index_and_workers_map_it(tmp_path, monk
     worker = """
 import pickle, sys
 from graphpad._sampling.links import negatives
-from graphpad._sampling.preparing import derived, source
-source.edges_by_receiver = negatives.linked_by_sender = derived.hashlib = None
+from graphpad._sampling.preparing import derived, indexer
+indexer.edges_by_receiver = negatives.linked_by_sender = derived.hashlib = None
 print(pickle.load(open(sys.argv[1], "rb"))[2].edges.tolist())
 """
     expected = epoch[2].edges.tolist()

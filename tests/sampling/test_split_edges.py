@@ -69,7 +69,7 @@ def test_datasets_padded_graphs_and_jax_graphs_give_the_same_parts():
 def test_keys_are_found_across_blocks(monkeypatch):
     graph = random_graph(30, 200)
     expected = gp.split_edges(graph, {"test": 0.3})
-    monkeypatch.setattr("graphpad._sampling.preparing.index._KEYS_AT_A_TIME", 7)
+    monkeypatch.setattr("graphpad._sampling.index._KEYS_AT_A_TIME", 7)
     assert_same(gp.split_edges(graph, {"test": 0.3}), expected)
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from ..._core.arrays import Array, namespace, rows_at
 from ..draws import choose
 from ..lists import numbers_like, places_where, put
-from .interface import EdgeIndex, Eligible, Wanted
+from .interface import EdgeIndex, Eligible, WantedDraws
 
 
-def uniform(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
+def uniform(index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Array:
     """A node that is no chooser takes its edges in order."""
     owners, ranks, counts = wanted.owners, wanted.turns, eligible.counts
     if wanted.most_choosers:
@@ -21,13 +21,13 @@ def uniform(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
     return eligible.places(owners, ranks)
 
 
-def newest(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
+def newest(index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Array:
     """For an index in order of time. The newest edge comes first."""
     ranks = rows_at(eligible.counts, wanted.owners) - 1 - wanted.turns
     return eligible.places(wanted.owners, ranks)
 
 
-def choosers_of(counts: Array, wanted: Wanted) -> Array:
+def choosers_of(counts: Array, wanted: WantedDraws) -> Array:
     return places_where(counts > wanted.fanout, wanted.most_choosers)
 
 

@@ -20,12 +20,11 @@ import numpy as np
 
 from ..._core.arrays import Array, namespace, rows_at, starts_of
 from ..draws import random_bits
+from ..index import Arrays, pair_keys
 from ..lists import join, pick, places_where, put, repeat_while, sorting_order, sums_by
-from ..preparing.derived import Arrays
-from ..preparing.index import pair_keys
 from .by_rank import choosers_of, numbers_of
 from .eligible import Span
-from .interface import EdgeIndex, Eligible, Runs, Wanted
+from .interface import EdgeIndex, EdgeRuns, Eligible, WantedDraws
 
 MOST_EDGES = 2**30 - 1  # Twice as many blocks must be numbered in int32.
 
@@ -62,24 +61,24 @@ def _unit_waits() -> np.ndarray:
     return waits.astype(np.float32)
 
 
-def by_weight(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
+def by_weight(index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Array:
     """A node that is no chooser takes its edges in order."""
     in_order, counts = eligible.places(wanted.owners, wanted.turns), eligible.counts
     if not wanted.most_choosers:
         return in_order
     xp, choosers = namespace([counts]), choosers_of(counts, wanted)
-    numbers, search = numbers_of(choosers, len(counts)), _Search(index, wanted)
+    numbers, search = numbers_of(choosers, len(counts)), _ArrivalSearch(index, wanted)
 
-    def add(first: Arrivals, runs: Runs) -> Arrivals:
+    def add(first: Arrivals, runs: EdgeRuns) -> Arrivals:
         rows = pick(numbers, runs.owners)
         own = places_where((rows >= 0) & (rows < len(choosers)), len(rows))
         ends = None if runs.ends is None else pick(runs.ends, own)
-        found = search.first_in(Runs(pick(runs.owners, own), pick(runs.begins, own), ends))
+        found = search.first_in(EdgeRuns(pick(runs.owners, own), pick(runs.begins, own), ends))
         return _merged(first, found, pick(rows, own))
 
     if isinstance(eligible, Span):
         begins = rows_at(eligible.begins, choosers)
-        first = search.first_in(Runs(choosers, begins, begins + pick(counts, choosers)))
+        first = search.first_in(EdgeRuns(choosers, begins, begins + pick(counts, choosers)))
     else:
         none = xp.zeros_like(choosers, np.int32)[:, None].repeat(wanted.fanout, axis=1)
         first = eligible.fold(add, Arrivals(none.astype(np.float32) + np.inf, none))
@@ -88,12 +87,12 @@ def by_weight(index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
     return xp.where(rows < len(choosers), chosen, in_order)
 
 
-class _Search:
-    def __init__(self, index: EdgeIndex, wanted: Wanted) -> None:
+class _ArrivalSearch:
+    def __init__(self, index: EdgeIndex, wanted: WantedDraws) -> None:
         self._index, self._key, self._count = index, wanted.key, wanted.fanout
         self._streams, self._xp = random_bits(wanted.key, wanted.streams), namespace([wanted.key])
 
-    def first_in(self, runs: Runs) -> Arrivals:
+    def first_in(self, runs: EdgeRuns) -> Arrivals:
         """The first edges of each run to arrive, in that order."""
         xp, streams = self._xp, rows_at(self._streams, runs.owners)[:, None]
         begins = runs.begins.astype(np.int32)[:, None]

@@ -17,7 +17,7 @@ from ..lists import (
     sums_by,
     with_holes_of,
 )
-from .interface import EdgeIndex, Eligible, Runs, T
+from .interface import EdgeIndex, EdgeRuns, Eligible, T
 
 _SIFTED_AT_A_TIME = 1 << 16
 _SIFTED_A_NODE = 16  # Under `jit`, a round takes as long however few edges are left.
@@ -32,8 +32,10 @@ class Span(NamedTuple):
     def places(self, owners: Array, ranks: Array) -> Array:
         return rows_at(self.begins, owners) + ranks
 
-    def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
-        return add(state, Runs(numbers_like(self.begins), self.begins, self.begins + self.counts))
+    def fold(self, add: Callable[[T, EdgeRuns], T], state: T) -> T:
+        return add(
+            state, EdgeRuns(numbers_like(self.begins), self.begins, self.begins + self.counts)
+        )
 
 
 def all_edges(index: EdgeIndex, ids: Array) -> Span:
@@ -67,7 +69,7 @@ class Sifted:
     def places(self, owners: Array, ranks: Array) -> Array:
         xp = self._xp
 
-        def add(state: tuple[Array, Array], runs: Runs) -> tuple[Array, Array]:
+        def add(state: tuple[Array, Array], runs: EdgeRuns) -> tuple[Array, Array]:
             (seen, places), counts = state, self._counts_in(runs)
             own_ranks = ranks - rows_at(seen, owners)
             is_here = (own_ranks >= 0) & (own_ranks < rows_at(counts, owners))
@@ -76,7 +78,7 @@ class Sifted:
 
         return self.fold(add, (xp.zeros_like(self.counts), xp.zeros_like(ranks)))[1]
 
-    def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
+    def fold(self, add: Callable[[T, EdgeRuns], T], state: T) -> T:
         xp, totals, most = self._xp, self._among.counts, _SIFTED_AT_A_TIME
         if xp is not np:
             most = min(most, _SIFTED_A_NODE * len(totals))
@@ -89,10 +91,12 @@ class Sifted:
             places = self._among.places(owners, rows_at(done, owners) + turns)
             passes = rows_at(self._values, places) > rows_at(self._limits, owners)
             kept = places_where(passes & (owners >= 0), most)
-            return done + counts, add(state, Runs(pick(owners, kept), rows_at(places, kept), None))
+            return done + counts, add(
+                state, EdgeRuns(pick(owners, kept), rows_at(places, kept), None)
+            )
 
         start = xp.zeros_like(totals), state
         return repeat_while(lambda carry: (carry[0] < totals).any(), sift, start)[1]
 
-    def _counts_in(self, runs: Runs) -> Array:
+    def _counts_in(self, runs: EdgeRuns) -> Array:
         return sums_by(runs.owners, self._xp.ones(len(runs.owners), np.int32), len(self._limits))

@@ -12,7 +12,7 @@ import numpy as np
 from ..._core.arrays import Array, namespace, owners_of, rows_at, splits_of
 from ..lists import bisect, join, numbers_like, sorting_order, sums_by, with_holes_of
 from .eligible import Span
-from .interface import EdgeIndex, Runs, T
+from .interface import EdgeIndex, EdgeRuns, T
 
 
 class Gapped(NamedTuple):
@@ -39,7 +39,7 @@ class Gapped(NamedTuple):
         begins, ends = rows_at(self.starts, owners), rows_at(self.starts, owners + 1)
         return self._past(bisect(self.visible_before, begins, ends, ranks), owners, ranks)
 
-    def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
+    def fold(self, add: Callable[[T, EdgeRuns], T], state: T) -> T:
         """A node has a run before each of its gaps, and one after the last."""
         xp, gaps = namespace([self.starts]), numbers_like(self.visible_before)
         of_gaps = xp.where(gaps < self.starts[-1], owners_of(xp.diff(self.starts), len(gaps)), -1)
@@ -47,7 +47,7 @@ class Gapped(NamedTuple):
         is_first = after == rows_at(self.starts, owners)
         begins = xp.where(is_first, 0, rows_at(self.visible_before, after - 1))
         ends = join([self.visible_before, self.counts])
-        return add(state, Runs(owners, *(self._past(after, owners, x) for x in (begins, ends))))
+        return add(state, EdgeRuns(owners, *(self._past(after, owners, x) for x in (begins, ends))))
 
     def _past(self, gaps: Array, owners: Array, ranks: Array) -> Array:
         """The places of some edges, each of which has its node's gaps before this one below it."""

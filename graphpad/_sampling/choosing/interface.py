@@ -15,7 +15,7 @@ T = TypeVar("T")
 EdgeIndex: TypeAlias = Mapping[str, Array]
 
 
-class Runs(NamedTuple):
+class EdgeRuns(NamedTuple):
     """Lists with an item for each of some stretches of places. Without `ends`, each is one edge."""
 
     owners: Array
@@ -33,11 +33,11 @@ class Eligible(Protocol):
     def places(self, owners: Array, ranks: Array) -> Array:
         """Where some of them are."""
 
-    def fold(self, add: Callable[[T, Runs], T], state: T) -> T:
+    def fold(self, add: Callable[[T, EdgeRuns], T], state: T) -> T:
         """Pass all of them to `add`, each once, in as many calls as it takes."""
 
 
-class Wanted(NamedTuple):
+class WantedDraws(NamedTuple):
     """The draws that are to be made. A *chooser* is a node with more eligible edges than it draws.
 
     Attributes:
@@ -58,5 +58,5 @@ class Wanted(NamedTuple):
 
 
 class Draw(Protocol):
-    def __call__(self, index: EdgeIndex, eligible: Eligible, wanted: Wanted) -> Array:
+    def __call__(self, index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Array:
         """The place of the edge for each wanted draw. No node draws an edge twice."""

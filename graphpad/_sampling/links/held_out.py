@@ -12,7 +12,7 @@ from ..._core.features.index import Index
 from ..._core.features.ragged import Ragged
 from ..._core.features.trees import Leaf, is_compound
 from ..._core.frozen import Public
-from ..preparing.index import pair_keys, places_in, values_by_row
+from ..index import pair_keys, places_in, values_by_row
 
 
 class Split(NamedTuple):

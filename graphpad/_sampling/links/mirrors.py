@@ -8,9 +8,9 @@ import numpy as np
 from ..._core.arrays import is_first_of_run
 from ..._core.graphs.schema import Schema
 from ..._core.tables.table import Table, total_rows_by_axis
-from ..preparing.arguments import checked_ends, end_sets, may_hold_links
-from ..preparing.index import pair_keys, places_in
-from ..preparing.request import Request
+from ..index import pair_keys, places_in
+from ..inputs.one_graph import checked_ends, end_sets, may_hold_links
+from ..inputs.request import Request
 
 # Two sets share far more links than chance gives them if all three of these are reached.
 _LEAST_ODDS = 2.5  # times the odds of chance, that a link is in the other set
@@ -18,7 +18,7 @@ _LEAST_EXCESS = 0.05  # links beyond those of chance, as a share of the smaller 
 _LEAST_SURPRISE = 12  # Chance gives as many with a probability below `exp(-12)`.
 
 
-class Links:
+class LinkKeys:
     """The links of the edge set `name`, for comparing with those of other sets.
 
     A link's *key* is one int64, which its parallel copies and its reverses share.
@@ -137,7 +137,7 @@ def sets_to_hide_in(
         needs_reverse: Whether to raise if another set has many of the links.
         needs_hide: Whether to raise if only some of the given pairs are edges.
     """
-    name, ids, links = request.name, request.ids, Links(table, request.name)
+    name, ids, links = request.name, request.ids, LinkKeys(table, request.name)
     drawn = [own for own in request.fanouts if _may_show_links(table.schema, request, own)]
     if not drawn or (ids.ndim == 1 and set(drawn) <= set(request.named_sets)):
         return tuple(drawn)

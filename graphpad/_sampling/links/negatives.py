@@ -1,4 +1,4 @@
-"""Where a link's negatives come from: the `"linked"` arrays that `seeds.py` draws them with."""
+"""Where a link's negatives come from: the `"linked"` arrays that a batch draws them with."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 
 from ..._core.arrays import as_count, check_unmasked, describe, inverse_of
 from ..._core.tables.table import Table, total_rows_by_axis
+from ..index import Arrays, linked_by_sender, pair_keys, places_in
+from ..inputs.arguments import in_range
+from ..inputs.one_graph import by_direction, checked_ends, end_sets, nodes_of_seeds
+from ..inputs.request import Request
 from ..lists import bisect
-from ..preparing.arguments import by_direction, checked_ends, end_sets, in_range, nodes_of_seeds
-from ..preparing.derived import Arrays
-from ..preparing.index import linked_by_sender, pair_keys, places_in
-from ..preparing.request import Request
 from ..timing.timeline import Timeline, last_of
 from ..timing.values import as_ticks, just_after
 

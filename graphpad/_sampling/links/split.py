@@ -15,21 +15,14 @@ from ..._core.tables.convert import to_graph
 from ..._core.tables.table import Table, total_rows_by_axis
 from ..._data.dataset import Dataset
 from ..._data.edits.transforms import select
-from ..preparing.arguments import (
-    Names,
-    as_one_graph,
-    checked_reverse,
-    end_sets,
-    ends_of,
-    names_in,
-    table_of,
-)
-from ..preparing.columns import FeatureNames, checked_names
-from ..preparing.index import pair_keys, places_in
+from ..index import pair_keys, places_in
+from ..inputs.arguments import EdgeSetNames, checked_reverse, names_in
+from ..inputs.columns import FeatureNames, checked_names
+from ..inputs.one_graph import as_one_graph, end_sets, ends_of, table_of
 from ..timing.timeline import Timeline, last_of
 from ..timing.values import ranks_of
 from .held_out import HeldOut, Split, take_features
-from .mirrors import Links
+from .mirrors import LinkKeys
 
 OneGraph = TypeVar("OneGraph", Graph, Dataset)
 
@@ -39,7 +32,7 @@ def split_edges(
     fractions: Mapping[str, float],
     *,
     name: str = "edges",
-    reverse: Names = None,
+    reverse: EdgeSetNames = None,
     seed: int = 0,
     time: FeatureNames = None,
 ) -> tuple[OneGraph, dict[str, HeldOut]]:
@@ -77,7 +70,7 @@ def split_edges(
     named = names_in(checked_reverse(table.schema, name, reverse))
     shares = _checked_shares(fractions)
     rng = np.random.RandomState(np.random.PCG64(as_count(seed, "seed")))
-    links = Links(table, name)
+    links = LinkKeys(table, name)
     holders = links.holders(named, table.schema.edge_sets, needs_reverse=reverse is None)
 
     if time is None:
@@ -107,7 +100,7 @@ class _Choice(NamedTuple):
 
 
 def _at_random(
-    links: Links,
+    links: LinkKeys,
     name: str,
     holders: Sequence[str],
     shares: Sequence[Fraction],
@@ -124,7 +117,7 @@ def _at_random(
 
 def _latest(
     timeline: Timeline,
-    links: Links,
+    links: LinkKeys,
     name: str,
     holders: Sequence[str],
     shares: Sequence[Fraction],

@@ -13,9 +13,9 @@ from ..._core.graphs.schema import SEEDS, Schema, schema_of_skeleton
 from ..._core.graphs.sets import EdgeSet, NodeSet
 from ..._core.tables.convert import to_graph
 from ..._core.tables.table import Table, first_graphs, total_rows_by_axis
+from ..inputs.one_graph import sets_of_seeds
+from ..inputs.request import Request
 from ..timing.ages import AGE
-from .arguments import sets_of_seeds
-from .request import Request
 
 _OF_NODES, _OF_LINKS = ("id", "thinned", "node"), ("id", "thinned", "label", "senders", "receivers")
 

@@ -12,13 +12,12 @@ import tempfile
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ..._core.arrays import read_only
-
-Arrays: TypeAlias = dict[str, np.ndarray]
+from ..index import Arrays
 
 _FORMAT = 1  # Raise this if the contents of any derived array change.
 _VALUES_AT_A_TIME = 1 << 20

@@ -1,40 +1,22 @@
 """From a sampler's arguments to all that its batches are made from."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from ..._core.graphs.schema import SEEDS
 from ..._core.tables.table import Table
 from ..._data.store.checks import check_before_reading
-from ..recipe import Indexes, Recipe, Relation, Way
-from .arguments import ALL_EDGES, by_direction, end_sets, nodes_of_seeds, sets_of_seeds
+from ..index import Arrays
+from ..inputs.arguments import ALL_EDGES
+from ..inputs.one_graph import by_direction, end_sets, nodes_of_seeds, sets_of_seeds
+from ..inputs.request import Request
+from ..recipe import Indexes, Recipe, Relation, Sampling, Way
 from .blank import blank_of
-from .derived import Arrays, Derived
-from .request import Request
-from .source import Source
-
-
-class Sampling(NamedTuple):
-    """A sampler, ready to draw.
-
-    Attributes:
-        recipe: Its static part.
-        indexes: Its arrays, on the host.
-        blank: A table with the batches' schema and dtypes. It has the source's features, whole.
-        features: The numbers of the columns that hold those features.
-        fingerprint: JSON values that change if the samples would.
-    """
-
-    recipe: Recipe
-    indexes: Indexes
-    blank: Table
-    features: list[int]
-    fingerprint: dict[str, Any]
+from .derived import Derived
+from .indexer import Indexer
 
 
 def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
-    source, blank = Source(table, request, derived), blank_of(table, request)
+    source, blank = Indexer(table, request, derived), blank_of(table, request)
     edges = {name: source.edge_index(name) for name, own in request.fanouts.items() if any(own)}
     recipe = Recipe(
         schema=blank.table.schema,

@@ -5,7 +5,7 @@ import numpy as np
 from ..._core.arrays import describe, is_float
 from ..._core.tables.table import Table
 from ..choosing.by_weight import MOST_EDGES, MOST_SPREAD
-from .columns import FeatureNames, checked_names, column_named, label_for
+from ..inputs.columns import FeatureNames, checked_names, column_named, label_for
 
 
 def checked_weights(table: Table, weight: FeatureNames) -> dict[str, str]:

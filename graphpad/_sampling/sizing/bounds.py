@@ -9,18 +9,18 @@ from ..._core.graphs.schema import GLOBALS, SEEDS
 from ..recipe import Indexes, Recipe
 from ..walking.thinning import values_of_rows
 
-Rows = dict[str, int]  # real rows, for each axis but the globals
+RowsByAxis = dict[str, int]  # real rows, for each axis but the globals
 
 
-def largest_sample(recipe: Recipe, indexes: Indexes) -> Rows:
+def largest_sample(recipe: Recipe, indexes: Indexes) -> RowsByAxis:
     return in_all_graphs(recipe, most_in_a_graph(recipe, indexes))
 
 
-def in_all_graphs(recipe: Recipe, rows: Rows) -> Rows:
+def in_all_graphs(recipe: Recipe, rows: RowsByAxis) -> RowsByAxis:
     return {axis: count * recipe.most_graphs for axis, count in rows.items()}
 
 
-def most_for_seeds(recipe: Recipe, indexes: Indexes) -> Rows:
+def most_for_seeds(recipe: Recipe, indexes: Indexes) -> RowsByAxis:
     """The most rows that the seeds of one graph take, with no edge drawn."""
     possible = {name: np.zeros(recipe.num_rows[name], bool) for name in recipe.ends}
     for name, nodes in zip(recipe.ends, indexes.ends, strict=True):
@@ -36,7 +36,7 @@ def most_for_seeds(recipe: Recipe, indexes: Indexes) -> Rows:
     return rows | _most_values(recipe, indexes, GLOBALS, np.zeros(1, np.int32), 1)
 
 
-def most_in_a_graph(recipe: Recipe, indexes: Indexes) -> Rows:
+def most_in_a_graph(recipe: Recipe, indexes: Indexes) -> RowsByAxis:
     """The most rows that one graph of a sample can have. No node or edge is in it twice."""
     rows = most_by_hop(recipe, indexes, most_for_seeds(recipe, indexes))[-1]
     for name, count in recipe.num_rows.items():
@@ -45,7 +45,7 @@ def most_in_a_graph(recipe: Recipe, indexes: Indexes) -> Rows:
     return rows
 
 
-def most_by_hop(recipe: Recipe, indexes: Indexes, of_seeds: Rows) -> list[Rows]:
+def most_by_hop(recipe: Recipe, indexes: Indexes, of_seeds: RowsByAxis) -> list[RowsByAxis]:
     """The most nodes and edges that one graph has within 0 hops, 1 hop, and so on up to all."""
     degrees = {name: np.diff(index["starts"]) for name, index in indexes.edges.items()}
     drawable = {
@@ -70,7 +70,9 @@ def most_by_hop(recipe: Recipe, indexes: Indexes, of_seeds: Rows) -> list[Rows]:
     return found
 
 
-def _most_values(recipe: Recipe, indexes: Indexes, name: str, ids: np.ndarray, count: int) -> Rows:
+def _most_values(
+    recipe: Recipe, indexes: Indexes, name: str, ids: np.ndarray, count: int
+) -> RowsByAxis:
     """The most ragged and sparse values that `count` of a set's rows `ids` own."""
     counts = values_of_rows(recipe, indexes, name, ids)
     return {axis: _sum_of_largest(np.asarray(own), count) for axis, own in counts.items()}

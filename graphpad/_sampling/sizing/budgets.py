@@ -16,7 +16,7 @@ from ..._padding.conditions import budget_error
 from ..._padding.limits import Limits, spare_rows
 from ..recipe import Indexes, Recipe
 from ..walking.walk import walk
-from .bounds import Rows, in_all_graphs, largest_sample, most_for_seeds, most_in_a_graph
+from .bounds import RowsByAxis, in_all_graphs, largest_sample, most_for_seeds, most_in_a_graph
 from .hops import measured_hops, worst_case_hops
 
 _FEWEST_TRIALS, _MOST_TRIALS = 50, 1000
@@ -62,7 +62,7 @@ def measured_budget(
     return _budget_for(recipe, rows).replace(hops=measured_hops(recipe, indexes, by_trial))
 
 
-def _run_trials(recipe: Recipe, indexes: Indexes, trials: int) -> list[list[Rows]]:
+def _run_trials(recipe: Recipe, indexes: Indexes, trials: int) -> list[list[RowsByAxis]]:
     """The rows of some samples of random seeds, within each number of hops."""
     recipe = dataclasses.replace(recipe, hides_from_negatives=False)  # as in saved budgets
     rng, count = np.random.RandomState(0), len(indexes.ids)
@@ -104,7 +104,7 @@ def check_holds_seeds(recipe: Recipe, indexes: Indexes, limits: Limits) -> None:
         _check_maximums(budget, most_in_a_graph(recipe, indexes), rooms)
 
 
-def _check_maximums(budget: Budget, most: Rows, rooms: Rows) -> None:
+def _check_maximums(budget: Budget, most: RowsByAxis, rooms: RowsByAxis) -> None:
     for axis, maximum in budget.max_per_graph.items():
         if maximum < (possible := min(most[axis], rooms[axis])):
             raise budget_error(
@@ -114,6 +114,6 @@ def _check_maximums(budget: Budget, most: Rows, rooms: Rows) -> None:
             )
 
 
-def _budget_for(recipe: Recipe, rows: Rows) -> Budget:
+def _budget_for(recipe: Recipe, rows: RowsByAxis) -> Budget:
     spare = spare_rows(recipe.schema, rows | {GLOBALS: 1}, {})
     return Budget(recipe.most_graphs + 1, {axis: rows[axis] + spare[axis] for axis in rows})

@@ -10,12 +10,12 @@ from ..._core.arrays import INT32_MAX
 from ..._core.graphs.schema import Hops
 from ..._padding.limits import Limits, hops_for
 from ..recipe import Indexes, Recipe
-from .bounds import Rows, most_by_hop
+from .bounds import RowsByAxis, most_by_hop
 
-Sizes = dict[str, tuple[int, ...]]  # as in `Budget.hops`
+HopSizes = dict[str, tuple[int, ...]]  # as in `Budget.hops`
 
 
-def _worst(recipe: Recipe, indexes: Indexes) -> Sizes:
+def _worst(recipe: Recipe, indexes: Indexes) -> HopSizes:
     """They ignore which seeds were given, so that samplers of one graph compile alike."""
     rows = dict.fromkeys(recipe.num_rows, 0)
     for name, count in zip(recipe.ends, recipe.nodes_of_seeds, strict=True):
@@ -27,16 +27,18 @@ def _worst(recipe: Recipe, indexes: Indexes) -> Sizes:
     }
 
 
-def worst_case_hops(recipe: Recipe, indexes: Indexes) -> Sizes:
+def worst_case_hops(recipe: Recipe, indexes: Indexes) -> HopSizes:
     return _inner(_worst(recipe, indexes))
 
 
-def _inner(sizes: Sizes) -> Sizes:
+def _inner(sizes: HopSizes) -> HopSizes:
     """A budget lists no size for all hops, since that is its own."""
     return {name: own[:-1] for name, own in sizes.items()}
 
 
-def measured_hops(recipe: Recipe, indexes: Indexes, trials: Sequence[Sequence[Rows]]) -> Sizes:
+def measured_hops(
+    recipe: Recipe, indexes: Indexes, trials: Sequence[Sequence[RowsByAxis]]
+) -> HopSizes:
     """The most that any trial had, and their mean deviation, so that hardly a sample has more."""
     worst, sizes = worst_case_hops(recipe, indexes), {}
     for name in worst:
@@ -48,8 +50,8 @@ def measured_hops(recipe: Recipe, indexes: Indexes, trials: Sequence[Sequence[Ro
 
 
 def _holding_seeds(
-    recipe: Recipe, indexes: Indexes, worst: Sizes, sizes: Mapping[str, Sequence[int]]
-) -> Sizes:
+    recipe: Recipe, indexes: Indexes, worst: HopSizes, sizes: Mapping[str, Sequence[int]]
+) -> HopSizes:
     """Sizes that hold any batch's seeds, and any one seed's sample, as `predict` needs."""
     alone, found = _worst(dataclasses.replace(recipe, batch_size=1), indexes), {}
     for name, own in sizes.items():

@@ -9,10 +9,9 @@ import functools
 
 import numpy as np
 
+from ..index import Arrays, count_at_most
+from ..inputs.one_graph import end_sets
 from ..lists import bisect
-from ..preparing.arguments import end_sets
-from ..preparing.derived import Arrays
-from ..preparing.index import count_at_most
 from .timeline import Timeline, last_of
 from .values import earliest_within, just_after
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..._core.tables.table import Table
-from ..preparing.arguments import end_sets, ends_of
-from ..preparing.columns import column_named, label_for
+from ..inputs.columns import column_named, label_for
+from ..inputs.one_graph import end_sets, ends_of
 from .values import as_ticks, checked_times, shared_dtype
 
 Rows = np.ndarray | slice

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import describe, is_float
-from ..preparing.columns import as_vector
+from ..inputs.columns import as_vector
 
 _LARGEST = 1e38  # An age is a float32.
 _INT64 = np.iinfo(np.int64)

@@ -21,8 +21,7 @@ from ..._padding.assemble import assemble_on_device, first_ids
 from ..._padding.layout import lay_out_first
 from ..._padding.limits import Limits
 from ..._padding.pad import padded_column, targets_of_links
-from ..preparing.prepare import Sampling
-from ..recipe import Indexes, Recipe
+from ..recipe import Indexes, Recipe, Sampling
 from .recycler import Recycler
 from .tabulate import tabulate
 from .walk import Sample, walk

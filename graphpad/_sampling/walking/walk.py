@@ -11,17 +11,17 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from ..._core.arrays import Array, namespace, rows_at
-from ..choosing.edges import DRAWS, eligible_in_time, eligible_without_time
-from ..choosing.interface import Eligible, Wanted
+from ..choosing.interface import Eligible, WantedDraws
 from ..distinct import first_copies
 from ..draws import split_key
 from ..lists import join, numbers_like, pick, places_where, put, with_holes_of
 from ..recipe import Indexes, Recipe, Relation
+from .choices import DRAWS, eligible_in_time, eligible_without_time
 from .seeds import Seeds, draw_seeds
 from .thinning import Space
 
 
-class Nodes(NamedTuple):
+class SampledNodes(NamedTuple):
     """Lists with an item for each of some nodes. Only a disjoint sample has `graphs`."""
 
     ids: Array
@@ -29,7 +29,7 @@ class Nodes(NamedTuple):
     graphs: Array | None
 
 
-class Edges(NamedTuple):
+class SampledEdges(NamedTuple):
     """Likewise for edges. Only a set with features has `ids`. The ends are rows."""
 
     senders: Array
@@ -38,7 +38,7 @@ class Edges(NamedTuple):
     graphs: Array | None
 
 
-Lists = TypeVar("Lists", Nodes, Edges)
+Lists = TypeVar("Lists", SampledNodes, SampledEdges)
 
 
 class Sample(NamedTuple):
@@ -55,8 +55,8 @@ class Sample(NamedTuple):
 
     seeds: Seeds
     ends: list[Array]
-    nodes: dict[str, Nodes]
-    edges: dict[str, Edges]
+    nodes: dict[str, SampledNodes]
+    edges: dict[str, SampledEdges]
     drawn: dict[str, Array]
     used: list[dict[str, Any]]
 
@@ -73,9 +73,9 @@ class _Walk:
         self._recipe, self._indexes, self._rooms = recipe, indexes, rooms
         self._xp = namespace([indexes.ids])
         self._space = Space(recipe, indexes, rooms)
-        self._nodes: dict[str, list[Nodes]] = {}
-        self._newest: dict[str, Nodes] = {}  # those that draw in the next hop
-        self._edges: dict[str, list[Edges]] = {}
+        self._nodes: dict[str, list[SampledNodes]] = {}
+        self._newest: dict[str, SampledNodes] = {}  # those that draw in the next hop
+        self._edges: dict[str, list[SampledEdges]] = {}
 
     def run(self, places: Array, key: Array) -> Sample:
         recipe, names = self._recipe, list(self._recipe.num_rows)
@@ -104,7 +104,7 @@ class _Walk:
 
     def _hop(self, hop: int, keys: Mapping[str, Array], seeds: Seeds, ends: list[Array]) -> None:
         newest, self._newest = self._newest, {}
-        drawn: dict[str, dict[str, Edges]] = {}
+        drawn: dict[str, dict[str, SampledEdges]] = {}
         for relation in self._recipe.relations:
             if relation.fanouts[hop] and relation.receives in newest:
                 nodes = newest[relation.receives]
@@ -120,7 +120,7 @@ class _Walk:
                 self._add_edges(edge_set, edges._replace(senders=rows))
 
     def _eligible(
-        self, relation: Relation, nodes: Nodes, seeds: Seeds, ends: list[Array] | None
+        self, relation: Relation, nodes: SampledNodes, seeds: Seeds, ends: list[Array] | None
     ) -> Eligible:
         recipe, indexes = self._recipe, self._indexes
         if recipe.time_dtype is None:
@@ -129,18 +129,18 @@ class _Walk:
         return eligible_in_time(relation, indexes, nodes.ids, places)
 
     def _draw(
-        self, relation: Relation, hop: int, nodes: Nodes, eligible: Eligible, keys: Array
-    ) -> Edges:
+        self, relation: Relation, hop: int, nodes: SampledNodes, eligible: Eligible, keys: Array
+    ) -> SampledEdges:
         """Edges into `nodes`, as many as their own set has room for. Their senders are ids."""
         name, fanout = relation.name, relation.fanouts[hop]
         index = self._indexes.edges[name]
         counts = self._xp.minimum(eligible.counts, fanout)
         owners, turns = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
         most_choosers = relation.choosers[hop] * self._recipe.most_graphs
-        wanted = Wanted(keys[1], nodes.rows, fanout, most_choosers, owners, turns)
+        wanted = WantedDraws(keys[1], nodes.rows, fanout, most_choosers, owners, turns)
         places = with_holes_of(owners, DRAWS[relation.way](index, eligible, wanted))
 
-        edges = Edges(
+        edges = SampledEdges(
             senders=pick(index["senders"], places),
             receivers=pick(nodes.rows, owners),
             ids=pick(index["rows"], places) if "rows" in index else None,
@@ -172,13 +172,13 @@ class _Walk:
         found = rows_at(join([*(nodes.rows for nodes in known), later]), first)
 
         own_graphs = None if graphs is None else pick(graphs[skip:], new)
-        self._newest[name] = added = Nodes(pick(ids[skip:], new), rows, own_graphs)
+        self._newest[name] = added = SampledNodes(pick(ids[skip:], new), rows, own_graphs)
         known.append(added)
         self._space.spend(name, new, added.ids)
         bounds = itertools.accumulate((len(ids) for ids, _ in wanted), initial=0)
         return [found[start:stop] for start, stop in itertools.pairwise(bounds)]
 
-    def _add_edges(self, name: str, edges: Edges) -> None:
+    def _add_edges(self, name: str, edges: SampledEdges) -> None:
         """Keep those of the `edges` whose senders got a row."""
         has_sender = edges.senders >= 0
         if self._xp is not np:

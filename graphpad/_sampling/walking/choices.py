@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from ..._core.arrays import Array, rows_at
+from ..choosing.by_rank import newest, uniform
+from ..choosing.by_weight import by_weight
+from ..choosing.eligible import Sifted, all_edges, in_time
+from ..choosing.hiding import without_links, without_places
+from ..choosing.interface import Draw, Eligible
 from ..lists import join, pick
 from ..recipe import Indexes, Recipe, Relation, Way
 from ..walking.seeds import Seeds
-from .by_rank import newest, uniform
-from .by_weight import by_weight
-from .eligible import Sifted, all_edges, in_time
-from .hiding import without_links, without_places
-from .interface import Draw, Eligible
 
 DRAWS: Mapping[Way, Draw] = {"uniform": uniform, "newest": newest, "by weight": by_weight}
 

@@ -6,88 +6,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._core.arrays import ArrayLike, as_count, check_unmasked, describe, is_array
-from ..._core.graphs.graph import Graph
 from ..._core.graphs.schema import SEEDS, Schema
-from ..._core.tables.table import Table
-from ..._data.dataset import Dataset, dataset_columns, node_splits_of
-from ..._data.store.checks import check_files
-from ..._ops.edits.edge_order import without_sender_orders
+from ..._data.dataset import Dataset, node_splits_of
+from .one_graph import end_sets, may_hold_links
 
 Fanouts: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
-Names: TypeAlias = str | Sequence[str] | None
+EdgeSetNames: TypeAlias = str | Sequence[str] | None
 
 ALL_EDGES = -1
 
 # From this many rows on, a 0 or a 1 for each row is taken for a mask. It takes more if they are all
 # alike, since one row may be a seed many times.
 _MASK_ROWS, _UNIFORM_MASK_ROWS = 4, 32
-
-
-def as_one_graph(graph: Graph | Dataset, function: str) -> Dataset:
-    if not isinstance(graph, (Graph, Dataset)):
-        raise TypeError(f"{function} needs a Graph or a Dataset, got {type(graph).__name__}")
-    data = graph if isinstance(graph, Dataset) else Dataset(graph)
-    if len(data) != 1:
-        raise ValueError(
-            f"{function} works on one graph, and got {len(data)}; pick one with "
-            "data.subset([number]), or give many small graphs straight to a Loader"
-        )
-    return data
-
-
-def table_of(data: Dataset) -> Table:
-    """The columns of a dataset of one graph. They are views, so a store stays memory-mapped."""
-    return without_sender_orders(dataset_columns(data, "a sampler").on_host().gather())
-
-
-def end_sets(schema: Schema, name: str) -> tuple[str, str]:
-    """The sets that the senders and the receivers of an edge set point into."""
-    edges = schema.skeleton[0][name]
-    return edges.senders.into, edges.receivers.into
-
-
-def end_columns(schema: Schema, name: str) -> list[int]:
-    """The numbers of the columns that hold an edge set's senders and its receivers."""
-    return [f.columns[0] for f in schema.fields if f.owner == name and f.path is None]
-
-
-def ends_of(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The senders and the receivers of an edge set."""
-    senders, receivers = (np.asarray(table.columns[i]) for i in end_columns(table.schema, name))
-    return senders, receivers
-
-
-def sets_of_seeds(schema: Schema, name: str) -> tuple[str, ...]:
-    """The node set of a seed in the set `name`; for a link, those of both its ends."""
-    return end_sets(schema, name) if name in schema.edge_sets else (name,)
-
-
-def nodes_of_seeds(table: Table, name: str, ids: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The nodes of some rows or pairs, in each of those sets."""
-    if ids.ndim == 2:
-        return ids[:, 0].copy(), ids[:, 1].copy()
-    if name in table.schema.edge_sets:
-        return tuple(end[ids].astype(np.int32) for end in ends_of(table, name))
-    return (ids,)
-
-
-def checked_ends(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-    senders, receivers = (checked_column(table, i) for i in end_columns(table.schema, name))
-    return senders, receivers
-
-
-def checked_column(table: Table, number: int) -> np.ndarray:
-    """A column of indices. Opening a store does not read them, so they may be damaged."""
-    label, _, into = table.schema.columns[number]
-    array, count = np.asarray(table.columns[number]), int(table.sizes[str(into)].sum())
-    for value in (array.min(), array.max()) if array.size else ():
-        if not 0 <= value < count:
-            raise ValueError(
-                f'"{label}" holds {value}, and "{into}" has {count} rows; '
-                "gp.validate(data) tells whether a file of the store is damaged"
-            )
-    check_files([array])
-    return array
 
 
 def check_schema(schema: Schema) -> None:
@@ -130,11 +60,11 @@ def check_receives_edges(schema: Schema, name: str, fanouts: Mapping[str, list[i
     )
 
 
-def names_in(names: Names) -> tuple[str, ...]:
+def names_in(names: EdgeSetNames) -> tuple[str, ...]:
     return () if names is None else (names,) if isinstance(names, str) else tuple(names)
 
 
-def checked_reverse(schema: Schema, name: str, reverse: Names) -> Names:
+def checked_reverse(schema: Schema, name: str, reverse: EdgeSetNames) -> EdgeSetNames:
     """Check an edge set and its `reverse`. The result is `None`, a name, or several in order."""
     if not (reverse is None or isinstance(reverse, Iterable)):
         raise TypeError(f"reverse takes the name of an edge set, several, or (); got {reverse!r}")
@@ -150,18 +80,6 @@ def checked_reverse(schema: Schema, name: str, reverse: Names) -> Names:
             )
     distinct = tuple(sorted(set(names)))
     return distinct[0] if len(distinct) == 1 else distinct or None
-
-
-def may_hold_links(schema: Schema, other: str, name: str) -> bool:
-    """Whether two edge sets join the same node sets, in either direction."""
-    return sorted(end_sets(schema, other)) == sorted(end_sets(schema, name))
-
-
-def by_direction(schema: Schema, name: str, others: Sequence[str]) -> tuple[set[str], set[str]]:
-    """Those of some edge sets that go the way of `name`, and those that go the other way."""
-    ends = end_sets(schema, name)
-    forward = {other for other in others if end_sets(schema, other) == ends}
-    return forward, {other for other in others if end_sets(schema, other) == ends[::-1]}
 
 
 def checked_fanouts(fanouts: Fanouts, edge_sets: Sequence[str]) -> dict[str, list[int]]:

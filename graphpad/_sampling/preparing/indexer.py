@@ -8,11 +8,9 @@ import numpy as np
 from ..._core.graphs.schema import SEEDS
 from ..._core.tables.table import Table, total_rows_by_axis
 from ..choosing.by_weight import tree_of
-from ..links.negatives import links_to_avoid, links_to_avoid_in_time
-from ..timing.sight import Sight, places_of_copies
-from ..timing.timeline import Timeline
-from ..timing.values import as_ticks, ranks_of
-from .arguments import (
+from ..index import Arrays, edges_by_receiver, edges_in_order, values_by_row
+from ..inputs.columns import column_named
+from ..inputs.one_graph import (
     by_direction,
     checked_column,
     checked_ends,
@@ -20,13 +18,15 @@ from .arguments import (
     end_sets,
     nodes_of_seeds,
 )
-from .columns import column_named
-from .derived import Arrays, Derived
-from .index import edges_by_receiver, edges_in_order, values_by_row
-from .request import Request
+from ..inputs.request import Request
+from ..links.negatives import links_to_avoid, links_to_avoid_in_time
+from ..timing.sight import Sight, places_of_copies
+from ..timing.timeline import Timeline
+from ..timing.values import as_ticks, ranks_of
+from .derived import Derived
 
 
-class Source:
+class Indexer:
     """Each index is kept under a key that spells out all that it was made from.
 
     Attributes:

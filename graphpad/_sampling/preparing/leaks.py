@@ -6,12 +6,12 @@ import numpy as np
 
 from ..._core.graphs.schema import Schema
 from ..._core.tables.table import Table
-from ..links.mirrors import Links
-from ..preparing.arguments import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
-from ..preparing.columns import FeatureNames
-from ..preparing.request import Request
-from .timeline import Timeline
-from .values import as_ticks
+from ..inputs.columns import FeatureNames
+from ..inputs.one_graph import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
+from ..inputs.request import Request
+from ..links.mirrors import LinkKeys
+from ..timing.timeline import Timeline
+from ..timing.values import as_ticks
 
 
 def check_seeds_exist(timeline: Timeline, request: Request) -> None:
@@ -49,7 +49,7 @@ def check_timeless(
         return f"If it is meant to be timeless, pass time={ {**names, name: None} }."
 
     for name in (name for name in schema.edge_sets if name in names and table.sizes[name].any()):
-        for other in Links(table, name).holders([], timeless, needs_reverse=False)[1:]:
+        for other in LinkKeys(table, name).holders([], timeless, needs_reverse=False)[1:]:
             raise ValueError(
                 f'"{other}" has the links of "{name}" and no time, so a seed would see the later '
                 f"ones there. Give it their times, and name those too if time= is a dict. "

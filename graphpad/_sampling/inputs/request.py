@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import PyTree
-from .arguments import Names, names_in
+from .arguments import EdgeSetNames, names_in
 
 
 class Request(NamedTuple):
@@ -32,7 +32,7 @@ class Request(NamedTuple):
     name: str
     disjoint: bool
     negatives: int = 0
-    reverse: Names = None
+    reverse: EdgeSetNames = None
     hide: bool = True
     hidden_in: tuple[str, ...] = ()
     held_out: np.ndarray | None = None

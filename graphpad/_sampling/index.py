@@ -4,11 +4,13 @@ Each has `"starts"`: the items of row `i` lie from `starts[i]` up to `starts[i +
 """
 
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from ..._core.arrays import INT32_MAX, is_first_of_run
-from .derived import Arrays
+from .._core.arrays import INT32_MAX, is_first_of_run
+
+Arrays: TypeAlias = dict[str, np.ndarray]
 
 _KEYS_AT_A_TIME = 1 << 20
 

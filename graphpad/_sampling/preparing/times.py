@@ -8,13 +8,13 @@ import numpy as np
 from ..._core.arrays import PyTree
 from ..._core.graphs.schema import Schema
 from ..._core.tables.table import Table
-from ..preparing.arguments import nodes_of_seeds, sets_of_seeds
-from ..preparing.columns import FeatureNames, checked_names
-from ..preparing.request import Request
-from .ages import AGE
+from ..inputs.columns import FeatureNames, checked_names
+from ..inputs.one_graph import nodes_of_seeds, sets_of_seeds
+from ..inputs.request import Request
+from ..timing.ages import AGE
+from ..timing.timeline import Timeline, last_of
+from ..timing.values import checked_times, checked_window, one_for_each
 from .leaks import check_seeds_exist, check_timeless
-from .timeline import Timeline, last_of
-from .values import checked_times, checked_window, one_for_each
 
 
 class TimeOptions(NamedTuple):

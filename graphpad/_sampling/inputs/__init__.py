@@ -1,0 +1,1 @@
+"""Reading and checking the graph and the arguments that a sampler is given."""
