@@ -23,7 +23,6 @@ from ..draws import random_bits
 from ..index import Arrays, pair_keys
 from ..lists import join, pick, places_where, put, repeat_while, sorting_order, sums_by
 from .by_rank import choosers_of, numbers_of
-from .eligible import Span
 from .interface import EdgeIndex, EdgeRuns, Eligible, WantedDraws
 
 MOST_EDGES = 2**30 - 1  # Twice as many blocks must be numbered in int32.
@@ -46,7 +45,9 @@ class Arrivals(NamedTuple):
 
 def tree_of(weights: np.ndarray) -> Arrays:
     """For positive float64 weights in the order of an index: each block's mean wait, by level."""
-    sums, levels = np.ldexp(weights, -np.frexp(weights.min(initial=np.inf))[1]), [np.zeros(0, "f4")]
+    _, least_exponent = np.frexp(weights.min(initial=np.inf))
+    sums = np.ldexp(weights, -least_exponent)
+    levels = [np.zeros(0, np.float32)]
     while len(sums):
         levels.append((_LONGEST_MEAN / sums).astype(np.float32))
         sums = sums[:-1:2] + sums[1::2]
@@ -76,9 +77,8 @@ def by_weight(index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Arra
         found = search.first_in(EdgeRuns(pick(runs.owners, own), pick(runs.begins, own), ends))
         return _merged(first, found, pick(rows, own))
 
-    if isinstance(eligible, Span):
-        begins = rows_at(eligible.begins, choosers)
-        first = search.first_in(EdgeRuns(choosers, begins, begins + pick(counts, choosers)))
+    if (whole := eligible.one_run_each(choosers)) is not None:
+        first = search.first_in(whole)
     else:
         none = xp.zeros_like(choosers, np.int32)[:, None].repeat(wanted.fanout, axis=1)
         first = eligible.fold(add, Arrivals(none.astype(np.float32) + np.inf, none))
@@ -88,6 +88,8 @@ def by_weight(index: EdgeIndex, eligible: Eligible, wanted: WantedDraws) -> Arra
 
 
 class _ArrivalSearch:
+    """Descends the tree of one edge set, for the draws of one hop."""
+
     def __init__(self, index: EdgeIndex, wanted: WantedDraws) -> None:
         self._index, self._key, self._count = index, wanted.key, wanted.fanout
         self._streams, self._xp = random_bits(wanted.key, wanted.streams), namespace([wanted.key])
@@ -137,9 +139,8 @@ class _ArrivalSearch:
         """Clearing the last bit keeps XLA from fusing this product with a later sum."""
         places = self._index["levels"][level] + blocks
         bits = random_bits(self._key, streams + places.view(np.uint32)) >> (32 - _WAIT_BITS)
-        waits = rows_at(self._index["unit_waits"], bits) * rows_at(
-            self._index["mean_waits"], places
-        )
+        unit_waits = rows_at(self._index["unit_waits"], bits)
+        waits = unit_waits * rows_at(self._index["mean_waits"], places)
         return (waits.view(np.int32) & -2).view(np.float32)
 
 

@@ -37,6 +37,10 @@ class Span(NamedTuple):
             state, EdgeRuns(numbers_like(self.begins), self.begins, self.begins + self.counts)
         )
 
+    def one_run_each(self, owners: Array) -> EdgeRuns:
+        begins = rows_at(self.begins, owners)
+        return EdgeRuns(owners, begins, begins + pick(self.counts, owners))
+
 
 def all_edges(index: EdgeIndex, ids: Array) -> Span:
     """Those that some nodes receive."""
@@ -97,6 +101,9 @@ class Sifted:
 
         start = xp.zeros_like(totals), state
         return repeat_while(lambda carry: (carry[0] < totals).any(), sift, start)[1]
+
+    def one_run_each(self, owners: Array) -> None:
+        return None
 
     def _counts_in(self, runs: EdgeRuns) -> Array:
         return sums_by(runs.owners, self._xp.ones(len(runs.owners), np.int32), len(self._limits))

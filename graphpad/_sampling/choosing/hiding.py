@@ -49,6 +49,9 @@ class Gapped(NamedTuple):
         ends = join([self.visible_before, self.counts])
         return add(state, EdgeRuns(owners, *(self._past(after, owners, x) for x in (begins, ends))))
 
+    def one_run_each(self, owners: Array) -> None:
+        return None
+
     def _past(self, gaps: Array, owners: Array, ranks: Array) -> Array:
         """The places of some edges, each of which has its node's gaps before this one below it."""
         first = rows_at(self.starts, owners)

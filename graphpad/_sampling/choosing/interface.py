@@ -36,6 +36,9 @@ class Eligible(Protocol):
     def fold(self, add: Callable[[T, EdgeRuns], T], state: T) -> T:
         """Pass all of them to `add`, each once, in as many calls as it takes."""
 
+    def one_run_each(self, owners: Array) -> EdgeRuns | None:
+        """All edges of these nodes, if each node's always lie together. That spares a `fold`."""
+
 
 class WantedDraws(NamedTuple):
     """The draws that are to be made. A *chooser* is a node with more eligible edges than it draws.

@@ -7,15 +7,47 @@ from ..choosing.by_rank import newest, uniform
 from ..choosing.by_weight import by_weight
 from ..choosing.eligible import Sifted, all_edges, in_time
 from ..choosing.hiding import without_links, without_places
-from ..choosing.interface import Draw, Eligible
+from ..choosing.interface import Draw, Eligible, WantedDraws
 from ..lists import join, pick
 from ..recipe import Indexes, Recipe, Relation, Way
-from ..walking.seeds import Seeds
+from .seeds import Seeds
 
-DRAWS: Mapping[Way, Draw] = {"uniform": uniform, "newest": newest, "by weight": by_weight}
+_DRAWS: Mapping[Way, Draw] = {"uniform": uniform, "newest": newest, "by weight": by_weight}
 
 
-def eligible_without_time(
+def eligible_edges(
+    recipe: Recipe,
+    relation: Relation,
+    indexes: Indexes,
+    seeds: Seeds,
+    ids: Array,
+    graphs: Array | None,
+    ends: Sequence[Array] | None,
+) -> Eligible:
+    """The edges of a relation that some nodes may draw.
+
+    Args:
+        recipe: The sampler's; so are the `indexes`.
+        relation: The edge set.
+        seeds: Those of the batch.
+        ids: The nodes.
+        graphs: The graph of each node, in a disjoint sample. One with times always is.
+        ends: In the first hop, the rows of the seeds' nodes among these. Later it is `None`.
+    """
+    if recipe.time_dtype is None:
+        return _without_time(recipe, relation, indexes, ids, seeds, ends)
+    assert graphs is not None
+    return _at_seed_times(relation, indexes, ids, rows_at(seeds.places, graphs))
+
+
+def drawn_places(
+    relation: Relation, indexes: Indexes, eligible: Eligible, wanted: WantedDraws
+) -> Array:
+    """Where the edge of each wanted draw is in the relation's index."""
+    return _DRAWS[relation.way](indexes.edges[relation.name], eligible, wanted)
+
+
+def _without_time(
     recipe: Recipe,
     relation: Relation,
     indexes: Indexes,
@@ -23,10 +55,7 @@ def eligible_without_time(
     seeds: Seeds,
     ends: Sequence[Array] | None,
 ) -> Eligible:
-    """For the nodes `ids`. In the first hop, `ends` has the rows of the seeds' nodes among them.
-
-    Only those can receive a link that is to be predicted, and each node draws once.
-    """
+    """Only the seeds' nodes can receive a link that is to be predicted, and each draws once."""
     index = indexes.edges[relation.name]
     edges = all_edges(index, ids)
     if ends is None or not relation.hidden_at:
@@ -39,7 +68,7 @@ def eligible_without_time(
     return without_links(index, edges, join(rows), join(senders))
 
 
-def eligible_in_time(relation: Relation, indexes: Indexes, ids: Array, places: Array) -> Eligible:
+def _at_seed_times(relation: Relation, indexes: Indexes, ids: Array, places: Array) -> Eligible:
     """For the nodes `ids`, each of which is in a graph of the given seed at one of `places`."""
     index, sight = indexes.edges[relation.name], indexes.sight
     since = rows_at(sight["since"], places) if "since" in sight else None

@@ -1,7 +1,7 @@
 """A sample as the columns of a batch, before any feature is copied."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -24,26 +24,30 @@ from .seeds import Seeds
 from .walk import Sample
 
 
-def tabulate(
-    recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], sample: Sample
-) -> tuple[Table, Any]:
-    """The sample's table, and how many of its graphs are real.
+class Tabulated(NamedTuple):
+    """A sample's table, and how many of its graphs are real.
 
     In place of each of the source's features, the table has the rows of it that are to be copied.
     It has no `widths`. Under `jit`, its columns may be longer than its sizes call for.
     """
+
+    table: Table
+    num_real: Any
+
+
+def tabulate(
+    recipe: Recipe, indexes: Indexes, rooms: Mapping[str, int], sample: Sample
+) -> Tabulated:
     xp, schema, seeds = namespace([indexes.ids]), recipe.schema, sample.seeds
-    nothing, seed_numbers = (
-        xp.zeros(0, np.int32),
-        with_holes_of(seeds.ends[0], numbers_like(seeds.places)),
-    )
+    nothing = xp.zeros(0, np.int32)
+    seed_numbers = with_holes_of(seeds.ends[0], numbers_like(seeds.places))
     graphs = seed_numbers if recipe.disjoint else seed_numbers[:1]
 
     sizes = {name: xp.zeros(recipe.most_graphs, np.int32) for name in recipe.num_rows}
     sizes[GLOBALS] = xp.ones(recipe.most_graphs, np.int32)
     sizes[SEEDS] = _sizes(recipe, seed_numbers, seed_numbers)
     for name, lists in (sample.nodes | sample.edges).items():
-        sizes[name] = _sizes(recipe, lists[0], lists.graphs)
+        sizes[name] = _sizes(recipe, lists.items, lists.graphs)
     if recipe.disjoint:
         sample = _grouped_by_graph(recipe, sample)
 
@@ -58,31 +62,28 @@ def tabulate(
     if len(sample.ends) == 1:
         of_seeds["node"] = sample.ends[0]
     else:
-        of_seeds |= {
-            "label": seeds.is_given,
-            "senders": sample.ends[0],
-            "receivers": sample.ends[1],
-        }
+        of_seeds["label"] = seeds.is_given
+        of_seeds["senders"], of_seeds["receivers"] = sample.ends
     ids = {name: lists.ids for name, lists in (sample.nodes | sample.edges).items()}
     ids[GLOBALS] = with_holes_of(graphs, xp.zeros_like(graphs))
 
     columns = list[Any]()
     for field in schema.fields:
+        rows = ids.get(field.owner, nothing)
         if field.owner == SEEDS:
             key = str(field.path[0]) if field.path else field.key
-            columns.append(of_seeds.get(key, own_ids if key in recipe.brought else seeds.places))
+            copied_rows = own_ids if key in recipe.brought else seeds.places
+            columns.append(of_seeds.get(key, copied_rows))
         elif field.owner in indexes.times and field.path == (AGE,):
-            rows = ids.get(field.owner, nothing)
             columns.append(_ages(recipe, indexes, field.owner, rows, seeds, sizes[field.owner]))
         elif field.kind == "index":
             edges = sample.edges.get(field.owner)
             columns.append(nothing if edges is None else getattr(edges, field.key))
         elif field.kind == "dense":
-            columns.append(ids.get(field.owner, nothing))
+            columns.append(rows)
         else:
-            own = ids.get(field.owner, nothing)
-            columns += _compound_columns(recipe, indexes, rooms, field, own, sizes)
-    return Table(schema, sizes, columns, [], local=False), count_of(graphs)
+            columns += _compound_columns(recipe, indexes, rooms, field, rows, sizes)
+    return Tabulated(Table(schema, sizes, columns, [], local=False), count_of(graphs))
 
 
 def _ages(

@@ -6,7 +6,7 @@ in which they are first met, and each draws its edges once, in the hop after tha
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..distinct import first_copies
 from ..draws import split_key
 from ..lists import join, numbers_like, pick, places_where, put, with_holes_of
 from ..recipe import Indexes, Recipe, Relation
-from .choices import DRAWS, eligible_in_time, eligible_without_time
+from .choices import drawn_places, eligible_edges
 from .seeds import Seeds, draw_seeds
 from .thinning import Space
 
@@ -28,6 +28,11 @@ class SampledNodes(NamedTuple):
     rows: Array
     graphs: Array | None
 
+    @property
+    def items(self) -> Array:
+        """A list that has a hole wherever there is no node."""
+        return self.ids
+
 
 class SampledEdges(NamedTuple):
     """Likewise for edges. Only a set with features has `ids`. The ends are rows."""
@@ -35,6 +40,17 @@ class SampledEdges(NamedTuple):
     senders: Array
     receivers: Array
     ids: Array | None
+    graphs: Array | None
+
+    @property
+    def items(self) -> Array:
+        return self.senders
+
+
+class _Reached(NamedTuple):
+    """Nodes that need rows. They may repeat, and may have rows already."""
+
+    ids: Array
     graphs: Array | None
 
 
@@ -86,10 +102,10 @@ class _Walk:
         for hop in range(recipe.hops):
             self._space.start_hop(hop)
             keys_by_set = {name: keys[1 + hop, number] for number, name in enumerate(names)}
-            self._hop(hop, keys_by_set, seeds, ends)
+            self._hop(hop, keys_by_set, seeds, ends if hop == 0 else None)
             used.append(dict(self._space.used))
-        nodes = {name: self._closed(name, parts) for name, parts in self._nodes.items()}
-        edges = {name: self._closed(name, parts) for name, parts in self._edges.items()}
+        nodes = {name: self._closed(name, by_hop) for name, by_hop in self._nodes.items()}
+        edges = {name: self._closed(name, by_hop) for name, by_hop in self._edges.items()}
         return Sample(seeds, ends, nodes, edges, self._space.drawn, used)
 
     def _add_seeds(self, seeds: Seeds) -> list[Array]:
@@ -98,35 +114,30 @@ class _Walk:
         rows = dict[int, Array]()
         for name in dict.fromkeys(self._recipe.ends):
             own = [end for end, into in enumerate(self._recipe.ends) if into == name]
-            found = self._add_nodes(name, [(seeds.ends[end], graphs) for end in own], None)
+            found = self._add_nodes(name, [_Reached(seeds.ends[end], graphs) for end in own], None)
             rows.update(zip(own, found, strict=True))
         return [rows[end] for end in sorted(rows)]
 
-    def _hop(self, hop: int, keys: Mapping[str, Array], seeds: Seeds, ends: list[Array]) -> None:
+    def _hop(
+        self, hop: int, keys: Mapping[str, Array], seeds: Seeds, ends: list[Array] | None
+    ) -> None:
         newest, self._newest = self._newest, {}
         drawn: dict[str, dict[str, SampledEdges]] = {}
         for relation in self._recipe.relations:
             if relation.fanouts[hop] and relation.receives in newest:
                 nodes = newest[relation.receives]
-                eligible = self._eligible(relation, nodes, seeds, None if hop else ends)
+                eligible = eligible_edges(
+                    self._recipe, relation, self._indexes, seeds, nodes.ids, nodes.graphs, ends
+                )
                 edges = self._draw(relation, hop, nodes, eligible, keys[relation.name])
                 drawn.setdefault(relation.sends, {})[relation.name] = edges
 
         # Edge sets that share their senders' set are thinned together, so that none is favoured.
         for name, by_set in drawn.items():
-            wanted = [(edges.senders, edges.graphs) for edges in by_set.values()]
-            found = self._add_nodes(name, wanted, keys[name][0])
+            reached = [_Reached(edges.senders, edges.graphs) for edges in by_set.values()]
+            found = self._add_nodes(name, reached, keys[name][0])
             for (edge_set, edges), rows in zip(by_set.items(), found, strict=True):
                 self._add_edges(edge_set, edges._replace(senders=rows))
-
-    def _eligible(
-        self, relation: Relation, nodes: SampledNodes, seeds: Seeds, ends: list[Array] | None
-    ) -> Eligible:
-        recipe, indexes = self._recipe, self._indexes
-        if recipe.time_dtype is None:
-            return eligible_without_time(recipe, relation, indexes, nodes.ids, seeds, ends)
-        places = rows_at(seeds.places, cast(Array, nodes.graphs))
-        return eligible_in_time(relation, indexes, nodes.ids, places)
 
     def _draw(
         self, relation: Relation, hop: int, nodes: SampledNodes, eligible: Eligible, keys: Array
@@ -138,7 +149,7 @@ class _Walk:
         owners, turns = self._space.edges_that_fit(name, keys[0], counts, fanout, nodes.graphs)
         most_choosers = relation.choosers[hop] * self._recipe.most_graphs
         wanted = WantedDraws(keys[1], nodes.rows, fanout, most_choosers, owners, turns)
-        places = with_holes_of(owners, DRAWS[relation.way](index, eligible, wanted))
+        places = with_holes_of(owners, drawn_places(relation, self._indexes, eligible, wanted))
 
         edges = SampledEdges(
             senders=pick(index["senders"], places),
@@ -151,13 +162,12 @@ class _Walk:
             edges = _picked(edges, self._space.rows_that_fit(name, keys[2], items, edges.ids))
         return edges
 
-    def _add_nodes(
-        self, name: str, wanted: Sequence[tuple[Array, Array | None]], key: Array | None
-    ) -> list[Array]:
-        """The rows for some lists of ids, each with its graphs. It is -1 if there is no room."""
+    def _add_nodes(self, name: str, reached: Sequence[_Reached], key: Array | None) -> list[Array]:
+        """The rows for each list of nodes. A row is -1 if there is no room."""
         xp, known = self._xp, self._nodes.setdefault(name, [])
-        lists = [*((nodes.ids, nodes.graphs) for nodes in known), *wanted]
-        ids, graphs = join([ids for ids, _ in lists]), _join_optional([each for _, each in lists])
+        lists: list[SampledNodes | _Reached] = [*known, *reached]
+        ids = join([nodes.ids for nodes in lists])
+        graphs = _join_optional([nodes.graphs for nodes in lists])
         skip = sum(len(nodes.ids) for nodes in known)
         first = first_copies(ids, self._recipe.num_rows[name], graphs)[skip:]
 
@@ -175,7 +185,7 @@ class _Walk:
         self._newest[name] = added = SampledNodes(pick(ids[skip:], new), rows, own_graphs)
         known.append(added)
         self._space.spend(name, new, added.ids)
-        bounds = itertools.accumulate((len(ids) for ids, _ in wanted), initial=0)
+        bounds = itertools.accumulate((len(nodes.ids) for nodes in reached), initial=0)
         return [found[start:stop] for start, stop in itertools.pairwise(bounds)]
 
     def _add_edges(self, name: str, edges: SampledEdges) -> None:
@@ -188,17 +198,19 @@ class _Walk:
         self._edges.setdefault(name, []).append(edges)
         self._space.spend(name, edges.senders, edges.ids)
 
-    def _closed(self, name: str, parts: Sequence[Lists]) -> Lists:
+    def _closed(self, name: str, by_hop: Sequence[Lists]) -> Lists:
         """The lists of all hops end to end, with their holes last."""
-        whole = type(parts[0])(*map(_join_optional, zip(*parts, strict=True)))  # type: ignore[arg-type]
+        fields: list[Any] = [_join_optional(lists) for lists in zip(*by_hop, strict=True)]
+        whole = type(by_hop[0])(*fields)
         if self._xp is np:
             return whole
-        return _picked(whole, places_where(whole[0] >= 0, self._rooms[name]))
+        return _picked(whole, places_where(whole.items >= 0, self._rooms[name]))
 
 
-def _join_optional(parts: Sequence[Any]) -> Array | None:
-    return None if parts[0] is None else join(list(parts))
+def _join_optional(lists: Sequence[Any]) -> Array | None:
+    return None if lists[0] is None else join(list(lists))
 
 
 def _picked(lists: Lists, places: Array) -> Lists:
-    return type(lists)(*(None if x is None else pick(x, places) for x in lists))  # type: ignore[arg-type]
+    fields: list[Any] = [None if field is None else pick(field, places) for field in lists]
+    return type(lists)(*fields)
