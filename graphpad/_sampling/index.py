@@ -89,7 +89,9 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def places_in(distinct: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Where each key is among some `distinct` ones that are in order, or -1."""
     places = np.full(len(keys), -1, np.int32)
-    for rows, wanted in _in_order(keys) if len(distinct) else ():
+    if not len(distinct):
+        return places
+    for rows, wanted in _in_order(keys):
         found = distinct.searchsorted(wanted)
         places[rows] = np.where(distinct.take(found, mode="clip") == wanted, found, -1)
     return places

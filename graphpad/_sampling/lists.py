@@ -53,9 +53,9 @@ def put(array: Array, places: Array, values: Array) -> Array:
     return jnp.asarray(array).at[places].set(values, mode="drop", wrap_negative_indices=False)
 
 
-def join(parts: list[Array]) -> Array:
+def join(lists: list[Array]) -> Array:
     """The lists end to end, holes included."""
-    return parts[0] if len(parts) == 1 else namespace(parts).concatenate(parts)
+    return lists[0] if len(lists) == 1 else namespace(lists).concatenate(lists)
 
 
 def sorting_order(keys: Array) -> Array:
@@ -101,9 +101,8 @@ def expand_runs(counts: Array, most: int) -> tuple[Array, Array]:
         return runs, np.arange(len(runs)) - (counts.cumsum() - counts).take(runs)
     items, begins = jnp.arange(most, dtype=np.int32), starts_of(counts)
     owners = owners_from_starts(begins, most)
-    return jnp.where(items < counts.sum(dtype=np.int32), owners, -1), items - rows_at(
-        begins, owners
-    )
+    is_item = items < counts.sum(dtype=np.int32)
+    return jnp.where(is_item, owners, -1), items - rows_at(begins, owners)
 
 
 def either(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:

@@ -72,16 +72,15 @@ class Sampler(metaclass=Public):
         Budget(graphs=2, sets={'edges': 2, 'nodes': 4, 'seeds': 1},
                hops={'edges': (0, 1), 'nodes': (1, 2)})
         """
-        recipe, indexes, *_ = self._sampling
         if quantile is None and trials is not None:
             raise ValueError("trials are for a measured budget; pass a quantile too, such as 0.99")
         if quantile is None:
-            return worst_case_budget(recipe, indexes)
+            return worst_case_budget(self._sampling.recipe, self._sampling.indexes)
         if not 0 < quantile <= 1:
             raise ValueError(f"quantile must be above 0 and at most 1, got {quantile}")
         trials = None if trials is None else as_count(trials, "trials", 1)
-        recipe, indexes, *_ = self._for_trials()
-        return measured_budget(recipe, indexes, quantile, trials)
+        sampling = self._for_trials()
+        return measured_budget(sampling.recipe, sampling.indexes, quantile, trials)
 
     def _for_trials(self) -> Sampling:
         """Saved positions name a budget, so it follows from what is in their fingerprint alone."""
@@ -114,13 +113,13 @@ class Sampler(metaclass=Public):
         request = self._request
         lists = {tuple(fanouts) for fanouts in request.fanouts.values()}
         fanouts = list(lists.pop()) if len(lists) == 1 else request.fanouts
-        parts = [f"{len(self)} seeds in {request.name!r}", f"{fanouts=}"]
+        words = [f"{len(self)} seeds in {request.name!r}", f"{fanouts=}"]
         for key in _SHOWN:
             if value := getattr(request, key):
-                parts.append(f"{key}={value!r}")
+                words.append(f"{key}={value!r}")
         if not request.hide:
-            parts.append("hide=False")
-        return f"{type(self).__name__}({', '.join(parts)})"
+            words.append("hide=False")
+        return f"{type(self).__name__}({', '.join(words)})"
 
 
 class NodeSampler(Sampler):
@@ -298,7 +297,8 @@ class LinkSampler(Sampler):
             fixed=fixed,
             weight=checked_weights(table, weight),
         )
-        of_part, of_split = ids.features if has_rows(ids) else None, None
+        of_part = ids.features if has_rows(ids) else None
+        of_split = None
         if isinstance(ids, HeldOut) and most and fixed is None:
             held_out, of_split = links_of_all_parts(ids, ends, num_rows)
             request = request._replace(held_out=held_out)

@@ -61,7 +61,9 @@ def check_receives_edges(schema: Schema, name: str, fanouts: Mapping[str, list[i
 
 
 def names_in(names: EdgeSetNames) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if names is None:
+        return ()
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def checked_reverse(schema: Schema, name: str, reverse: EdgeSetNames) -> EdgeSetNames:
@@ -73,13 +75,19 @@ def checked_reverse(schema: Schema, name: str, reverse: EdgeSetNames) -> EdgeSet
         if own not in schema.edge_sets:
             raise ValueError(f"there is no edge set {own!r}; name one of {list(schema.edge_sets)}")
         if not may_hold_links(schema, own, name):
-            ends = ('"{}" to "{}"'.format(*end_sets(schema, each)) for each in (own, name))
             raise ValueError(
-                f'"{own}" goes from {next(ends)}, so it cannot hold the reverses of "{name}", '
-                f"which goes from {next(ends)}"
+                f'"{own}" goes from {_course(schema, own)}, so it cannot hold the reverses of '
+                f'"{name}", which goes from {_course(schema, name)}'
             )
     distinct = tuple(sorted(set(names)))
-    return distinct[0] if len(distinct) == 1 else distinct or None
+    if not distinct:
+        return None
+    return distinct[0] if len(distinct) == 1 else distinct
+
+
+def _course(schema: Schema, name: str) -> str:
+    sends, receives = end_sets(schema, name)
+    return f'"{sends}" to "{receives}"'
 
 
 def checked_fanouts(fanouts: Fanouts, edge_sets: Sequence[str]) -> dict[str, list[int]]:

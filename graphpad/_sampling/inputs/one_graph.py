@@ -40,6 +40,10 @@ def end_columns(schema: Schema, name: str) -> list[int]:
     return [f.columns[0] for f in schema.fields if f.owner == name and f.path is None]
 
 
+def has_features(schema: Schema, name: str) -> bool:
+    return any(field.owner == name and field.path is not None for field in schema.fields)
+
+
 def ends_of(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The senders and the receivers of an edge set."""
     senders, receivers = (np.asarray(table.columns[i]) for i in end_columns(table.schema, name))
@@ -69,10 +73,11 @@ def checked_column(table: Table, number: int) -> np.ndarray:
     """A column of indices. Opening a store does not read them, so they may be damaged."""
     label, _, into = table.schema.columns[number]
     array, count = np.asarray(table.columns[number]), int(table.sizes[str(into)].sum())
-    for value in (array.min(), array.max()) if array.size else ():
-        if not 0 <= value < count:
+    if array.size:
+        low, high = array.min(), array.max()
+        if low < 0 or high >= count:
             raise ValueError(
-                f'"{label}" holds {value}, and "{into}" has {count} rows; '
+                f'"{label}" holds {low if low < 0 else high}, and "{into}" has {count} rows; '
                 "gp.validate(data) tells whether a file of the store is damaged"
             )
     check_files([array])

@@ -36,10 +36,10 @@ class LinkKeys:
 
     def keys_in(self, name: str) -> np.ndarray:
         """The key of each edge of a set, which may go the other way."""
-        ends = checked_ends(self._table, name)
-        return self.keys(
-            *(ends if end_sets(self._table.schema, name) == self._ends else ends[::-1])
-        )
+        senders, receivers = checked_ends(self._table, name)
+        if end_sets(self._table.schema, name) == self._ends:
+            return self.keys(senders, receivers)
+        return self.keys(receivers, senders)
 
     def distinct_in(self, name: str) -> np.ndarray:
         """The same keys in order, each once."""
@@ -181,10 +181,8 @@ def _is_far_more(shared: int, expected: float, count: int, other_count: int) -> 
     if shared * (count - expected) < _LEAST_ODDS * expected * (count - shared):
         return False
     outcomes = (shared, expected), (count - shared, count - expected)
-    surprise = sum(
-        seen * math.log(seen / due) for seen, due in outcomes if seen
-    )  # Chernoff's bound
-    return surprise >= _LEAST_SURPRISE
+    surprise = sum(seen * math.log(seen / due) for seen, due in outcomes if seen)
+    return surprise >= _LEAST_SURPRISE  # This is Chernoff's bound.
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Where a link's negatives come from: the `"linked"` arrays that a batch draws them with."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,14 @@ from ..lists import bisect
 from ..timing.timeline import Timeline, last_of
 from ..timing.values import as_ticks, just_after
 
-TimedLinks = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # senders, receivers and ticks
+
+class _TimedLinks(NamedTuple):
+    senders: np.ndarray
+    receivers: np.ndarray
+    ticks: np.ndarray | None
+
+    def turned(self) -> "_TimedLinks":
+        return _TimedLinks(self.receivers, self.senders, self.ticks)
 
 
 def checked_negatives(
@@ -41,7 +48,7 @@ def links_to_avoid(table: Table, request: Request) -> Arrays:
     """For a sampler with no time: `linked_by_sender`."""
     sends, receives = end_sets(table.schema, request.name)
     count = total_rows_by_axis(table)[sends]
-    links = [ends[:2] for ends in _true_links(table, request, None)]
+    links = [(own.senders, own.receivers) for own in _true_links(table, request, None)]
     if sends == receives:
         links.append((np.arange(count, dtype=np.int32),) * 2)
     return linked_by_sender(links, nodes_of_seeds(table, request.name, request.ids)[0], count)
@@ -82,7 +89,7 @@ def links_to_avoid_in_time(timeline: Timeline, request: Request, ticks: np.ndarr
     return index | {"receivers": order} | {k: np.asarray(x, np.int32) for k, x in of_seeds.items()}
 
 
-def _true_links(table: Table, request: Request, timeline: Timeline | None) -> Iterator[TimedLinks]:
+def _true_links(table: Table, request: Request, timeline: Timeline | None) -> Iterator[_TimedLinks]:
     """The edges, the given and the held-out pairs, and the reverses of all those.
 
     If the links have times, whatever lacks one is left out, and the other way round.
@@ -94,25 +101,27 @@ def _true_links(table: Table, request: Request, timeline: Timeline | None) -> It
 
     forward, backward = by_direction(schema, name, request.named_sets)
     for other in sorted(x for x in forward | backward if (x in request.time) == timed):
-        senders, receivers = checked_ends(table, other)
-        own = None if timeline is None else timeline.of_rows(other)
+        own_ticks = None if timeline is None else timeline.of_rows(other)
+        edges = _TimedLinks(*checked_ends(table, other), own_ticks)
         if other in forward:
-            yield senders, receivers, own
+            yield edges
         if other in backward:
-            yield receivers, senders, own
+            yield edges.turned()
 
     pairs = []
     if request.ids.ndim == 2 or timed:  # A seed's time need not be that of its row.
-        pairs.append((nodes_of_seeds(table, name, request.ids), ticks(request.seed_times)))
+        senders, receivers = nodes_of_seeds(table, name, request.ids)
+        pairs.append(_TimedLinks(senders, receivers, ticks(request.seed_times)))
     if request.held_out is not None and (request.held_out_times is not None or not timed):
-        pairs.append((tuple(request.held_out.T), ticks(request.held_out_times)))
-    for (senders, receivers), own in pairs:
-        yield senders, receivers, own
+        senders, receivers = request.held_out.T
+        pairs.append(_TimedLinks(senders, receivers, ticks(request.held_out_times)))
+    for links in pairs:
+        yield links
         if name in backward:
-            yield receivers, senders, own
+            yield links.turned()
 
 
-def _births(timeline: Timeline, name: str, links: list[TimedLinks]) -> np.ndarray:
+def _births(timeline: Timeline, name: str, links: list[_TimedLinks]) -> np.ndarray:
     """The time of each possible receiver of a set, or else that of its first edge or link."""
     table, is_float = timeline.table, timeline.dtype.kind == "f"
     receives = end_sets(table.schema, name)[1]

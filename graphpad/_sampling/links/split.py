@@ -79,7 +79,7 @@ def split_edges(
         names = checked_names(table.schema, time, table.schema.sets, "time")
         timeline = Timeline.checked(table, names, {})
         choice = _latest(timeline, links, name, holders, shares, rng)
-    rest = select(graph, {own: _like(graph, own, choice.is_kept[own]) for own in holders})
+    rest = select(graph, {own: _over_padding(graph, own, choice.is_kept[own]) for own in holders})
     pairs = _as_held_out(table, name, choice.rows)
     parts = [pairs[start:stop] for start, stop in itertools.pairwise([0, *choice.stops])]
     return cast(OneGraph, rest), dict(zip(fractions, parts, strict=True))
@@ -125,7 +125,8 @@ def _latest(
 ) -> _Choice:
     """Edges are copies of one link only if their times are equal too."""
     ticks = timeline.of_rows(name)
-    ticks = last_of(timeline.of_edges(name, ends=[0, 1])) if ticks is None else ticks
+    if ticks is None:
+        ticks = last_of(timeline.of_edges(name, ends=[0, 1]))
     if ticks is None:
         raise ValueError(f'neither "{name}" nor its nodes have a time; name one in time=')
     pairs = links.keys_in(name)
@@ -206,7 +207,7 @@ def _checked_shares(fractions: Mapping[str, float]) -> list[Fraction]:
     return shares
 
 
-def _like(graph: Graph | Dataset, name: str, keep: np.ndarray) -> np.ndarray:
+def _over_padding(graph: Graph | Dataset, name: str, keep: np.ndarray) -> np.ndarray:
     """A mask for the real rows, extended over the graph's padding."""
     if isinstance(graph, Dataset):
         return keep

@@ -69,14 +69,13 @@ class Derived:
         self._references = state["references"] if state else {}
         self._entries: dict[str, _Entry] = {}
 
-    def digest(self, label: str, *arrays: np.ndarray) -> str:
+    def digest(self, label: str, array: np.ndarray) -> str:
         """A digest of some int32 values, whatever their dtypes. A worker is told it."""
         if label not in self._digests:
-            digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-            for array in arrays:
-                for first in range(0, len(array), _VALUES_AT_A_TIME):
-                    part = array[first : first + _VALUES_AT_A_TIME]
-                    digest.update(np.ascontiguousarray(part, "<i4").reshape(-1).data)
+            digest = hashlib.sha256(repr([array.shape]).encode())
+            for first in range(0, len(array), _VALUES_AT_A_TIME):
+                block = array[first : first + _VALUES_AT_A_TIME]
+                digest.update(np.ascontiguousarray(block, "<i4").reshape(-1).data)
             self._digests[label] = digest.hexdigest()[:32]
         return self._digests[label]
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.graphs.schema import Schema
 from ..._core.tables.table import Table
 from ..inputs.columns import FeatureNames
-from ..inputs.one_graph import end_sets, ends_of, nodes_of_seeds, sets_of_seeds
+from ..inputs.one_graph import end_sets, ends_of, has_features, nodes_of_seeds, sets_of_seeds
 from ..inputs.request import Request
 from ..links.mirrors import LinkKeys
 from ..timing.timeline import Timeline
@@ -48,8 +48,11 @@ def check_timeless(
     def remedy(name: str) -> str:
         return f"If it is meant to be timeless, pass time={ {**names, name: None} }."
 
-    for name in (name for name in schema.edge_sets if name in names and table.sizes[name].any()):
-        for other in LinkKeys(table, name).holders([], timeless, needs_reverse=False)[1:]:
+    timed = [name for name in schema.edge_sets if name in names and table.sizes[name].any()]
+    for name in timed:
+        _, *mirrors = LinkKeys(table, name).holders([], timeless, needs_reverse=False)
+        if mirrors:
+            other = mirrors[0]
             raise ValueError(
                 f'"{other}" has the links of "{name}" and no time, so a seed would see the later '
                 f"ones there. Give it their times, and name those too if time= is a dict. "
@@ -77,8 +80,7 @@ def check_timeless(
 def _is_table_of_edges(schema: Schema, name: str) -> bool:
     """Whether an edge set has features, and is named as a table in `read_relational`'s `edges`."""
     other = name.removeprefix("rev_") if name.startswith("rev_") else f"rev_{name}"
-    has_features = any(field.owner == name and field.path is not None for field in schema.fields)
-    return has_features and other in schema.edge_sets
+    return has_features(schema, name) and other in schema.edge_sets
 
 
 def _is_reference(table: Table, name: str) -> bool:

@@ -16,11 +16,11 @@ from .indexer import Indexer
 
 
 def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
-    source, blank = Indexer(table, request, derived), blank_of(table, request)
-    edges = {name: source.edge_index(name) for name, own in request.fanouts.items() if any(own)}
+    indexer, blank = Indexer(table, request, derived), blank_of(table, request)
+    edges = {name: indexer.edge_index(name) for name, own in request.fanouts.items() if any(own)}
     recipe = Recipe(
         schema=blank.table.schema,
-        sizes=tuple((name, source.num_rows[name]) for name in table.schema.sets),
+        sizes=tuple((name, indexer.num_rows[name]) for name in table.schema.sets),
         relations=tuple(_relation(table, request, x, edges.get(x, {})) for x in request.fanouts),
         hops=max(map(len, request.fanouts.values()), default=0),
         ends=sets_of_seeds(table.schema, request.name),
@@ -28,29 +28,23 @@ def prepare(table: Table, request: Request, derived: Derived) -> Sampling:
         negatives=request.negatives,
         disjoint=request.disjoint,
         brought=blank.brought,
-        time_dtype=source.timeline.dtype if request.time else None,
+        time_dtype=indexer.timeline.dtype if request.time else None,
         hides_from_negatives=request.disjoint and request.negatives > 0,
     )
+    times = {}
+    if request.seed_times is not None:
+        times = indexer.timeline.columns | {SEEDS: request.seed_times}
     indexes = Indexes(
         ids=request.ids if request.ids.ndim == 1 else np.arange(len(request.ids), dtype=np.int32),
         ends=nodes_of_seeds(table, request.name, request.ids),
         edges=edges,
-        levels=source.level_indexes(),
-        linked=source.linked_index(),
-        sight=source.sight(),
-        times={}
-        if request.seed_times is None
-        else source.timeline.columns | {SEEDS: request.seed_times},
+        levels=indexer.level_indexes(),
+        linked=indexer.linked_index(),
+        sight=indexer.sight(),
+        times=times,
     )
     check_before_reading(table.columns)
-
-    seeds = f'{len(request.ids)} in "{request.name}", {source.seeds_digest()[:16]}'
-    options = ("fanouts", "batch_size", "disjoint", "negatives", "reverse")
-    fingerprint = {
-        "graph": source.digest(),
-        "seeds": ", with ".join([seeds, *source.options()]),
-        **{key: getattr(request, key) for key in options},
-    }
+    fingerprint = indexer.digests.fingerprint()
     return Sampling(recipe, indexes, blank.table, blank.features, fingerprint)
 
 
@@ -62,7 +56,10 @@ def _relation(table: Table, request: Request, name: str, index: Arrays) -> Relat
     hidden_at = list[int]()
     if name in request.hidden_in:
         forward, backward = by_direction(table.schema, request.name, [name])
-        hidden_at = [1] * len(forward) + [0] * len(backward)
+        if forward:
+            hidden_at.append(1)
+        if backward:
+            hidden_at.append(0)
     way: Way = "by weight" if name in request.weight else "uniform"
     if request.latest and "periods" in index:
         way = "newest"

@@ -1,11 +1,11 @@
 """From a sampler's arguments about time to the fields of its `Request`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import PyTree
+from ..._core.arrays import ArrayLike, PyTree
 from ..._core.graphs.schema import Schema
 from ..._core.tables.table import Table
 from ..inputs.columns import FeatureNames, checked_names
@@ -16,12 +16,15 @@ from ..timing.timeline import Timeline, last_of
 from ..timing.values import checked_times, checked_window, one_for_each
 from .leaks import check_seeds_exist, check_timeless
 
+# What messages call the times that are not in the graph.
+_OF_SEEDS, _OF_PART, _OF_SPLIT = "seed_times", "the held-out part", "the held-out links"
+
 
 class TimeOptions(NamedTuple):
     time: FeatureNames
-    seed_times: Any
+    seed_times: ArrayLike | None
     inclusive: bool
-    window: Any
+    window: float | np.timedelta64 | None
     latest: bool
 
 
@@ -38,13 +41,15 @@ def with_times(
         return request
     _check_names(schema, names, request, options.latest)
 
-    given = {"seed_times": one_for_each(options.seed_times, len(request.ids))}
-    for label, features in (("the held-out part", of_part), ("the held-out links", of_split)):
-        given[label] = features.get(names.get(name)) if isinstance(features, Mapping) else None
-    others = {label: checked_times(x, label) for label, x in given.items() if x is not None}
+    seed_times = _checked(one_for_each(options.seed_times, len(request.ids)), _OF_SEEDS)
+    link_times = _checked(_feature(of_part, names.get(name)), _OF_PART)
+    held_out_times = _checked(_feature(of_split, names.get(name)), _OF_SPLIT)
+    given = {_OF_SEEDS: seed_times, _OF_PART: link_times, _OF_SPLIT: held_out_times}
+    others = {label: times for label, times in given.items() if times is not None}
     timeline = Timeline.checked(table, names, others)
     seed_times, link_times, held_out_times = (
-        others[label].astype(timeline.dtype) if label in others else None for label in given
+        None if times is None else times.astype(timeline.dtype)
+        for times in (seed_times, link_times, held_out_times)
     )
     if request.ids.ndim == 1 and name in names and name in schema.edge_sets:
         link_times = timeline.columns[name][request.ids].astype(timeline.dtype)
@@ -69,6 +74,14 @@ def with_times(
     )
     check_seeds_exist(timeline, request)
     return request
+
+
+def _feature(features: PyTree, key: str | None) -> PyTree:
+    return features.get(key) if isinstance(features, Mapping) else None
+
+
+def _checked(times: ArrayLike | None, label: str) -> np.ndarray | None:
+    return None if times is None else checked_times(times, label)
 
 
 def _check_names(schema: Schema, names: Mapping[str, str], request: Request, latest: bool) -> None:

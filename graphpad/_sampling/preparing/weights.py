@@ -1,4 +1,4 @@
-"""Checking the feature that `weight=` names."""
+"""The feature that `weight=` names."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from ..._core.arrays import describe, is_float
 from ..._core.tables.table import Table
 from ..choosing.by_weight import MOST_EDGES, MOST_SPREAD
 from ..inputs.columns import FeatureNames, checked_names, column_named, label_for
+from ..inputs.request import Request
 
 
 def checked_weights(table: Table, weight: FeatureNames) -> dict[str, str]:
@@ -14,6 +15,13 @@ def checked_weights(table: Table, weight: FeatureNames) -> dict[str, str]:
     for name, key in names.items():
         _check_values(table, name, key)
     return names
+
+
+def weights_of(table: Table, request: Request, name: str) -> np.ndarray | None:
+    """Those of an edge set as float64, if it has any."""
+    if name not in request.weight:
+        return None
+    return column_named(table, name, request.weight[name]).astype(np.float64)
 
 
 def _check_values(table: Table, name: str, key: str) -> None:

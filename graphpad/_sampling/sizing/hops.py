@@ -55,8 +55,10 @@ def _holding_seeds(
     """Sizes that hold any batch's seeds, and any one seed's sample, as `predict` needs."""
     alone, found = _worst(dataclasses.replace(recipe, batch_size=1), indexes), {}
     for name, own in sizes.items():
-        least = [worst[name][:1], alone[name]]
-        raised = [max([n, *(x[hop] for x in least if hop < len(x))]) for hop, n in enumerate(own)]
+        raised = list(own)
+        for least in (worst[name][:1], alone[name]):
+            for hop in range(min(len(least), len(raised))):
+                raised[hop] = max(raised[hop], least[hop])
         found[name] = tuple(itertools.accumulate(raised, max))
     return found
 

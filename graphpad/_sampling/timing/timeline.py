@@ -11,7 +11,6 @@ from ..inputs.columns import column_named, label_for
 from ..inputs.one_graph import end_sets, ends_of
 from .values import as_ticks, checked_times, shared_dtype
 
-Rows = np.ndarray | slice
 _ALL = slice(None)
 
 
@@ -37,10 +36,12 @@ class Timeline:
         columns = {label: checked_times(array, label) for label, array in columns.items()}
         return cls(table, names, shared_dtype({**columns, **others}))
 
-    def of_rows(self, name: str, rows: Rows = _ALL) -> np.ndarray | None:
+    def of_rows(self, name: str, rows: np.ndarray | slice = _ALL) -> np.ndarray | None:
         return as_ticks(self.columns[name][rows], self.dtype) if name in self.columns else None
 
-    def of_edges(self, name: str, rows: Rows = _ALL, *, ends: Sequence[int]) -> list[np.ndarray]:
+    def of_edges(
+        self, name: str, rows: np.ndarray | slice = _ALL, *, ends: Sequence[int]
+    ) -> list[np.ndarray]:
         """Those that there are of some edges' own times, and of the times of these `ends`."""
         sets, nodes = end_sets(self.table.schema, name), ends_of(self.table, name)
         timed = [end for end in ends if sets[end] in self.columns]

@@ -62,7 +62,8 @@ def shared_dtype(columns: Mapping[str, np.ndarray]) -> np.dtype:
     """One dtype that holds all of some times exactly. They are keyed by their labels."""
     columns = {label: array for label, array in columns.items() if len(array)} or columns
     dates = [label for label, array in columns.items() if array.dtype.kind == "M"]
-    if numbers := dates and [label for label in columns if label not in dates]:
+    numbers = [label for label in columns if label not in dates]
+    if dates and numbers:
         raise TypeError(
             f"{dates[0]} has dates, and {numbers[0]} has numbers, whose unit is not known. If "
             "those are Unix seconds, as graphpad's readers give, convert the dates with "

@@ -39,16 +39,16 @@ def draw_seeds(recipe: Recipe, indexes: Indexes, places: Array, key: Array) -> S
     counts = with_holes_of(places, 1 + xp.minimum(unlinked, recipe.negatives), 0)
     links, turns = expand_runs(counts, recipe.most_seeds)
     if "fixed" in linked:
-        drawn = rows_at(
-            rows_at(linked["fixed"], places).ravel(), links * recipe.negatives + turns - 1
-        )
+        fixed = rows_at(linked["fixed"], places).ravel()
+        drawn = rows_at(fixed, links * recipe.negatives + turns - 1)
     else:
         totals = xp.maximum(unlinked, recipe.negatives)
         chosen = choose(key, numbers_like(places), totals, recipe.negatives)
         ranks = rows_at(chosen.ravel(), (turns - 1) * len(places) + links)
         begins, stops = (rows_at(x, links) for x in _linked_lists(indexes, places))
         drawn = ranks + bisect(linked["unlinked_before"], begins, stops, ranks) - begins
-        drawn = rows_at(linked["receivers"], drawn) if "receivers" in linked else drawn
+        if "receivers" in linked:
+            drawn = rows_at(linked["receivers"], drawn)
 
     is_given = turns == 0
     receivers = with_holes_of(links, xp.where(is_given, rows_at(receivers, links), drawn))

@@ -50,9 +50,12 @@ class Space:
         self.drawn: dict[str, Array] = {}
 
     def start_hop(self, hop: int) -> None:
-        if caps := self._recipe.caps:
-            self._rooms = {**self._whole_rooms, **dict(caps[hop])}
-            for name, cap in caps[hop - 1] if hop else ():
+        caps = self._recipe.caps
+        if not caps:
+            return
+        self._rooms = {**self._whole_rooms, **dict(caps[hop])}
+        if hop > 0:
+            for name, cap in caps[hop - 1]:
                 self._was_capped |= self.used[name] >= cap
 
     def edges_that_fit(
