@@ -79,10 +79,6 @@ class Recipe:
         return dict(self.sizes)
 
     @functools.cached_property
-    def node_sets(self) -> tuple[str, ...]:
-        return tuple(name for name in self.num_rows if name not in self.schema.edge_sets)
-
-    @functools.cached_property
     def levels(self) -> Mapping[str, list[list[str]]]:
         """For each set, the axes of each of its ragged and sparse features, outermost first."""
         levels: dict[str, list[list[str]]] = {name: [] for name in self.schema.axes}
