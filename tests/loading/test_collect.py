@@ -223,3 +223,10 @@ def test_right_uses_are_never_refused(even):
     loader.predict(lambda batch: batch.globals)
     for outputs, plan in pairs:
         assert gp.collect(outputs, plan, even).tolist() == list(range(20))
+
+
+def test_steps_with_different_dtypes_are_collected_in_one_that_holds_both():
+    data = numbered([1] * 65)  # The outputs are fetched 64 steps at a time.
+    plan = gp.plan(data, gp.Budget(2, nodes=1, edges=0))
+    outputs = [np.int8([1, 0])] * 64 + [np.float32([0.5, 0])]
+    assert_same(gp.collect(outputs, plan, data), np.float32([1] * 64 + [0.5]))

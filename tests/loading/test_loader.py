@@ -342,3 +342,19 @@ def test_an_epoch_or_a_bucket_that_its_options_empty_is_refused():
     assert real_ids(rare) == [2, 3]
     enough = gp.Loader(numbered([1] * 5 + [9] * 3), buckets, shards=2, drop_remainder=True)
     assert sorted(real_ids(enough)) == [0, 1, 2, 3, 5, 6]
+
+
+def test_take_accepts_a_list_of_traced_ids():
+    data = molecules(5)
+    budget = gp.find_budget(data, 2)
+    taken = jax.jit(lambda data, first: gp.take(data, [first, -1], budget))(data.to_device(), 3)
+    assert_same(jax.device_get(taken), gp.take(data, [3, -1], budget))
+
+
+def test_each_batch_of_a_small_subset_is_checked_for_values_that_would_wrap():
+    values = np.append(np.arange(299), 2**40)
+    data = gp.Dataset(gp.Graph({"nodes": gp.NodeSet([1] * 300, values)})).subset([7, 299])
+    batches = iter(gp.Loader(data, gp.Budget(2, nodes=1)))
+    assert next(batches).nodes.tolist() == [7]
+    with pytest.raises(ValueError, match="would wrap"):
+        next(batches)

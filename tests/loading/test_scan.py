@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import gc
 import types
 import weakref
@@ -39,14 +40,18 @@ def stacked(batches):
     return jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
 
 
-@settings(max_examples=6)
-@given(graph_lists(max_graphs=8))
-def test_scan_sees_the_loaders_batches(graphs):
-    data = gp.Dataset.from_graphs(graphs)
-    loader = gp.Loader(data, gp.find_budget(data, 2, multiple_of=1), seed=0, shards=2)
-    for resident in (False, True):
-        seen = loader.scan(lambda state, batch: (state, batch), None, 1, resident=resident)[1]
-        assert_same(seen, stacked(loader.epoch(1)))
+@pytest.mark.parametrize("schemas", [3, pytest.param(6, marks=pytest.mark.slow)])
+def test_scan_sees_the_loaders_batches(schemas):
+    @settings(max_examples=schemas)  # Each compiles two loops.
+    @given(graph_lists(max_graphs=8))
+    def check(graphs):
+        data = gp.Dataset.from_graphs(graphs)
+        loader = gp.Loader(data, gp.find_budget(data, 2, multiple_of=1), seed=0, shards=2)
+        for resident in (False, True):
+            seen = loader.scan(lambda state, batch: (state, batch), None, 1, resident=resident)[1]
+            assert_same(seen, stacked(loader.epoch(1)))
+
+    check()
 
 
 @both_ways
@@ -132,18 +137,12 @@ def test_an_empty_plan_runs_no_step(resident):
     assert (state, out.shape) == (0, (0, 9))
 
 
-@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
-@pytest.mark.parametrize(
-    ("style", "resident"),
-    [("stacked", True), ("vmap", False), ("shard_map", True), ("shard_map", False)],
-)
-def test_data_parallel_training_equals_one_device(kind, style, resident):
-    mesh, traces = mesh_of(kind), []
+def errors(w, g):
+    return (gp.pool(g, "nodes", g.nodes * w / 1000, "mean") - 1) ** 2, gp.mask(g)
 
-    def errors(w, g):
-        return (gp.pool(g, "nodes", g.nodes * w / 1000, "mean") - 1) ** 2, gp.mask(g)
 
-    def loss(w, batch, style):
+def training_step(w, batch, style, mesh=None):
+    def loss(w):
         if style == "shard_map":
             return jax.shard_map(
                 lambda w, g: gp.masked_mean(*errors(w, g), axis_name="data"),
@@ -155,10 +154,35 @@ def test_data_parallel_training_equals_one_device(kind, style, resident):
             *(jax.vmap(errors, (None, 0)) if style == "vmap" else errors)(w, batch)
         )
 
-    def step(w, batch, style=style):
+    value, grad = jax.value_and_grad(loss)(w)
+    return w - grad, (value, batch.globals)
+
+
+@functools.cache
+def trained_on_one_device():
+    loader = gp.Loader(DATA, BUDGET, seed=0, shards=4)
+    return loader.scan(lambda w, batch: training_step(w, batch, "vmap"), 0.0, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "style", "resident"),
+    [
+        ("Explicit", "stacked", True),
+        ("Auto", "vmap", False),
+        ("Auto", "shard_map", True),
+        ("Explicit", "shard_map", False),
+        pytest.param("Auto", "stacked", True, marks=pytest.mark.slow),
+        pytest.param("Explicit", "vmap", False, marks=pytest.mark.slow),
+        pytest.param("Explicit", "shard_map", True, marks=pytest.mark.slow),
+        pytest.param("Auto", "shard_map", False, marks=pytest.mark.slow),
+    ],
+)
+def test_data_parallel_training_equals_one_device(kind, style, resident):
+    mesh, traces = mesh_of(kind), []
+
+    def step(w, batch):
         traces.append(1)
-        value, grad = jax.value_and_grad(loss)(w, batch, style)
-        return w - grad, (value, batch.globals)
+        return training_step(w, batch, style, mesh)
 
     loader = gp.Loader(DATA, BUDGET, seed=0, sharding=jax.NamedSharding(mesh, P("data")))
     w, (losses, ids) = loader.scan(step, jnp.float32(0), 0, resident=resident)
@@ -166,7 +190,7 @@ def test_data_parallel_training_equals_one_device(kind, style, resident):
         loader.scan(step, w, 1, resident=resident)
     assert (len(traces), len(loops(seen)), len(w.devices())) == (1, 0, 4)
     assert gp.collect(ids, loader.plan(0), DATA).tolist() == list(range(80))
-    single = gp.Loader(DATA, BUDGET, seed=0, shards=4).scan(lambda w, g: step(w, g, "vmap"), 0.0, 0)
+    single = trained_on_one_device()
     np.testing.assert_allclose(w, single[0], rtol=1e-5)
     np.testing.assert_allclose(losses, single[1][0], rtol=1e-5)
 
@@ -362,3 +386,9 @@ def test_a_stream_lets_go_of_the_chunks_that_have_run(monkeypatch):
         gc.enable()
     assert len(chunks) >= 30
     assert max(most) <= 10
+
+
+def test_a_dataset_on_one_device_is_scanned_on_the_loaders():
+    first, second = jax.devices("cpu")[:2]
+    count, _ = gp.Loader(DATA.to_device(first), BUDGET, device=second).scan(count_graphs, 0, 0)
+    assert (count, count.devices()) == (80, {second})

@@ -134,7 +134,7 @@ def test_predictions_for_links_have_each_one_followed_by_its_negatives():
         gp.collect([], loader_of(gp.NodeSampler(GRAPH, None, [3], 4)).plan(0), nodes())
 
 
-@pytest.mark.parametrize("mesh", ["Auto", "Explicit"])
+@pytest.mark.parametrize("mesh", [pytest.param("Auto", marks=pytest.mark.slow), "Explicit"])
 def test_scans_on_a_mesh_see_the_hosts_batches_and_compile_once(mesh):
     sampler = links(disjoint=True) if mesh == "Auto" else nodes()
     sharding = jax.NamedSharding(mesh_of(mesh), jax.P("data"))

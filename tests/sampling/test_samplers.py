@@ -115,6 +115,7 @@ def test_full_fanouts_give_the_outputs_of_all_of_cora(data_dir, disjoint):
     assert_outputs_are_those_on_the_whole_graph(graph, "nodes", seeds, 3, disjoint=disjoint)
 
 
+@pytest.mark.slow
 def test_full_fanouts_give_the_outputs_of_all_of_dblp(data_dir):
     counts = {"p": 14328, "a": 4057, "c": 20, "t": 7723}
     sets = {name: gp.NodeSet(rows, whole_numbers(rows)) for name, rows in counts.items()}
@@ -276,3 +277,14 @@ def test_a_damaged_store_is_not_sampled_from(tmp_path):
     np.save(next(tmp_path.glob("*column-0.npy")), np.int32([0, 77]))
     with pytest.raises(ValueError, match='"edges.senders" holds 77.*gp.validate'):
         gp.NodeSampler(gp.Dataset.open(tmp_path), [0], [1], 1)
+
+
+def test_a_samplers_repr_has_the_options_that_are_not_at_their_defaults():
+    graph = random_graph(10, 30)
+    assert repr(gp.NodeSampler(graph, [1, 2], [3, 2], 4)) == (
+        "NodeSampler(2 seeds in 'nodes', fanouts=[3, 2], batch_size=4)"
+    )
+    assert repr(gp.LinkSampler(graph, [1], [3], 2, hide=False, disjoint=True)) == (
+        "LinkSampler(1 seeds in 'edges', fanouts=[3], batch_size=2, negatives=1, disjoint=True, "
+        "hide=False)"
+    )

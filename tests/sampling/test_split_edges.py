@@ -149,3 +149,11 @@ def test_a_part_is_an_array(tmp_path):
 def test_bad_fractions_are_named(fractions, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gp.split_edges(random_graph(3, 4), fractions)
+
+
+def test_a_part_gives_plain_numbers_and_keeps_an_index_among_its_features():
+    graph = random_graph(30, 200)
+    graph = graph.replace(edges={"from": gp.Index(graph.senders, "nodes")})
+    part = gp.split_edges(graph, {"test": 0.3})[1]["test"]
+    assert type(part[0, 0]) is np.int32
+    assert_same(part.features["from"], gp.Index(part[:, 0], "nodes"))
