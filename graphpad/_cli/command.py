@@ -16,7 +16,7 @@ from .._geometry.neighbours import as_length, radius_graph
 from ..io._shared.files import nearest_folder
 from .detect import detect, read
 from .plot import draw
-from .summary import as_text, dataset_report
+from .summary import dataset_report, report_as_text
 
 __all__ = ["main"]
 
@@ -40,7 +40,7 @@ _OPTIONS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class _OneLineParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
@@ -62,7 +62,7 @@ def _pair(example: str, read: Callable[[str], Any] = str) -> dict[str, Any]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    reading = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    reading = _OneLineParser(add_help=False, argument_default=argparse.SUPPRESS)
     add = reading.add_argument_group("reading").add_argument
     add("--max-unpacked-bytes", type=int, metavar="N", help="the limit for archives (16 GiB)")
     add("--reverse-edges", action=argparse.BooleanOptionalAction, help="OGB: whether to add them")
@@ -120,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         "a folder or zip with nodes.csv and edges.csv, or with the tables that --keys and "
         "--references name"
     )
-    parser = _Parser(prog="graphpad", description="Inspect, convert and verify graph data.")
+    parser = _OneLineParser(prog="graphpad", description="Inspect, convert and verify graph data.")
     parser.add_argument("--version", action="version", version=f"graphpad {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     inspect = commands.add_parser("inspect", parents=[reading], help="show sizes and a budget")
@@ -244,7 +244,7 @@ def _run(arguments: argparse.Namespace) -> str:
     summary |= dataset_report(data, arguments.batch_size)
     if arguments.plot:
         draw(data, summary).savefig(arguments.plot)
-    return json.dumps(summary, indent=2) if arguments.json else as_text(summary)
+    return json.dumps(summary, indent=2) if arguments.json else report_as_text(summary)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

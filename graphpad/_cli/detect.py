@@ -14,8 +14,7 @@ from ..io._shared.names import key_of
 from ..io._shared.parquet import Parquet, is_parquet
 from ..io._tables import read_relational, read_tables
 from ..io._tables.opening import tables_called
-from ..io._tu import MARK as TU_MARK
-from ..io._tu import read_tu
+from ..io._tu import TU_FILE, read_tu
 
 _EDGE_LIST = rf".*\.(?:csv|tsv|txt|edges|edgelist){COMPRESSED}"
 _TABLES = ("nodes", "edges", "graphs")
@@ -33,17 +32,17 @@ def detect(path: PathLike) -> str:
         return "records" if "first_id" in map(key_of, names) else "tables"
     if re.search(rf"\.(?:jsonl|ndjson){COMPRESSED}\Z", path.name, re.I):
         return "records"
-    if path.is_file() and re.search(rf"{xyz.SUFFIX}\Z", path.name, re.I):
+    if path.is_file() and re.search(rf"{xyz.XYZ_SUFFIX}\Z", path.name, re.I):
         return "xyz"
-    if path.is_file() and path.suffix.lower() in ase_files.SUFFIXES:
+    if path.is_file() and path.suffix.lower() in ase_files.ASE_SUFFIXES:
         return "ase"
-    if files.find(TU_MARK):
+    if files.find(TU_FILE):
         return "tu"
-    if files.find(ogb.MARK):
+    if files.find(ogb.OGB_FILE):
         return "ogb"
     if tables_called(files, "nodes") or tables_called(files, "edges"):
         return "tables"
-    if is_file and re.fullmatch(TU_MARK, path.name, re.I):
+    if is_file and re.fullmatch(TU_FILE, path.name, re.I):
         raise ValueError(f"cannot tell the format of {path}; for a TU data set, give its folder")
     if is_file and re.fullmatch(_EDGE_LIST, path.name, re.I):
         return "tables"

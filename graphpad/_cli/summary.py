@@ -61,7 +61,7 @@ def _outliers(sizes: np.ndarray) -> dict[str, Any]:
     return {"above": limit, "count": len(found), "largest": listed}
 
 
-def as_text(summary: dict[str, Any]) -> str:
+def report_as_text(summary: dict[str, Any]) -> str:
     lines = [f"{summary['path']}: {summary['graphs']} graphs ({summary['format']})"]
     if summary["splits"]:
         lines += ["splits: " + ", ".join(f"{name} {n}" for name, n in summary["splits"].items())]

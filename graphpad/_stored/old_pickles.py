@@ -29,7 +29,7 @@ from .._sampling.inputs.one_graph import table_of
 from .._sampling.inputs.request import Request
 from .._sampling.links.mirrors import sets_to_hide_in
 from .._sampling.samplers import LinkSampler
-from ..io._records.columns import Feature
+from ..io._records.columns import DeclaredFeature
 
 State = Mapping[str, Any]
 
@@ -50,7 +50,7 @@ def open_old_pickles(package: ModuleType, *subpackages: ModuleType) -> None:
         "_form_of_tree": schema_of_skeleton,
         "_unflatten": unflatten_dataset,
         "_Entry": _StoreEntry,
-        "Feature": Feature,
+        "Feature": DeclaredFeature,
     }
     for module in (package, *subpackages):
         names |= {name: getattr(module, name) for name in module.__all__}

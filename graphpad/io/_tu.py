@@ -9,7 +9,7 @@ from ._shared.files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
 from ._text.matrix import Matrix, may_have_decimal_commas
 from ._text.numbers import check_decimal
 
-MARK = r"(.+)_(?:A|graph_indicator)\.txt"
+TU_FILE = r"(.+)_(?:A|graph_indicator)\.txt"
 
 
 def read_tu(
@@ -46,7 +46,7 @@ def read_tu(
     files = Files(path, max_unpacked_bytes)
     has_edges = files.find(r".+_A\.txt")
     mark = only_one(
-        files, r"(.+)_A\.txt" if has_edges else MARK, "NAME_A.txt, so it is no TU data set"
+        files, r"(.+)_A\.txt" if has_edges else TU_FILE, "NAME_A.txt, so it is no TU data set"
     )
     prefix = mark[1]
     adjacency = Matrix(files, files.need(f"{prefix}_A.txt"))

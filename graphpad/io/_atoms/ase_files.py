@@ -14,11 +14,11 @@ from .._shared.files import PathLike
 from .ase_frames import as_atoms, frame_of
 from .frames import Frame, dataset_of_frames
 
-SUFFIXES = (".db", ".traj")
+ASE_SUFFIXES = (".db", ".traj")
 
 
 def read_ase(file: PathLike, *, info: Iterable[str] = (), path: PathLike | None = None) -> Dataset:
-    """The frames of a file whose name ends in one of `SUFFIXES`, as `from_ase` gives them."""
+    """The frames of a file whose name ends in one of `ASE_SUFFIXES`, as `from_ase` gives them."""
 
     def label(number: int) -> str:
         return f"{file}, frame {number}"

@@ -73,7 +73,7 @@ def _as_text(value: Any) -> str:
 
 
 @dataclasses.dataclass
-class _Key:
+class _Sightings:
     """What the frames have shown of one name so far. `shapes` has the first frame with each."""
 
     dtype: np.dtype = dataclasses.field(default_factory=lambda: np.dtype(bool))
@@ -87,21 +87,21 @@ class _Key:
         self.count += 1
 
 
-class _Schema:
+class FrameSchema:
     """The keys of all frames, and how each is to be kept."""
 
     def __init__(self, label: Callable[[int], str], dtype: Any, info: Collection[str] = ()) -> None:
         if not jnp.issubdtype(dtype, np.floating):
             raise TypeError(f"dtype must be one of floats, got {dtype!r}")
         self._label, self._float, self.num_frames = label, np.dtype(dtype), 0
-        self._arrays, self._values = dict[str, _Key](), dict[str, _Key]()
+        self._arrays, self._values = dict[str, _Sightings](), dict[str, _Sightings]()
         self._texts = dict[str, int]()  # The first frame that has each as no number.
         self._info = info
 
     def note(self, frame: Frame) -> None:
         number = self.num_frames
         for name, array in frame.arrays.items():
-            key = self._arrays.get(name) or self._arrays.setdefault(name, _Key())
+            key = self._arrays.get(name) or self._arrays.setdefault(name, _Sightings())
             key.note(array, array.shape[1:], number)
             if len(key.shapes) > 1:
                 (shape, first), (other, _) = key.shapes.items()
@@ -110,7 +110,7 @@ class _Schema:
                     f"{self._label(first)} it has shape {shape}; give them different names"
                 )
         for name, array in frame.values.items():
-            key = self._values.get(name) or self._values.setdefault(name, _Key())
+            key = self._values.get(name) or self._values.setdefault(name, _Sightings())
             key.note(array, array.shape, number)
         for name in frame.texts:
             if name not in frame.values:
@@ -163,7 +163,7 @@ class _Schema:
     def _joined(
         self,
         name: str,
-        key: _Key,
+        key: _Sightings,
         parts: Sequence[np.ndarray | None],
         lengths: Sequence[int],
         shape: tuple[int, ...],
@@ -200,7 +200,7 @@ class _Schema:
 
 
 def graph_of_frame(frame: Frame, label: str, dtype: Any) -> Graph:
-    schema = _Schema(lambda _: label, dtype)
+    schema = FrameSchema(lambda _: label, dtype)
     schema.note(frame)
     return schema.graph([frame], 0)
 
@@ -213,7 +213,7 @@ def dataset_of_frames(
     path: StorePath | None,
 ) -> Dataset:
     """Read at least one frame, once. Messages call the frame with a number `label(number)`."""
-    schema = _Schema(label, dtype, [info] if isinstance(info, str) else list(info))
+    schema = FrameSchema(label, dtype, [info] if isinstance(info, str) else list(info))
     with _kept(_chunks(frames, schema), path) as chunks:
         texts_by_name = {name: list[str]() for name in schema.finish()}
         for frame in itertools.chain.from_iterable(chunks() if texts_by_name else ()):
@@ -235,7 +235,7 @@ def _text_in(frame: Frame, name: str) -> str:
     return _as_text(frame.values[name])
 
 
-def _chunks(frames: Iterable[Frame], schema: _Schema) -> Iterator[list[Frame]]:
+def _chunks(frames: Iterable[Frame], schema: FrameSchema) -> Iterator[list[Frame]]:
     chunk, size = [], 0
     for frame in frames:
         schema.note(frame)

@@ -20,7 +20,7 @@ from .ase_frames import frame_of
 from .frames import Frame, dataset_of_frames
 from .xyz_frames import QM9, FrameText, frame_texts
 
-SUFFIX = r"\.(?:ext)?xyz(?:\.gz|\.bz2|\.xz)?"
+XYZ_SUFFIX = r"\.(?:ext)?xyz(?:\.gz|\.bz2|\.xz)?"
 
 _PLAIN = "species:S:1:pos:R:3"
 _PAIR = re.compile(r"""([^\s="']+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(\S+))""")

@@ -12,7 +12,7 @@ from .sets import read_one_type, read_several_types
 from .splits import pickled_splits, read_splits
 from .words import read_info
 
-MARK = r"((?:.*/)?)(?:num-(?:node|edge)-list|num-node-dict|triplet-type-list)\.csv"
+OGB_FILE = r"((?:.*/)?)(?:num-(?:node|edge)-list|num-node-dict|triplet-type-list)\.csv"
 
 _SEVERAL_TYPES = ("num-node-dict", "triplet-type-list")
 _BINARY = r"(?:.*/)?raw/(?:data|edge_index_dict)\.npz"

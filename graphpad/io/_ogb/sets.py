@@ -11,7 +11,7 @@ from ..._core.graphs.graph import Graph
 from ..._core.graphs.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from .._shared.files import Files
 from .._text.matrix import Matrix, bare_layout
-from .._text.numbers import Numbers, Spelling
+from .._text.numbers import NumberCollector, Spelling
 from .._text.rows import filled
 from .words import has_words
 
@@ -21,7 +21,7 @@ _MAX_UNSEEN_NODES = 10_000_000  # nodes that neither a feature nor an edge accou
 Features = dict[str, np.ndarray]
 
 
-class _Nodes(NamedTuple):
+class _RawNodes(NamedTuple):
     """A node set, with the file and line of its largest count for messages."""
 
     name: str
@@ -30,7 +30,7 @@ class _Nodes(NamedTuple):
     largest: str
 
 
-class _Edges(NamedTuple):
+class _RawEdges(NamedTuple):
     """An edge set. The `[edges, 2]` ends count from the start of their node sets."""
 
     counts: np.ndarray
@@ -48,7 +48,7 @@ def read_one_type(files: Files, raw: str, reverse_edges: bool) -> Graph:
     if species := files.get(f"{raw}species.csv"):  # The proteins data set names this one so.
         reason = f"{node_list.label} calls for {counts.sum()}"
         features["species"] = Matrix(files, species).expect(int(counts.sum()), reason).features()
-    nodes = _Nodes("nodes", counts, features, _largest(node_list, counts))
+    nodes = _RawNodes("nodes", counts, features, _largest(node_list, counts))
     edges = _edges(files, raw, edge_list, (nodes, nodes), node_list.label)
     _check_accounted_for([nodes], [edges])
     own = _edge_set("edges", _both_ways(edges) if reverse_edges else edges, "nodes", "nodes")
@@ -61,7 +61,7 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
     label, types = files.label(counts_file), _node_types(files, raw, counts_file)
     sets: dict[str, NodeSet | EdgeSet] = {}
 
-    def add(name: str, edges: _Edges, source: str, target: str, where: str) -> None:
+    def add(name: str, edges: _RawEdges, source: str, target: str, where: str) -> None:
         if name in sets or name in types:
             raise ValueError(f'{where}: this makes a second set called "{name}"; rename one')
         sets[name] = _edge_set(name, edges, source, target)
@@ -94,7 +94,7 @@ def _table(files: Files, name: str) -> list[tuple[str, list[str]]]:
     return [(f"{files.label(name)}, line {row.line.number}", filled(row.cells)) for row in rows]
 
 
-def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
+def _node_types(files: Files, raw: str, name: str) -> dict[str, _RawNodes]:
     table, label = _table(files, name), files.label(name)
     if len(table) < 2 or len(set(table[0][1])) != len(table[0][1]):
         raise ValueError(
@@ -105,7 +105,7 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
     counts = np.zeros((len(header), len(rows)), np.int64)
     for graph, (where, cells) in enumerate(rows):
         hint = f"; the first line, {header}, names the types, and the others hold counts"
-        reader = Numbers("", lambda _, at=where: at, Spelling(gaps=False), hint)  # type: ignore[misc]
+        reader = NumberCollector("", lambda _, at=where: at, Spelling(gaps=False), hint)  # type: ignore[misc]
         reader.add(cells)
         numbers = reader.exact().astype(np.float64)
         are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
@@ -117,7 +117,7 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _Nodes]:
     for kind, own in zip(header, counts, strict=True):
         features = _features(files, f"{raw}node-feat/{kind}/", "node", int(own.sum()), label)
         features |= _features(files, f"{raw}node-label/{kind}/", "node", int(own.sum()), label)
-        types[kind] = _Nodes(kind, own, features, rows[int(own.argmax())][0])
+        types[kind] = _RawNodes(kind, own, features, rows[int(own.argmax())][0])
     return types
 
 
@@ -166,8 +166,8 @@ def _features(files: Files, folder: str, kind: str, rows: int, source: str) -> F
 
 
 def _edges(
-    files: Files, folder: str, edge_list: Matrix, nodes: tuple[_Nodes, _Nodes], other: str
-) -> _Edges:
+    files: Files, folder: str, edge_list: Matrix, nodes: tuple[_RawNodes, _RawNodes], other: str
+) -> _RawEdges:
     counts = _counts(edge_list, len(nodes[0].counts), other)
     total, adjacency = int(counts.sum()), Matrix(files, files.need(f"{folder}edge.csv"))
     ends = adjacency.expect(total, f"{edge_list.label} calls for {total}").integers(2)
@@ -186,10 +186,10 @@ def _edges(
             ends = ends.astype(np.int64)
         for end, own in zip(ends.T, nodes, strict=True):
             end += starts_of(own.counts).astype(ends.dtype).repeat(counts)
-    return _Edges(counts, ends, _features(files, folder, "edge", total, edge_list.label))
+    return _RawEdges(counts, ends, _features(files, folder, "edge", total, edge_list.label))
 
 
-def _check_accounted_for(types: list[_Nodes], relations: list[_Edges]) -> None:
+def _check_accounted_for(types: list[_RawNodes], relations: list[_RawEdges]) -> None:
     """A few bytes must not call for gigabytes."""
     bare = [nodes for nodes in types if not nodes.features]
     total, edges = sum(int(x.counts.sum()) for x in bare), sum(len(x.ends) for x in relations)
@@ -202,17 +202,17 @@ def _check_accounted_for(types: list[_Nodes], relations: list[_Edges]) -> None:
         )
 
 
-def _both_ways(edges: _Edges) -> _Edges:
+def _both_ways(edges: _RawEdges) -> _RawEdges:
     """Each edge, followed by its reverse."""
     ends = np.hstack([edges.ends, edges.ends[:, ::-1]]).reshape(-1, 2)
     features = {key: column.repeat(2, axis=0) for key, column in edges.features.items()}
-    return _Edges(2 * edges.counts, ends, features)
+    return _RawEdges(2 * edges.counts, ends, features)
 
 
-def _node_set(nodes: _Nodes) -> NodeSet:
+def _node_set(nodes: _RawNodes) -> NodeSet:
     return named_node_set(nodes.name, as_sizes(nodes.counts, "n_node"), nodes.features or None)
 
 
-def _edge_set(name: str, edges: _Edges, source: str, target: str) -> EdgeSet:
+def _edge_set(name: str, edges: _RawEdges, source: str, target: str) -> EdgeSet:
     ends = Index(edges.ends[:, 0], source), Index(edges.ends[:, 1], target)
     return named_edge_set(name, as_sizes(edges.counts, "n_edge"), *ends, edges.features or None)

@@ -3,11 +3,11 @@
 import re
 
 from .._shared.files import Files
-from .._shared.keys import as_text
+from .._shared.keys import as_coded
 from .._shared.names import key_of
 from .._tables.text_sheet import TextSheet
 from .._text.header import NoHeader, with_header
-from .._text.numbers import NotANumber, Numbers, Spelling
+from .._text.numbers import NotANumber, NumberCollector, Spelling
 from .._text.rows import TextLayout, filled, head_of
 
 
@@ -31,7 +31,7 @@ def has_words(files: Files, name: str) -> bool:
     for line in head:
         first = re.split(r"[\s,;|]", line.text.replace('"', "").strip())[0]
         try:
-            Numbers("", str, Spelling(), "").add([first])
+            NumberCollector("", str, Spelling(), "").add([first])
         except NotANumber:
             words += bool(re.match(r"[^\W\d]", first))
     return 2 * words > len(head)
@@ -56,7 +56,7 @@ def _smiles(files: Files, name: str, num_graphs: int) -> list[str]:
     except NoHeader:
         raise ValueError(f'{label} has no column "smiles" in its first line') from None
     column = list(map(key_of, sheet.names)).index("smiles")
-    codes, names = as_text(sheet.read([column], [])[0][0])
+    codes, names = as_coded(sheet.read([column], [])[0][0])
     if len(codes) != num_graphs:
         raise ValueError(f"{label} has {len(codes)} rows, and there are {num_graphs} graphs")
     return [names[code] for code in codes.tolist()]

@@ -11,7 +11,7 @@ KINDS = {"node": "n", "edge": "e"}
 SCALARS = {"first_id": "int64", "second_id": "int64", "third_id": "int64", "type": "int32"}
 
 
-class Feature(NamedTuple):
+class DeclaredFeature(NamedTuple):
     """A declared feature. One dimension of `shape` may be -1, for any length."""
 
     kind: str
@@ -33,7 +33,7 @@ class Feature(NamedTuple):
         return lengths % size == 0 if -1 in self.shape else lengths == size
 
 
-class Columns(NamedTuple):
+class RecordColumns(NamedTuple):
     """Rows by column. `read(name)` gives the values, and each row's length if they are lists."""
 
     names: set[str]
@@ -61,7 +61,7 @@ class Columns(NamedTuple):
         return self.read(name)
 
 
-def columns_of(rows: Iterable[Mapping[str, Any]], where: Callable[[int], str]) -> Columns:
+def columns_of(rows: Iterable[Mapping[str, Any]], where: Callable[[int], str]) -> RecordColumns:
     """Transpose dicts. Keys are matched in any letter case."""
     table, names = [], set[str]()
     for number, row in enumerate(rows):
@@ -84,7 +84,7 @@ def columns_of(rows: Iterable[Mapping[str, Any]], where: Callable[[int], str]) -
         cells = [cell if type(cell) is list else np.ravel(cell).tolist() for cell in cells]
         return _array(list(itertools.chain.from_iterable(cells))), np.array(list(map(len, cells)))
 
-    return Columns(names, read, where)
+    return RecordColumns(names, read, where)
 
 
 def _array(cells: Sequence[Any]) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..._core.checks.validate import validate
 from ..._core.frozen import Public
 from ..._core.graphs.graph import Graph
 from ..._padding.batching import unpad
-from .columns import KINDS, SCALARS, Feature, columns_of, exactly
+from .columns import KINDS, SCALARS, DeclaredFeature, columns_of, exactly
 from .graph import decode, items_of
 
 
@@ -198,7 +198,9 @@ class RecordSchema(metaclass=Public):
         return vars(self) | {"_features": tuple(map(tuple, self._features))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state, _features=tuple(Feature(*row) for row in state["_features"]))
+        vars(self).update(
+            state, _features=tuple(DeclaredFeature(*row) for row in state["_features"])
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RecordSchema) and self.__dict__ == other.__dict__
@@ -211,13 +213,13 @@ class RecordSchema(metaclass=Public):
         return f"RecordSchema({', '.join([*parts, f'weighted={self._weighted}'])})"
 
 
-def declared_features(schema: RecordSchema) -> tuple[Feature, ...]:
+def declared_features(schema: RecordSchema) -> tuple[DeclaredFeature, ...]:
     return schema._features
 
 
 def _declare(
     kind: str, dtypes: Sequence[DTypeLike], shapes: Sequence[Sequence[int]]
-) -> list[Feature]:
+) -> list[DeclaredFeature]:
     if len(dtypes) != len(shapes):
         raise ValueError(
             f"there are {len(dtypes)} {kind}_dtypes and {len(shapes)} {kind}_shapes; "
@@ -235,5 +237,5 @@ def _declare(
         sizes = tuple(as_count(n, f"a dimension of {name}", -1) for n in np.atleast_1d(shape))
         if sizes.count(-1) > 1 or 0 in sizes:
             raise ValueError(f"{name} has the shape {sizes}; it may have one -1, and no 0")
-        features.append(Feature(kind, number, np.dtype(dtype), sizes))
+        features.append(DeclaredFeature(kind, number, np.dtype(dtype), sizes))
     return features

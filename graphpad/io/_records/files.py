@@ -9,7 +9,7 @@ from typing import Any
 from ..._core.graphs.graph import Graph
 from .._shared.files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from .._shared.parquet import Parquet, flatten, is_parquet
-from .columns import Columns
+from .columns import RecordColumns
 from .convert import RecordSchema, declared_features
 from .graph import decode
 from .json_lines import read_json_lines
@@ -47,7 +47,7 @@ def read_records(
         names = {name.strip().lower(): name for name in file.schema.names}
         # Nothing is unpacked until the columns are known to be those of records.
         table = functools.cache(lambda: file.read(file.schema.names))
-        columns = Columns(
+        columns = RecordColumns(
             set(names),
             lambda name: flatten(table()[names[name]], str(path), name),
             lambda row: f"{path}, row {row + 1}",

@@ -11,10 +11,10 @@ from ..._core.features.index import Index
 from ..._core.features.ragged import Ragged
 from ..._core.graphs.graph import Graph
 from ..._core.graphs.sets import EdgeSet, NodeSet
-from .columns import KINDS, SCALARS, Columns, Feature
+from .columns import KINDS, SCALARS, DeclaredFeature, RecordColumns
 
 
-def decode(columns: Columns, features: Sequence[Feature]) -> Graph:
+def decode(columns: RecordColumns, features: Sequence[DeclaredFeature]) -> Graph:
     """See `RecordSchema.decode`."""
     expected = {*SCALARS, "attribute", "weight", *(f"{kind}_feature_index" for kind in KINDS)}
     for name in sorted(columns.names - expected - {feature.column for feature in features})[:1]:
@@ -82,7 +82,9 @@ def _groups(rows: np.ndarray, keys: list[np.ndarray]) -> Iterator[tuple[list[int
 class _Stored:
     """One feature's values in the rows that have it."""
 
-    def __init__(self, columns: Columns, feature: Feature, present: np.ndarray) -> None:
+    def __init__(
+        self, columns: RecordColumns, feature: DeclaredFeature, present: np.ndarray
+    ) -> None:
         values, lengths = columns.lists(feature.column, feature.dtype)
         for row in np.flatnonzero(present & ~feature.fits(lengths))[:1]:
             raise ValueError(
@@ -121,7 +123,7 @@ class _Stored:
 
 
 def _read_features(
-    columns: Columns, kind: str, own: np.ndarray, features: Sequence[Feature]
+    columns: RecordColumns, kind: str, own: np.ndarray, features: Sequence[DeclaredFeature]
 ) -> list[_Stored]:
     declared, name = [f for f in features if f.kind == kind], f"{kind}_feature_index"
     numbers, lengths = columns.lists(name, np.dtype(np.int32))

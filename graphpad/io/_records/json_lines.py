@@ -8,12 +8,12 @@ import numpy as np
 
 from .._shared.files import Files
 from .._text.places import Places
-from .columns import Columns, columns_of
+from .columns import RecordColumns, columns_of
 
 Column: TypeAlias = tuple[np.ndarray, np.ndarray | None]
 
 
-def read_json_lines(files: Files) -> Columns:
+def read_json_lines(files: Files) -> RecordColumns:
     """Only one block's rows are Python objects at a time."""
     places, label = Places(), files.label()
     parts: list[tuple[range, dict[str, Column | ValueError]]] = []
@@ -36,7 +36,7 @@ def read_json_lines(files: Files) -> Columns:
             found.append(column)
         return _joined(found)
 
-    return Columns({name for _, columns in parts for name in columns}, read, places.where)
+    return RecordColumns({name for _, columns in parts for name in columns}, read, places.where)
 
 
 def _blocks(files: Files) -> Iterator[tuple[list[Any], np.ndarray]]:
@@ -57,7 +57,7 @@ def _blocks(files: Files) -> Iterator[tuple[list[Any], np.ndarray]]:
             yield rows, np.array(lines)
 
 
-def _read_all(block: Columns) -> dict[str, Column | ValueError]:
+def _read_all(block: RecordColumns) -> dict[str, Column | ValueError]:
     """A column's fault waits until it is asked for, as it may be one that the schema refuses."""
     columns: dict[str, Column | ValueError] = {}
     for name in block.names:

@@ -9,7 +9,7 @@ from ..._core.arrays import rows_of_runs
 from ..._core.features.ragged import Ragged
 from ..._core.graphs.graph import Graph
 
-Columns = Mapping[str, np.ndarray | Ragged]
+NamedFeatures = Mapping[str, np.ndarray | Ragged]
 Order = np.ndarray | slice
 
 
@@ -19,9 +19,9 @@ def assemble(
     senders: np.ndarray,
     receivers: np.ndarray,
     *,
-    nodes: Columns | None = None,
-    edges: Columns | None = None,
-    globals: Columns | None = None,
+    nodes: NamedFeatures | None = None,
+    edges: NamedFeatures | None = None,
+    globals: NamedFeatures | None = None,
 ) -> tuple[Graph, Order]:
     """Group rows by graph, keeping their order within it.
 
@@ -65,7 +65,7 @@ def _grouped(owners: np.ndarray, num_graphs: int) -> tuple[Order, np.ndarray]:
     return order, np.bincount(owners, minlength=num_graphs)
 
 
-def take_rows(columns: Columns | None, order: Order) -> dict[str, Any] | None:
+def take_rows(columns: NamedFeatures | None, order: Order) -> dict[str, Any] | None:
     """Some rows of each feature, or `None` if there are no features."""
     return {name: _take(column, order) for name, column in (columns or {}).items()} or None
 

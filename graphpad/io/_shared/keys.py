@@ -34,7 +34,7 @@ def coded(codes: np.ndarray, names: Sequence[str]) -> Coded:
     return Coded(new_codes[codes], distinct.tolist())
 
 
-def as_text(keys: Keys) -> Coded:
+def as_coded(keys: Keys) -> Coded:
     if isinstance(keys, Coded):
         return keys
     distinct, codes = np.unique(keys, return_inverse=True)
@@ -81,7 +81,7 @@ def length_of(keys: Keys) -> int:
     return len(keys.codes if isinstance(keys, Coded) else keys)
 
 
-def take(keys: Keys, rows: np.ndarray | slice) -> np.ndarray:
+def keys_at(keys: Keys, rows: np.ndarray | slice) -> np.ndarray:
     """The values in some rows, as int64 if they are integers that fit it, and else as objects."""
     if not isinstance(keys, Coded):
         return keys[rows].astype(np.int64)
@@ -90,7 +90,7 @@ def take(keys: Keys, rows: np.ndarray | slice) -> np.ndarray:
     return names[keys.codes[rows]]
 
 
-def show(keys: Keys, row: int) -> str:
+def show_key(keys: Keys, row: int) -> str:
     """One row's value, for a message."""
     if not isinstance(keys, Coded):
         return str(keys[row])

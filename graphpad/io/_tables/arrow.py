@@ -12,7 +12,7 @@ from .._shared.files import Files
 from .._shared.keys import Coded, coded, spelled_integers
 from .._shared.names import key_of
 from .._shared.parquet import Parquet, holds_lists
-from .typed_sheet import Column, TypedSheet
+from .typed_sheet import TypedColumn, TypedSheet
 
 
 def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
@@ -21,7 +21,7 @@ def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     index = _range_index([(label, table.schema, table.num_rows)], needed)
     names = [*table.column_names, *index]
 
-    def load(positions: list[int]) -> Iterator[Column]:
+    def load(positions: list[int]) -> Iterator[TypedColumn]:
         for at in positions:
             yield _column(table.column(at)) if at < table.num_columns else index[names[at]]
 
@@ -45,7 +45,7 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
     extra = {name: column for name, column in extra.items() if name not in stored}
     names = [*stored, *extra]
 
-    def load(positions: list[int]) -> Iterator[Column]:
+    def load(positions: list[int]) -> Iterator[TypedColumn]:
         wanted = [names[at] for at in positions if at < len(stored)]
         try:
             tables = [part.read(wanted) for part in parts]
@@ -58,7 +58,9 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
     return TypedSheet(files.label(), names, sum(sizes), load, list(zip(labels, sizes, strict=True)))
 
 
-def _range_index(parts: Sequence[tuple[str, Any, int]], needed: Sequence[str]) -> dict[str, Column]:
+def _range_index(
+    parts: Sequence[tuple[str, Any, int]], needed: Sequence[str]
+) -> dict[str, TypedColumn]:
     """pandas stores an index of evenly spaced integers as a note, and not as a column.
 
     `parts` has the label, the schema and the number of rows of each part.
@@ -80,10 +82,10 @@ def _range_index(parts: Sequence[tuple[str, Any, int]], needed: Sequence[str]) -
                 "reset_index() before the table is split or saved"
             )
         pieces.append(np.arange(rows.start, rows.stop, rows.step))
-    return {name: Column(np.concatenate(pieces), "int64")}
+    return {name: TypedColumn(np.concatenate(pieces), "int64")}
 
 
-def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, Column]:
+def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, TypedColumn]:
     """The columns that are kept in the names of folders, such as `graph_id=3/`."""
     found = [dict(re.findall(r"([^/=]+)=([^/]*)/", name)) for name in members]
     codes, columns = np.arange(len(members), dtype=np.int32), {}
@@ -91,13 +93,13 @@ def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, Column]:
         cells = [urllib.parse.unquote(values.get(name, "")) for values in found]
         cells = ["" if cell == "__HIVE_DEFAULT_PARTITION__" else cell for cell in cells]
         if (integers := spelled_integers(cells)) and max(map(abs, integers)) < 2**63:
-            columns[name] = Column(np.repeat(integers, sizes), "int64")
+            columns[name] = TypedColumn(np.repeat(integers, sizes), "int64")
         else:
-            columns[name] = Column(coded(codes.repeat(sizes), cells), "string")
+            columns[name] = TypedColumn(coded(codes.repeat(sizes), cells), "string")
     return columns
 
 
-def _column(chunks: Any) -> Column:
+def _column(chunks: Any) -> TypedColumn:
     arrow, kind = require("pyarrow", "parquet"), str(chunks.type)
     if arrow.types.is_dictionary(chunks.type):
         kind = str(chunks.type.value_type)
@@ -108,12 +110,12 @@ def _column(chunks: Any) -> Column:
     if _is_number(chunks.type):
         return _numbers(chunks, kind)
     if arrow.types.is_timestamp(chunks.type) or arrow.types.is_date(chunks.type):
-        return Column(chunks.to_numpy(), kind)  # Arrow keeps times in UTC.
+        return TypedColumn(chunks.to_numpy(), kind)  # Arrow keeps times in UTC.
     if holds_lists(chunks.type) and _is_number(chunks.type.value_type):
         lists = chunks.combine_chunks()
         lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
         return _numbers(arrow.chunked_array([lists.flatten()]), kind)._replace(lengths=lengths)
-    return Column(None if arrow.types.is_nested(chunks.type) else _text(chunks), kind)
+    return TypedColumn(None if arrow.types.is_nested(chunks.type) else _text(chunks), kind)
 
 
 def _is_number(arrow_type: Any) -> bool:
@@ -122,12 +124,12 @@ def _is_number(arrow_type: Any) -> bool:
     return any(check(arrow_type) for check in checks)
 
 
-def _numbers(chunks: Any, kind: str) -> Column:
+def _numbers(chunks: Any, kind: str) -> TypedColumn:
     types = require("pyarrow", "parquet").types
     if not chunks.null_count or types.is_floating(chunks.type):
-        return Column(chunks.to_numpy(), kind)
+        return TypedColumn(chunks.to_numpy(), kind)
     zero = False if types.is_boolean(chunks.type) else 0
-    return Column(chunks.fill_null(zero).to_numpy(), kind, chunks.is_null().to_numpy())
+    return TypedColumn(chunks.fill_null(zero).to_numpy(), kind, chunks.is_null().to_numpy())
 
 
 def _text(chunks: Any) -> Coded:

@@ -10,14 +10,14 @@ from .._shared.dates import DateFormat
 from .._shared.names import key_of
 from .._text.numbers import Spelling, check_decimal
 
-Names: TypeAlias = str | Iterable[str]
-Classes: TypeAlias = Names | Mapping[str, Any]
+ColumnNames: TypeAlias = str | Iterable[str]
+Classes: TypeAlias = ColumnNames | Mapping[str, Any]
 
 # What pandas and readr call a column that has no name, as they save it or read it back.
 _UNNAMED = re.compile(r"unnamed:_0(?:\.\d+)?|__index_level_\d+__|\.\.\.1|")
 
 
-def as_names(names: Names) -> list[str]:
+def as_names(names: ColumnNames) -> list[str]:
     return [names] if isinstance(names, str) else list(map(str, names))
 
 
@@ -64,10 +64,10 @@ class Choices:
         self,
         tables: Sequence[str],
         *,
-        groups: Mapping[str, Names] | None,
+        groups: Mapping[str, ColumnNames] | None,
         classes: Classes,
-        ignore: Names,
-        verbatim: Names,
+        ignore: ColumnNames,
+        verbatim: ColumnNames,
         decimal: str | None,
         date_format: str | Mapping[str, str] | None,
     ) -> None:

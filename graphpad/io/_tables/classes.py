@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._shared.keys import MISSING, as_text, coded, show, spelled_integers, to_integer
+from .._shared.keys import MISSING, as_coded, coded, show_key, spelled_integers, to_integer
 from .._text.rows import NUMBER
-from .slips import Named, check_twins
+from .slips import KeyColumn, check_twins
 
 
-def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
+def class_numbers(column: KeyColumn, given: Sequence[Any] | None) -> tuple[np.ndarray, list[Any]]:
     """Each row's place among the classes, or -1 if it is empty, and the classes.
 
     Unless they are `given`, the classes are the distinct values in ascending order.
     """
-    codes, written = as_text(column.keys)
+    codes, written = as_coded(column.keys)
     keys = coded(codes, list(map(_composed, written)))
     listed = [name for name in keys.names if name] if given is None else list(map(_composed, given))
     # Among words, NA may be a name, such as North America.
@@ -38,7 +38,7 @@ def class_numbers(column: Named, given: Sequence[Any] | None) -> tuple[np.ndarra
         if found[code] < 0 and name.lower() not in MISSING:
             row = int(np.argmax(keys.codes == code))
             raise ValueError(
-                f'{column.sheet.where(row)}: {show(keys, row)} is not among the classes of "'
+                f'{column.sheet.where(row)}: {show_key(keys, row)} is not among the classes of "'
                 f'{column.name}", {classes!r:.200}; add it to them'
             )
     return np.array(found, np.int32)[keys.codes], classes

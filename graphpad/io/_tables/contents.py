@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.features.ragged import Ragged
-from .._shared.keys import NULL, Coded, Keys, as_text, coded, spelled_integers
+from .._shared.keys import NULL, Coded, Keys, as_coded, coded, spelled_integers
 from .._shared.names import key_of
 from .._shared.narrow import side_by_side
-from .._text.numbers import Numbers, Spelling
+from .._text.numbers import NumberCollector, Spelling
 from .choices import Choices, Headings, feature_name
 from .classes import class_numbers
-from .sheet import Feature, Sheet, Wanted
-from .slips import Named
+from .sheet import FeatureValues, NumberColumn, Sheet
+from .slips import KeyColumn
 
 
 class Contents(NamedTuple):
     """A table's columns by their parts. `ids` has the caller's keys, and the others have names."""
 
     sheet: Sheet
-    ids: dict[str, Named]
-    features: dict[str, Feature]
+    ids: dict[str, KeyColumn]
+    features: dict[str, FeatureValues]
     classes: dict[str, list[Any]]
     info: dict[str, Keys]
 
@@ -74,11 +74,11 @@ def read_contents(
     hints = dict.fromkeys(single.values(), hint)
     hints |= {at: "; keep it out of the group" for columns in groups.values() for at in columns}
     spellings = choices.spellings(headings)
-    wanted = [Wanted(at, spellings[at], hints[at]) for at in hints if at not in as_keys]
+    wanted = [NumberColumn(at, spellings[at], hints[at]) for at in hints if at not in as_keys]
     found_keys, found_numbers = sheet.read(as_keys, wanted, choices.decimal)
     verbatim = headings.matching(*choices.verbatim)
     keys = {
-        at: Named(sheet, sheet.names[at], _without_nulls(found), at in verbatim)
+        at: KeyColumn(sheet, sheet.names[at], _without_nulls(found), at in verbatim)
         for at, found in zip(as_keys, found_keys, strict=True)
     }
     numbers = {own.at: found for own, found in zip(wanted, found_numbers, strict=True)}
@@ -104,7 +104,7 @@ def id_column(sheet: Sheet, name: str, remedy: str) -> int:
     raise ValueError(f'{sheet.label} has no column "{name}"; it has {sheet.names!r:.200}. {remedy}')
 
 
-def check_filled(column: Named) -> None:
+def check_filled(column: KeyColumn) -> None:
     if isinstance(column.keys, Coded) and "" in column.keys.names:
         row = int(np.argmax(column.keys.codes == column.keys.names.index("")))
         raise ValueError(
@@ -157,16 +157,21 @@ class _Free:
         return {feature_name(names[at]): at for at in taken}
 
 
-def _as_numbers(column: Named, spelling: Spelling, hint: str) -> np.ndarray:
+def _as_numbers(column: KeyColumn, spelling: Spelling, hint: str) -> np.ndarray:
     def where(row: int) -> str:
         return f'{column.sheet.where(row)}, column "{column.name}"'
 
-    (codes, names), numbers = as_text(column.keys), Numbers(column.name, where, spelling, hint)
+    (codes, names), numbers = (
+        as_coded(column.keys),
+        NumberCollector(column.name, where, spelling, hint),
+    )
     numbers.add(np.array(names, object)[codes].tolist())
     return numbers.feature()
 
 
-def _group(sheet: Sheet, columns: Collection[int], numbers: Mapping[int, Feature]) -> Feature:
+def _group(
+    sheet: Sheet, columns: Collection[int], numbers: Mapping[int, FeatureValues]
+) -> FeatureValues:
     arrays = []
     for at in columns:
         if isinstance(array := numbers[at], Ragged):

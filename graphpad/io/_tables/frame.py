@@ -9,7 +9,7 @@ import numpy as np
 
 from .._shared.keys import coded
 from .._shared.names import key_of
-from .typed_sheet import Column, TypedSheet
+from .typed_sheet import TypedColumn, TypedSheet
 
 _LISTS = (list, tuple, np.ndarray)
 
@@ -21,7 +21,7 @@ def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     level_names = ["" if name is None else str(name) for name in frame.index.names]
     levels = [at for at, name in enumerate(level_names) if key_of(name) in absent]
 
-    def load(positions: list[int]) -> Iterator[Column]:
+    def load(positions: list[int]) -> Iterator[TypedColumn]:
         for at in positions:
             if at < len(names):
                 yield _column(frame.iloc[:, at])
@@ -31,7 +31,7 @@ def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     return TypedSheet(label, names + [level_names[at] for at in levels], len(frame), load)
 
 
-def _column(series: Any) -> Column:
+def _column(series: Any) -> TypedColumn:
     import pandas as pd
 
     kind = str(series.dtype)
@@ -48,37 +48,37 @@ def _column(series: Any) -> Column:
             if isinstance(series.dtype, (np.dtype, pd.DatetimeTZDtype))
             else series.astype(object)
         )
-        return Column(pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy(), kind)
+        return TypedColumn(pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy(), kind)
     if isinstance(first, _LISTS):
         return _lists(series.tolist())
     if isinstance(first, (dict, set)):
-        return Column(None, "dicts or sets")
+        return TypedColumn(None, "dicts or sets")
     kind = "decimal" if isinstance(first, decimal.Decimal) else kind
     codes, distinct = series.factorize()
     names = [*map(str, distinct.tolist()), ""]
-    return Column(coded(np.where(codes < 0, len(distinct), codes), names), kind)
+    return TypedColumn(coded(np.where(codes < 0, len(distinct), codes), names), kind)
 
 
 def _has_only_dates(series: Any) -> bool:
     return all(isinstance(value, datetime.date) for value in series.dropna().unique())
 
 
-def _numbers(series: Any, kind: str) -> Column:
+def _numbers(series: Any, kind: str) -> TypedColumn:
     dtype = getattr(series.dtype, "numpy_dtype", None)
     if dtype is None:
-        return Column(series.to_numpy(copy=True), kind)
+        return TypedColumn(series.to_numpy(copy=True), kind)
     blank, gaps = np.nan if dtype.kind == "f" else dtype.type(0).item(), series.isna().to_numpy()
     values = series.to_numpy(dtype, copy=True, na_value=blank)
-    return Column(values, kind, gaps if gaps.any() else None)
+    return TypedColumn(values, kind, gaps if gaps.any() else None)
 
 
-def _lists(cells: list[Any]) -> Column:
+def _lists(cells: list[Any]) -> TypedColumn:
     """A row with no list has an empty one, which does not count towards the dtype."""
     import pandas as pd
 
     rows = [np.asarray(c if isinstance(c, _LISTS) else []) for c in cells]
     is_lost = (not isinstance(cell, _LISTS) and not pd.isna(cell) for cell in cells)
     if any(is_lost) or any(row.ndim != 1 or row.dtype.kind not in "biuf" for row in rows):
-        return Column(None, "lists that are not flat lists of numbers")
+        return TypedColumn(None, "lists that are not flat lists of numbers")
     values = np.concatenate([row for row in rows if len(row)] or rows)
-    return Column(values, "lists", lengths=np.array(list(map(len, rows))))
+    return TypedColumn(values, "lists", lengths=np.array(list(map(len, rows))))

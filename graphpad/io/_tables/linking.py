@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.arrays import is_first_of_run
-from .._shared.keys import Coded, Keys, as_text, coded, length_of, show, spelled_integers
+from .._shared.keys import Coded, Keys, as_coded, coded, length_of, show_key, spelled_integers
 from .contents import Contents
 from .lookup import Lookup
-from .slips import Named, check_first_edge, check_ids, check_nulls, check_twins
+from .slips import KeyColumn, check_first_edge, check_ids, check_nulls, check_twins
 from .text_sheet import TextSheet
 
 
-class Links(NamedTuple):
+class Structure(NamedTuple):
     """The nodes and edges in the tables' order, with the ids of the nodes and the graphs."""
 
     owners: np.ndarray
@@ -42,7 +42,7 @@ class _Graphs:
         if (numbers < 0).any():
             row = int(numbers.argmin())
             raise ValueError(
-                f"{table.sheet.where(row)}: graph {show(ids, row)} is not in {self._label}"
+                f"{table.sheet.where(row)}: graph {show_key(ids, row)} is not in {self._label}"
             )
         return numbers
 
@@ -52,20 +52,22 @@ class _Graphs:
             check_declared(self._column, [owners] if self._is_own else [])
 
 
-def check_unique(column: Named, lookup: Lookup, noun: str) -> None:
+def check_unique(column: KeyColumn, lookup: Lookup, noun: str) -> None:
     first = lookup.find(column.keys)
     if len(repeats := np.flatnonzero(first != np.arange(len(first)))):
         where, earlier = (column.sheet.where(row) for row in (repeats[0], first[repeats[0]]))
-        raise ValueError(f"{where}: {noun} {show(column.keys, repeats[0])} is also at {earlier}")
+        raise ValueError(
+            f"{where}: {noun} {show_key(column.keys, repeats[0])} is also at {earlier}"
+        )
 
 
-def check_declared(column: Named, uses: Sequence[np.ndarray]) -> None:
+def check_declared(column: KeyColumn, uses: Sequence[np.ndarray]) -> None:
     """Look for slips among a table's ids. `uses` has the rows that other tables refer to."""
     if isinstance(column.keys, Coded) and spelled_integers(column.keys.names) is None:
         check_ids([column], column.keys.names, lambda row: any(row in rows for rows in uses))
 
 
-def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Links:
+def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Structure:
     """Look up each edge's ends. They are matched within its graph if the edges say which."""
     ids = nodes.ids["node_id"].keys
     listed = _Graphs(graphs or nodes, is_own=graphs is not None)
@@ -80,8 +82,8 @@ def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Li
         return rows if by_graph is None else by_graph.find(_pairs(scopes, rows, len(owners)))
 
     def name(column: Keys, row: int, scopes: np.ndarray) -> str:
-        of_graph = f" of graph {show(listed.ids, scopes[row])}" if is_scoped else ""
-        return f"node {show(column, row)}{of_graph}"
+        of_graph = f" of graph {show_key(listed.ids, scopes[row])}" if is_scoped else ""
+        return f"node {show_key(column, row)}{of_graph}"
 
     first = rows_of(ids, owners)
     if len(repeats := np.flatnonzero(first != np.arange(len(first)))):
@@ -100,7 +102,7 @@ def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Li
     listed.check(owners)
     if edges is None:
         check_declared(nodes.ids["node_id"], [])
-        return Links(owners, owners[:0], owners[:0], ids, listed.ids)
+        return Structure(owners, owners[:0], owners[:0], ids, listed.ids)
     scopes, ends = listed.numbers_in(edges) if is_scoped else owners, []
     for option in ("source", "target"):
         column = edges.ids.pop(option).keys  # Its memory is freed once it has been looked up.
@@ -112,15 +114,15 @@ def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Li
                 f"{nodes.sheet.label}"
             )
     if is_grouped and len(crossing := np.flatnonzero(owners[ends[0]] != owners[ends[1]])):
-        start, end = (show(listed.ids, owners[rows[crossing[0]]]) for rows in ends)
+        start, end = (show_key(listed.ids, owners[rows[crossing[0]]]) for rows in ends)
         raise ValueError(
             f"{edges.sheet.where(crossing[0])}: the edge crosses from graph {start} to graph {end}"
         )
     check_declared(nodes.ids["node_id"], ends)
-    return Links(owners, ends[0], ends[1], ids, listed.ids)
+    return Structure(owners, ends[0], ends[1], ids, listed.ids)
 
 
-def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | None) -> Links:
+def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | None) -> Structure:
     """The nodes are the ids that the edges name, in ascending order within each graph.
 
     `two_kinds` says why the sources and the targets may be of two kinds, if they may.
@@ -141,13 +143,13 @@ def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | 
             )
     listed = _Graphs(graphs or edges, is_own=graphs is not None)
     if "graph_id" not in edges.ids:
-        return Links(np.zeros(count, np.int32), senders, receivers, ids, listed.ids)
+        return Structure(np.zeros(count, np.int32), senders, receivers, ids, listed.ids)
     scopes = listed.numbers_in(edges)
     listed.check(scopes)
     senders, receivers = _pairs(scopes, senders, count), _pairs(scopes, receivers, count)
     nodes = _sorted_distinct(senders, receivers)
     lookup, (owners, rows) = Lookup(nodes), np.divmod(nodes, max(count, 1))
-    return Links(
+    return Structure(
         owners, lookup.find(senders), lookup.find(receivers), _rows_of(ids, rows), listed.ids
     )
 
@@ -173,14 +175,16 @@ def _sorted_distinct(*columns: np.ndarray) -> np.ndarray:
     return values[is_first_of_run(values)]
 
 
-def distinct_ids(columns: list[Named], gaps: Collection[str] = ()) -> tuple[list[Named], Keys]:
+def distinct_ids(
+    columns: list[KeyColumn], gaps: Collection[str] = ()
+) -> tuple[list[KeyColumn], Keys]:
     """The columns, spelled so that they can be looked up, and their ids in ascending order.
 
     The names in `gaps` are no ids.
     """
     if not any(isinstance(column.keys, Coded) for column in columns):
         return columns, _sorted_distinct(*(np.asarray(column.keys) for column in columns))
-    texts = [_composed(as_text(column.keys)) for column in columns]
+    texts = [_composed(as_coded(column.keys)) for column in columns]
     columns = [column._replace(keys=text) for column, text in zip(columns, texts, strict=True)]
     names = [x for x in dict.fromkeys(x for text in texts for x in text.names) if x not in gaps]
     if (integers := spelled_integers(names)) is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.threads import in_two_threads
-from .._shared.keys import Coded, Keys, as_text, integer_array, spelled_integers, to_integer
+from .._shared.keys import Coded, Keys, as_coded, integer_array, spelled_integers, to_integer
 
 _CHUNK = 1 << 18
 
@@ -46,7 +46,7 @@ class Lookup:
         """Each id's row, or -1."""
         if self.has_integers and not isinstance(ids, Coded):
             return self._find(ids)
-        codes, names = as_text(ids)
+        codes, names = as_coded(ids)
         if not self.has_integers:
             return self._find(np.array(names, object))[codes]
         values = list(map(to_integer, names))

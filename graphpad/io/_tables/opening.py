@@ -16,7 +16,7 @@ from .frame import frame_sheet
 from .sheet import Sheet
 from .text_sheet import TextSheet
 
-Table: TypeAlias = Any  # a path, a pandas DataFrame, or anything that exports an Arrow stream
+TableLike: TypeAlias = Any  # a path, a pandas DataFrame, or anything that exports an Arrow stream
 
 _SUFFIX = r"\.(?:csv|tsv|txt|parquet|pq)"
 _LOGS = ("_delta_log", "_spark_metadata", ".hoodie")
@@ -30,7 +30,7 @@ class GivenNames(NamedTuple):
 
 
 def open_sheet(
-    table: Table,
+    table: TableLike,
     argument: str,
     label: str,
     needed: Sequence[str],

@@ -9,13 +9,13 @@ import numpy as np
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._shared.assemble import assemble
 from .._shared.files import MAX_UNPACKED_BYTES
-from .._shared.keys import length_of, take
+from .._shared.keys import keys_at, length_of
 from .._shared.names import key_of
 from .._text.rows import head_of
-from .choices import Choices, Classes, Headings, Names, as_names, naming_hint
+from .choices import Choices, Classes, ColumnNames, Headings, as_names, naming_hint
 from .contents import Contents, check_filled, id_column, read_contents
 from .linking import link, link_edges_alone
-from .opening import GivenNames, Table, open_sheet
+from .opening import GivenNames, TableLike, open_sheet
 from .sheet import Sheet
 from .slips import name_two_kinds
 from .text_sheet import TextSheet
@@ -23,8 +23,8 @@ from .text_sheet import TextSheet
 
 @overload
 def read_tables(
-    nodes: Table | None = None,
-    edges: Table | None = None,
+    nodes: TableLike | None = None,
+    edges: TableLike | None = None,
     *,
     return_ids: Literal[True],
     **options: Any,
@@ -33,15 +33,15 @@ def read_tables(
 
 @overload
 def read_tables(
-    nodes: Table | None = None, edges: Table | None = None, **options: Any
+    nodes: TableLike | None = None, edges: TableLike | None = None, **options: Any
 ) -> Dataset: ...
 
 
 def read_tables(  # type: ignore[misc]
-    nodes: Table | None = None,
-    edges: Table | None = None,
+    nodes: TableLike | None = None,
+    edges: TableLike | None = None,
     *,
-    graphs: Table | None = None,
+    graphs: TableLike | None = None,
     node_id: str = "id",
     source: str = "source",
     target: str = "target",
@@ -49,11 +49,11 @@ def read_tables(  # type: ignore[misc]
     node_columns: Sequence[str] | None = None,
     edge_columns: Sequence[str] | None = None,
     graph_columns: Sequence[str] | None = None,
-    groups: Mapping[str, Names] | None = None,
+    groups: Mapping[str, ColumnNames] | None = None,
     classes: Classes = (),
-    info: Names = (),
-    ignore: Names = (),
-    verbatim: Names = (),
+    info: ColumnNames = (),
+    ignore: ColumnNames = (),
+    verbatim: ColumnNames = (),
     one_kind: bool = False,
     decimal: str | None = None,
     date_format: str | Mapping[str, str] | None = None,
@@ -176,12 +176,12 @@ def read_tables(  # type: ignore[misc]
     class_names = {name: table.classes for name, table in contents.items() if table.classes}
     data = dataset_of_graph(
         graph,
-        info={name: take(column, slice(None)) for name, column in texts.items()},
+        info={name: keys_at(column, slice(None)) for name, column in texts.items()},
         attrs={"classes": class_names} if class_names else None,
     )
     if not return_ids:
         return data
-    return data, take(links.node_ids, order), take(links.graph_ids, slice(None))
+    return data, keys_at(links.node_ids, order), keys_at(links.graph_ids, slice(None))
 
 
 def _column_names(given: Sequence[str] | None) -> list[str] | None:

@@ -11,16 +11,16 @@ from ..._core.graphs.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, nam
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._shared.assemble import take_rows
 from .._shared.files import MAX_UNPACKED_BYTES, PathLike
-from .._shared.keys import MISSING, Coded, Keys, length_of, show, spelled_integers, take
+from .._shared.keys import MISSING, Coded, Keys, keys_at, length_of, show_key, spelled_integers
 from .._text.numbers import NotANumber
-from .choices import Choices, Classes, Headings, Names, as_names, check_names
+from .choices import Choices, Classes, ColumnNames, Headings, as_names, check_names
 from .contents import Contents, check_filled, id_column, read_contents
 from .linking import check_declared, check_unique, distinct_ids
 from .lookup import Lookup
-from .opening import Table, open_sheet
+from .opening import TableLike, open_sheet
 from .relations import Reference, as_dict, check_relations, listed_references, tables_in
 from .sheet import Sheet
-from .slips import Named
+from .slips import KeyColumn
 from .text_sheet import TextSheet
 
 _KEY = ""  # No reference has this name.
@@ -32,25 +32,25 @@ _HINT = (
 
 @overload
 def read_relational(
-    tables: Mapping[str, Table] | PathLike, *, return_ids: Literal[True], **options: Any
+    tables: Mapping[str, TableLike] | PathLike, *, return_ids: Literal[True], **options: Any
 ) -> tuple[Dataset, dict[str, np.ndarray]]: ...
 
 
 @overload
-def read_relational(tables: Mapping[str, Table] | PathLike, **options: Any) -> Dataset: ...
+def read_relational(tables: Mapping[str, TableLike] | PathLike, **options: Any) -> Dataset: ...
 
 
 def read_relational(  # type: ignore[misc]
-    tables: Mapping[str, Table] | PathLike,
+    tables: Mapping[str, TableLike] | PathLike,
     *,
     keys: Mapping[str, str] | None = None,
     references: Mapping[str, Mapping[str, str]] | None = None,
-    edges: Names = (),
-    columns: Mapping[str, Names] | None = None,
-    groups: Mapping[str, Names] | None = None,
+    edges: ColumnNames = (),
+    columns: Mapping[str, ColumnNames] | None = None,
+    groups: Mapping[str, ColumnNames] | None = None,
     classes: Classes = (),
-    ignore: Names = (),
-    verbatim: Names = (),
+    ignore: ColumnNames = (),
+    verbatim: ColumnNames = (),
     decimal: str | None = None,
     date_format: str | Mapping[str, str] | None = None,
     return_ids: bool = False,
@@ -123,11 +123,11 @@ def read_relational(  # type: ignore[misc]
     if not return_ids:
         return data
     kept = {name: _whole_rows(rows, name) for name in edges}
-    return data, {name: take(own, kept.get(name, slice(None))) for name, own in ids.items()}
+    return data, {name: keys_at(own, kept.get(name, slice(None))) for name, own in ids.items()}
 
 
 def _read(
-    tables: Mapping[str, Table],
+    tables: Mapping[str, TableLike],
     keys: Mapping[str, str],
     links: Sequence[Reference],
     only: Mapping[str, list[str]],
@@ -198,7 +198,7 @@ def _link(
     return ids, {link: rows[link] for link in links}
 
 
-def _gaps(columns: Sequence[Named]) -> set[str]:
+def _gaps(columns: Sequence[KeyColumn]) -> set[str]:
     """The names that stand for no id. Among words, NA may be a name."""
     names = [name for x in columns if isinstance(x.keys, Coded) for name in x.keys.names]
     gaps = {name for name in names if name.lower() in MISSING}
@@ -206,7 +206,7 @@ def _gaps(columns: Sequence[Named]) -> set[str]:
     return gaps if are_integers else {""}
 
 
-def _rows_named(column: Named, lookup: Lookup, place: str) -> np.ndarray:
+def _rows_named(column: KeyColumn, lookup: Lookup, place: str) -> np.ndarray:
     rows = lookup.find(column.keys)
     is_unknown = rows < 0
     if isinstance(column.keys, Coded) and is_unknown.any():
@@ -215,7 +215,7 @@ def _rows_named(column: Named, lookup: Lookup, place: str) -> np.ndarray:
     if is_unknown.any():
         row = int(is_unknown.argmax())
         raise ValueError(
-            f'{column.sheet.where(row)}: "{column.name}" is {show(column.keys, row)}, which is not '
+            f'{column.sheet.where(row)}: "{column.name}" is {show_key(column.keys, row)}, which is not '
             f"in {place}; {is_unknown.sum()} of {len(rows)} references are unknown. Add the rows "
             "that they name, or empty them."
         )

@@ -9,10 +9,10 @@ from ..._core.features.ragged import Ragged
 from .._shared.keys import Keys
 from .._text.numbers import Spelling
 
-Feature = np.ndarray | Ragged
+FeatureValues = np.ndarray | Ragged
 
 
-class Wanted(NamedTuple):
+class NumberColumn(NamedTuple):
     """A column that is to hold numbers. `hint` says what to do if a value is none."""
 
     at: int
@@ -32,8 +32,8 @@ class Sheet(Protocol):
     num_rows: int  # once it has been read
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
-    ) -> tuple[list[Keys], list[Feature]]:
+        self, keys: Sequence[int], numbers: Sequence[NumberColumn], decimal: str | None = None
+    ) -> tuple[list[Keys], list[FeatureValues]]:
         """The columns at some positions as ids or names, and other columns as numbers.
 
         `decimal` is the decimal mark of text, if it is known.

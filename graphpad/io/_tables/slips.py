@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from .._shared.keys import MISSING, Coded, Keys, may_be_rounded, show, to_integer
+from .._shared.keys import MISSING, Coded, Keys, may_be_rounded, show_key, to_integer
 from .._shared.names import key_of
 from .._text.rows import SPREADSHEET_ERROR
 from .sheet import Sheet
@@ -18,7 +18,7 @@ _ENDS |= {"head", "tail", "start", "end", "sender", "receiver", "recipient", "pa
 _ENDS |= {"subject", "object", "node", "vertex"}
 
 
-class Named(NamedTuple):
+class KeyColumn(NamedTuple):
     """A column of ids or classes, and what `verbatim` calls it."""
 
     sheet: Sheet
@@ -27,7 +27,9 @@ class Named(NamedTuple):
     is_verbatim: bool
 
 
-def check_ids(columns: Sequence[Named], names: list[str], is_used: Callable[[int], bool]) -> None:
+def check_ids(
+    columns: Sequence[KeyColumn], names: list[str], is_used: Callable[[int], bool]
+) -> None:
     """Check the columns that say which nodes or graphs there are.
 
     Args:
@@ -56,14 +58,14 @@ def check_ids(columns: Sequence[Named], names: list[str], is_used: Callable[[int
         _refuse(columns, last, "seems to start a row of totals. Remove it")
 
 
-def check_nulls(columns: Sequence[Named], names: list[str]) -> None:
+def check_nulls(columns: Sequence[KeyColumn], names: list[str]) -> None:
     """With no table to declare it, a null would be a node, and join all the rows that have it."""
     for name in ("NULL", "<NA>"):
         if name in names and not any(column.is_verbatim for column in columns):
             _refuse(columns, name, "may stand for a missing id. If so, empty it or remove its row")
 
 
-def check_twins(columns: Sequence[Named], names: list[str]) -> None:
+def check_twins(columns: Sequence[KeyColumn], names: list[str]) -> None:
     """Refuse names that differ only in letter case, in a full stop, or as 7, 007 and 7.0 do."""
     lines = "\n" + "\0\n".join(names) + "\0"  # One string is many times faster than each name.
     folded = unicodedata.normalize("NFKC", lines).casefold()
@@ -76,7 +78,7 @@ def check_twins(columns: Sequence[Named], names: list[str]) -> None:
             _refuse(columns, name, f"and {twin!r:.60} may be one. If so, spell them alike")
 
 
-def check_first_edge(columns: Sequence[Named]) -> None:
+def check_first_edge(columns: Sequence[KeyColumn]) -> None:
     """In a file that is said to have no header, a header would pass for an edge."""
     firsts = [names[codes[0]] for codes, names in map(_coded, columns) if len(codes)]
     if not firsts or any(column.is_verbatim for column in columns):
@@ -111,27 +113,27 @@ def _few_words(names: list[str]) -> list[str]:
     return words if len(names) - len(words) >= (1 if are_gaps else 2) else []
 
 
-def _coded(column: Named) -> Coded:
+def _coded(column: KeyColumn) -> Coded:
     return column.keys if isinstance(column.keys, Coded) else Coded(np.zeros(0, np.int32), [])
 
 
-def _rows_with(column: Named, name: str) -> np.ndarray:
+def _rows_with(column: KeyColumn, name: str) -> np.ndarray:
     codes, names = _coded(column)
     return np.flatnonzero(codes == names.index(name)) if name in names else codes[:0]
 
 
-def _count(columns: Sequence[Named], name: str) -> int:
+def _count(columns: Sequence[KeyColumn], name: str) -> int:
     return sum(len(_rows_with(column, name)) for column in columns)
 
 
-def _first_row(columns: Sequence[Named], name: str) -> tuple[Named, int]:
+def _first_row(columns: Sequence[KeyColumn], name: str) -> tuple[KeyColumn, int]:
     found = [(column, _rows_with(column, name)) for column in columns]
     return min(((x, int(rows[0])) for x, rows in found if len(rows)), key=lambda pair: pair[1])
 
 
-def _refuse(columns: Sequence[Named], name: str, fault: str) -> NoReturn:
+def _refuse(columns: Sequence[KeyColumn], name: str, fault: str) -> NoReturn:
     column, row = _first_row(columns, name)
     raise ValueError(
-        f"{column.sheet.where(row)}: {show(column.keys, row)} {fault}. To take this column as it "
+        f"{column.sheet.where(row)}: {show_key(column.keys, row)} {fault}. To take this column as it "
         f'is written, pass verbatim=["{column.name}"].'
     )

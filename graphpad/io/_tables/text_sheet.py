@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from .._shared.keys import Coded, Keys
 from .._shared.narrow import Where
-from .._text.columns import Collector, read_columns
-from .._text.names import Names
-from .._text.numbers import Numbers
+from .._text.columns import ColumnCollector, read_columns
+from .._text.names import KeyCollector
+from .._text.numbers import NumberCollector
 from .._text.places import Places
 from .._text.rows import TextLayout
-from .sheet import Feature, Wanted
+from .sheet import FeatureValues, NumberColumn
 
 
 class TextSheet:
@@ -29,20 +29,20 @@ class TextSheet:
         return self._places.where(row)
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
-    ) -> tuple[list[Keys], list[Feature]]:
-        of_keys, of_numbers = dict[int, Names](), dict[int, Numbers]()
+        self, keys: Sequence[int], numbers: Sequence[NumberColumn], decimal: str | None = None
+    ) -> tuple[list[Keys], list[FeatureValues]]:
+        of_keys, of_numbers = dict[int, KeyCollector](), dict[int, NumberCollector]()
 
-        def collectors(places: Places) -> list[Collector]:
+        def collectors(places: Places) -> list[ColumnCollector]:
             self._places = places
-            of_keys.update({at: Names(self._where_in(at), decimal) for at in keys})
+            of_keys.update({at: KeyCollector(self._where_in(at), decimal) for at in keys})
             of_numbers.update({wanted.at: self._numbers(wanted) for wanted in numbers})
             return [of_keys.get(at) or of_numbers.get(at) for at in range(len(self.names))]
 
         is_european = read_columns(self.parts, collectors, may_stop_early=True)
         self.num_rows = self._places.num_rows
         # Each collector's chunks are freed as soon as they are joined.
-        features: list[Feature] = [of_numbers.pop(wanted.at).feature() for wanted in numbers]
+        features: list[FeatureValues] = [of_numbers.pop(wanted.at).feature() for wanted in numbers]
         found = [of_keys.pop(at).keys(is_european=is_european) for at in keys]
         for at, column in zip(keys, found, strict=True) if not numbers else ():
             self._check_repeats(self.names[at], column)
@@ -57,9 +57,9 @@ class TextSheet:
                 f'"{name}" is a value too. Remove the line, or give the column another name.'
             )
 
-    def _numbers(self, wanted: Wanted) -> Numbers:
+    def _numbers(self, wanted: NumberColumn) -> NumberCollector:
         at = wanted.at
-        return Numbers(self.names[at], self._where_in(at), wanted.spelling, wanted.hint)
+        return NumberCollector(self.names[at], self._where_in(at), wanted.spelling, wanted.hint)
 
     def _where_in(self, at: int) -> Where:
         return lambda row: f'{self.where(row)}, column "{self.names[at]}"'

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..._core.features.ragged import Ragged
 from .._shared.dates import DateFormat, Dates, date_hint, unix_seconds
-from .._shared.keys import MISSING, Coded, Keys, as_text, coded, show
+from .._shared.keys import MISSING, Coded, Keys, as_coded, coded, show_key
 from .._shared.narrow import Where, with_gaps
-from .._text.numbers import NotANumber, Numbers, Spelling
-from .sheet import Feature, Wanted
+from .._text.numbers import NotANumber, NumberCollector, Spelling
+from .sheet import FeatureValues, NumberColumn
 
 
-class Column(NamedTuple):
+class TypedColumn(NamedTuple):
     """A column as it is stored.
 
     Attributes:
@@ -40,7 +40,7 @@ class TypedSheet:
         label: str,
         names: list[str],
         num_rows: int,
-        load: Callable[[list[int]], Iterator[Column]],
+        load: Callable[[list[int]], Iterator[TypedColumn]],
         parts: Sequence[tuple[str, int]] = (),
     ) -> None:
         self.label, self.names, self._load, self._parts = label, names, load, parts
@@ -54,8 +54,8 @@ class TypedSheet:
         return f"{self.label}, row {row + 1}"
 
     def read(
-        self, keys: Sequence[int], numbers: Sequence[Wanted], decimal: str | None = None
-    ) -> tuple[list[Keys], list[Feature]]:
+        self, keys: Sequence[int], numbers: Sequence[NumberColumn], decimal: str | None = None
+    ) -> tuple[list[Keys], list[FeatureValues]]:
         columns = self._load([*keys, *(wanted.at for wanted in numbers)])
         found = [self._keys(next(columns), self.names[at]) for at in keys]
         features, faults = [], []
@@ -68,7 +68,7 @@ class TypedSheet:
             raise NotANumber.joined(faults)
         return found, features
 
-    def _keys(self, column: Column, name: str) -> Keys:
+    def _keys(self, column: TypedColumn, name: str) -> Keys:
         values, gaps = column.values, column.gaps
         if values is None or column.lengths is not None:
             raise ValueError(
@@ -82,10 +82,10 @@ class TypedSheet:
             gaps = np.isnan(values)
             values = self._whole(np.where(gaps, 0, values), name)
         fit = values.dtype.kind in "iu" and values.max(initial=0) < 2**63
-        keys = values.astype(np.int64, copy=False) if fit else as_text(values)
+        keys = values.astype(np.int64, copy=False) if fit else as_coded(values)
         if gaps is None or not gaps.any():
             return keys
-        codes, names = as_text(keys)
+        codes, names = as_coded(keys)
         return coded(np.where(gaps, len(names), codes), [*names, ""])
 
     def _whole(self, values: np.ndarray, name: str) -> np.ndarray:
@@ -103,7 +103,7 @@ class TypedSheet:
             )
         return values.astype(np.int64)
 
-    def _numbers(self, column: Column, wanted: Wanted) -> Feature:
+    def _numbers(self, column: TypedColumn, wanted: NumberColumn) -> FeatureValues:
         name, given = self.names[wanted.at], wanted.spelling.dates or DateFormat()
         values, gaps, lengths = column.values, column.gaps, column.lengths
 
@@ -112,11 +112,11 @@ class TypedSheet:
             return f'{self.where(row)}, column "{name}"'
 
         if isinstance(values, Coded) and column.type.startswith("decimal"):
-            exact = Numbers(name, where, Spelling(decimal="."), wanted.hint)
+            exact = NumberCollector(name, where, Spelling(decimal="."), wanted.hint)
             exact.add(np.array(values.names, object)[values.codes].tolist())
             return exact.exact()
         if given.named and isinstance(values, np.ndarray) and values.dtype.kind != "M":
-            values, gaps = as_text(self._keys(column, name)), None
+            values, gaps = as_coded(self._keys(column, name)), None
         if (
             isinstance(values, Coded)
             and (seconds := _seconds(values, name, given, where)) is not None
@@ -144,7 +144,7 @@ class TypedSheet:
         """One stray word makes a whole column text, so the message shows where it is."""
         is_word = np.array([bool(re.search(r"[^\d.eE+-]", name)) for name in text.names], bool)
         rows = np.flatnonzero(is_word[text.codes])
-        return f", such as {show(text, rows[0])} ({self.where(rows[0])})" if len(rows) else ""
+        return f", such as {show_key(text, rows[0])} ({self.where(rows[0])})" if len(rows) else ""
 
 
 def _seconds(text: Coded, name: str, given: DateFormat, where: Where) -> np.ndarray | None:

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..._core.threads import ahead_of_use
 from .._shared.files import count_lines
-from .rows import Line, Row, TextLayout, fits
+from .rows import Line, Row, TextLayout, has_width
 
 ESCAPED_QUOTES = (
     'a quote must be written twice, and not as \\". Save the file so (in Spark, with escape set to '
@@ -32,7 +32,7 @@ class WrongWidth(ValueError):
     """A row has too few cells, or too many."""
 
 
-class Use(enum.Enum):
+class ParseAs(enum.Enum):
     """What a column may be parsed as. It comes as text if that would lose anything."""
 
     NOTHING = enum.auto()
@@ -42,14 +42,14 @@ class Use(enum.Enum):
     NUMBERS = enum.auto()
 
 
-class Block(NamedTuple):
+class ParsedRows(NamedTuple):
     """Some rows. Each column is a NumPy array, or a pandas `Series` of text."""
 
     lines: range | np.ndarray  # the number of the line on which each row starts
     columns: list[Any]
 
 
-class Parser:
+class BlockParser:
     """Reads one file.
 
     Args:
@@ -63,24 +63,24 @@ class Parser:
     def __init__(
         self,
         layout: TextLayout,
-        uses: Sequence[Use],
+        uses: Sequence[ParseAs],
         decimal: str,
         missing: Collection[str],
         fewest: int,
     ) -> None:
         self._layout, self._uses, self._decimal, self._fewest = layout, uses, decimal, fewest
         spellings = [x for word in missing for x in (word, word.upper(), word.title(), "NaN")]
-        numeric = [at for at, use in enumerate(uses) if use in (Use.INTEGERS, Use.NUMBERS)]
+        numeric = [at for at, use in enumerate(uses) if use in (ParseAs.INTEGERS, ParseAs.NUMBERS)]
         self._missing = {at: {*spellings} for at in numeric}
         # A dtype of one byte makes a column cost next to nothing, and still shows empty cells.
-        self._bytes = {at: np.dtype("S1") for at, use in enumerate(uses) if use is Use.NOTHING}
-        for at in (at for at, use in enumerate(uses) if use is Use.KEYS):
+        self._bytes = {at: np.dtype("S1") for at, use in enumerate(uses) if use is ParseAs.NOTHING}
+        for at in (at for at, use in enumerate(uses) if use is ParseAs.KEYS):
             cells = [row[at].encode() for row in layout.sample if at < len(row)]
             if not all(map(bytes.isdigit, cells)) and (longest := max(map(len, cells))) < 60:
                 self._bytes[at] = np.dtype(f"S{(longest + 11) // 8 * 8}")
         self._short: collections.deque[Row] = collections.deque(maxlen=2)
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[ParsedRows]:
         attempts, last_line = ahead_of_use(self._attempt, self._layout.blocks()), 0
         with contextlib.closing(attempts):
             for text, plain in attempts:
@@ -92,7 +92,7 @@ class Parser:
         if widths and widths.count(widths[-1]) == 1 and self._short[-1].line.number == last_line:
             raise self._wrong_width(self._short[-1], "; the file may have been cut short")
 
-    def _attempt(self, block: Line) -> Block | None:
+    def _attempt(self, block: Line) -> ParsedRows | None:
         """The block, if each of its lines is one whole row, or is blank or a comment."""
         first, text = block
         if not text.strip(" \n"):
@@ -113,7 +113,7 @@ class Parser:
         kept = "\n".join(itertools.compress(lines, is_row.tolist())) + "\n"
         return self._if_plain(kept, first + np.flatnonzero(is_row))
 
-    def _if_plain(self, text: str, lines: range | np.ndarray) -> Block | None:
+    def _if_plain(self, text: str, lines: range | np.ndarray) -> ParsedRows | None:
         separator, width = self._layout.separator, len(self._uses)
         data = text.encode()
         try:
@@ -133,22 +133,22 @@ class Parser:
         has_words = not all(isinstance(x.dtype, np.dtype) and x.dtype.kind != "S" for x in columns)
         if has_words and self._layout.may_repeat_header(text):
             return None
-        return Block(lines, self._exact(columns[:width], data, separator))
+        return ParsedRows(lines, self._exact(columns[:width], data, separator))
 
-    def _tidied(self, block: Line, following: Iterator[Line]) -> Iterator[Block]:
+    def _tidied(self, block: Line, following: Iterator[Line]) -> Iterator[ParsedRows]:
         """Write the rows again with one cell for each column, and parse that."""
         width, lines, text = len(self._uses), list[int](), io.StringIO()
         writer = csv.writer(text, delimiter=";", lineterminator="\n")
 
-        def parsed() -> Block:
+        def parsed() -> ParsedRows:
             data = text.getvalue().encode()
             columns = [column for _, column in self._parse(data, ";").items()]
-            return Block(np.array(lines), self._exact(columns, data, ";"))
+            return ParsedRows(np.array(lines), self._exact(columns, data, ";"))
 
         for row in self._layout.rows(block, following):
             if self._fewest <= len(row.cells) < width:
                 self._short.append(row)
-            elif not fits(row.cells, width):
+            elif not has_width(row.cells, width):
                 raise self._wrong_width(row)
             writer.writerow(row.cells[:width] + [""] * (width - len(row.cells)))
             lines.append(row.line.number)
@@ -162,7 +162,7 @@ class Parser:
     def _parse(self, data: bytes, separator: str, as_text: Sequence[int] | None = None) -> Any:
         import pandas as pd
 
-        texts = as_text or [at for at, use in enumerate(self._uses) if use is Use.TEXT]
+        texts = as_text or [at for at, use in enumerate(self._uses) if use is ParseAs.TEXT]
         return pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if separator == " " else separator,
@@ -182,7 +182,7 @@ class Parser:
         uses = list(self._uses)
         columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x for x in columns]
         typed = [at for at, x in enumerate(columns) if isinstance(x, np.ndarray)]
-        has_keys = any(uses[at] is Use.KEYS and columns[at].dtype == np.int64 for at in typed)
+        has_keys = any(uses[at] is ParseAs.KEYS and columns[at].dtype == np.int64 for at in typed)
         is_odd = has_keys and _has_odd_integers(data, separator, self._decimal)
         if doubted := [at for at in typed if not _is_exact(columns[at], uses[at], is_odd)]:
             for at, column in self._parse(data, separator, doubted).items():
@@ -199,13 +199,13 @@ class Parser:
         )
 
 
-def _is_exact(values: np.ndarray, use: Use, has_odd_integers: bool) -> bool:
-    if use is Use.KEYS and values.dtype.kind == "S":  # One that fills its room may be cut off.
+def _is_exact(values: np.ndarray, use: ParseAs, has_odd_integers: bool) -> bool:
+    if use is ParseAs.KEYS and values.dtype.kind == "S":  # One that fills its room may be cut off.
         return np.strings.str_len(values).max() < values.itemsize
-    if use is Use.KEYS:
+    if use is ParseAs.KEYS:
         return values.dtype == np.int64 and not has_odd_integers
     if values.dtype == np.float64:  # With a gap among them, integers become floats.
-        return use is Use.NUMBERS and not (np.abs(values) >= 2**53).any()
+        return use is ParseAs.NUMBERS and not (np.abs(values) >= 2**53).any()
     return values.dtype.kind in "biS"
 
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 
 from .._shared.keys import MISSING
-from .blocks import Parser, Use
-from .names import Names
-from .numbers import MAY_BE_GROUPED, NotANumber, Numbers, check_marks
+from .blocks import BlockParser, ParseAs
+from .names import KeyCollector
+from .numbers import MAY_BE_GROUPED, NotANumber, NumberCollector, check_marks
 from .places import Places
-from .rows import NUMBER, TextLayout, filled, fits
+from .rows import NUMBER, TextLayout, filled, has_width
 
-Collector = Names | Numbers | None
+ColumnCollector = KeyCollector | NumberCollector | None
 
 
 def read_columns(
     parts: Sequence[TextLayout],
-    collectors: Callable[[Places], list[Collector]],
+    collectors: Callable[[Places], list[ColumnCollector]],
     *,
     may_stop_early: bool,
 ) -> bool:
@@ -28,7 +28,7 @@ def read_columns(
     for is_european in (has_semicolons, True):
         places = Places()
         columns = collectors(places)
-        numbers = [column for column in columns if isinstance(column, Numbers)]
+        numbers = [column for column in columns if isinstance(column, NumberCollector)]
         for layout in parts:
             fewest = _fewest_cells(layout) if may_stop_early else len(columns)
             _read(layout, columns, places, fewest, is_european)
@@ -39,9 +39,15 @@ def read_columns(
 
 
 def _read(
-    layout: TextLayout, columns: list[Collector], places: Places, fewest: int, is_european: bool
+    layout: TextLayout,
+    columns: list[ColumnCollector],
+    places: Places,
+    fewest: int,
+    is_european: bool,
 ) -> None:
-    numbers = {at: column for at, column in enumerate(columns) if isinstance(column, Numbers)}
+    numbers = {
+        at: column for at, column in enumerate(columns) if isinstance(column, NumberCollector)
+    }
     spelling = next((column.spelling for column in numbers.values()), None)
     given, missing = (spelling.decimal, spelling.missing) if spelling else (None, ())
     for row in layout.sample[:20] if is_european and given is None else ():
@@ -51,17 +57,17 @@ def _read(
     has_commas = any("," in column.decimal_marks for column in numbers.values())
     decimal = given or ("," if has_commas else ".")
 
-    def use_of(column: Collector) -> Use:
-        if not isinstance(column, Numbers):
-            return Use.NOTHING if column is None else Use.KEYS
+    def use_of(column: ColumnCollector) -> ParseAs:
+        if not isinstance(column, NumberCollector):
+            return ParseAs.NOTHING if column is None else ParseAs.KEYS
         if column.spelling.dates is not None and column.spelling.dates.named:
-            return Use.TEXT
+            return ParseAs.TEXT
         # pandas cannot tell 1.200 from 1.2, so floats come as text until one proves its mark.
         is_open = is_european and given is None and decimal not in column.decimal_marks
-        return Use.INTEGERS if is_open else Use.NUMBERS
+        return ParseAs.INTEGERS if is_open else ParseAs.NUMBERS
 
     uses = list(map(use_of, columns))
-    for block in Parser(layout, uses, decimal, missing, fewest):
+    for block in BlockParser(layout, uses, decimal, missing, fewest):
         places.add(layout.label, block.lines)
         faults = []
         for column, values in zip(columns, block.columns, strict=True):
@@ -80,6 +86,6 @@ def _fewest_cells(layout: TextLayout) -> int:
     width = len(layout.names)
     if layout.separator == " ":
         return width  # There a row that lacks a value in the middle looks just the same.
-    whole = (cells for cells in layout.sample if fits(cells, width))
+    whole = (cells for cells in layout.sample if has_width(cells, width))
     needed = (len(filled(["" if x.lower() in MISSING else x for x in cells])) for cells in whole)
     return min(max(min(needed, default=width), 2), width)

@@ -13,9 +13,9 @@ from .rows import (
     TextLayout,
     cells_of,
     filled,
-    fits,
+    has_width,
     head_of,
-    split,
+    split_cells,
 )
 
 _SEPARATORS = ";\t,| "
@@ -42,7 +42,7 @@ def separators_of(line: str) -> list[str]:
 def sample_of(lines: Sequence[Line], separator: str) -> list[list[str]]:
     """The cells of the rows among these lines, up to any quote that is not closed."""
     texts = (line.text for line in lines if not line.text.lstrip().startswith("#"))
-    return list(filter(any, split(texts, separator)))
+    return list(filter(any, split_cells(texts, separator)))
 
 
 def with_header(files: Files, name: str, needed: Sequence[str]) -> TextLayout:
@@ -101,7 +101,7 @@ def from_first_row(head: list[Line]) -> list[Line]:
         if text == unmarked[0] or SPREADSHEET_ERROR.match(text.lstrip()):
             return True
         cells = cells_of(text, separator)
-        has_numbers = fits(cells, width) and any(map(NUMBER.fullmatch, cells))
+        has_numbers = has_width(cells, width) and any(map(NUMBER.fullmatch, cells))
         return has_numbers and not _is_note(text) and not NUMBER.fullmatch(cells[0][1:])
 
     return list(itertools.dropwhile(lambda line: not is_row(line.text), head))
@@ -151,7 +151,7 @@ def _headers(head: list[Line], needed: set[str]) -> Iterator[tuple[int, int, str
         for separator in separators_of(text):
             below = iter(head[at + 1 : at + _LONGEST_HEADER])
             texts = (line.text for lines in ([Line(0, text)], below) for line in lines)
-            names = filled(next(split(texts, separator)))
+            names = filled(next(split_cells(texts, separator)))
             if needed <= set(map(key_of, names)):
                 yield at, min(at + _LONGEST_HEADER, len(head)) - len(list(below)), separator, names
 
@@ -170,7 +170,7 @@ def _check_title(
 ) -> None:
     """Lines above the header are skipped, so none may be a row, as after `sort`."""
     cells = cells_of(line, separator)
-    if _is_note(line) or not fits(cells, len(names)):
+    if _is_note(line) or not has_width(cells, len(names)):
         return
     pairs = zip(cells, sample[0] if sample else [], strict=False)
     above_numbers = [cell for cell, below in pairs if cell and NUMBER.fullmatch(below)]
@@ -197,11 +197,11 @@ def _fitting(body: list[Line], given: Sequence[str]) -> tuple[str, int]:
     """The separator by which the first row has a cell for each name, and its number of cells."""
     is_open_ended, found = any(name.endswith("*") for name in given), []
     for separator in separators_of(body[0].text):
-        rows = list(split((line.text for line in body[:20]), separator))
+        rows = list(split_cells((line.text for line in body[:20]), separator))
         widths = [len(filled(cells)) for cells in [rows[0], *sample_of(body[:20], separator)]]
         if is_open_ended and max(widths) >= len(given):
             return separator, max(widths)
-        if fits(rows[0], len(given)):
+        if has_width(rows[0], len(given)):
             return separator, len(given)
         found.append((separator, widths[0]))
     return found[0]

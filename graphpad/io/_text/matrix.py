@@ -8,9 +8,9 @@ import numpy as np
 from .._shared.files import Files
 from .._shared.narrow import narrow_floats, side_by_side, with_gaps
 from .blocks import WrongWidth
-from .columns import Collector, read_columns
+from .columns import ColumnCollector, read_columns
 from .header import from_first_row, sample_of, separators_of
-from .numbers import Numbers, Spelling
+from .numbers import NumberCollector, Spelling
 from .places import Places
 from .rows import Line, TextLayout, cells_of, filled, head_of
 
@@ -57,7 +57,7 @@ class Matrix:
         self._first = filled(self._layout.sample[0]) if self._layout.sample else []
         self.first_row = ",".join(self._first)
         self._spelling, self._places = Spelling(decimal, gaps), Places()
-        self._columns: list[Numbers] = []
+        self._columns: list[NumberCollector] = []
         self.lengths: np.ndarray | None = None
         is_doubted = decimal is None and self.width == 2 and self._layout.separator == ","
         if is_doubted and (line := may_have_decimal_commas(files, name, r"0\d")):
@@ -70,16 +70,18 @@ class Matrix:
         except WrongWidth:
             if not ragged:  # A title is a likelier cause than the row that differs from it.
                 first = f"{self.label}, line {self._layout.start}"
-                Numbers("", lambda _: first, self._spelling, _HINT).add(self._first)
+                NumberCollector("", lambda _: first, self._spelling, _HINT).add(self._first)
                 raise
             self._read_ragged()
 
     def __len__(self) -> int:
         return self._places.num_rows
 
-    def _collectors(self, places: Places) -> list[Collector]:
+    def _collectors(self, places: Places) -> list[ColumnCollector]:
         self._places = places
-        self._columns = [Numbers("", self.where, self._spelling, _HINT) for _ in range(self.width)]
+        self._columns = [
+            NumberCollector("", self.where, self._spelling, _HINT) for _ in range(self.width)
+        ]
         return list(self._columns)
 
     def _read_ragged(self) -> None:
@@ -88,7 +90,7 @@ class Matrix:
         def where(value: int) -> str:
             return self.where(int(np.searchsorted(np.cumsum(lengths), value, "right")))
 
-        self._columns = [Numbers("", where, self._spelling, _HINT)]
+        self._columns = [NumberCollector("", where, self._spelling, _HINT)]
         while some := list(itertools.islice(rows, 1 << 14)):
             self._places.add(self.label, np.array([row.line.number for row in some]))
             lengths += [len(filled(row.cells)) for row in some]

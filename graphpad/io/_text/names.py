@@ -13,7 +13,7 @@ from .numbers import SAY_WHICH_MARK
 _GROUPED = re.compile(r"-?\d+(?:\.\d{3})*").fullmatch
 
 
-class Names:
+class KeyCollector:
     """Collects a column of ids or classes, as integers if every cell is a plain one."""
 
     def __init__(self, where: Where, decimal: str | None) -> None:

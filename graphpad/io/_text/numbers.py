@@ -53,7 +53,7 @@ def check_decimal(decimal: str | None) -> None:
         raise ValueError(f'decimal must be "." or ",", got {decimal!r}')
 
 
-class Numbers:
+class NumberCollector:
     """Collects one column. `where` names a row, and `hint` says what to do about a word."""
 
     def __init__(self, name: str, where: Where, spelling: Spelling, hint: str) -> None:
@@ -180,7 +180,7 @@ def _are_whole(chunks: Sequence[np.ndarray]) -> bool:
     return all(((x == np.floor(x)) & (np.abs(x) < 2**53)).all() for x in floats)
 
 
-def check_marks(columns: Sequence[Numbers], *, has_semicolons: bool) -> None:
+def check_marks(columns: Sequence[NumberCollector], *, has_semicolons: bool) -> None:
     """Raise for a number such as 1,200 or 1.200, if the file leaves its meaning open.
 
     Programs that separate values by semicolons often group thousands by points.

@@ -43,7 +43,9 @@ def head_of(files: Files, name: str) -> list[Line]:
     return head
 
 
-def split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+def split_cells(
+    lines: Iterable[str], separator: str, *, strict: bool = False
+) -> Iterator[list[str]]:
     """The cells of each row. As a separator, a space stands for any run of spaces and tabs."""
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))  # Our own limits are lower.
     if separator == " ":
@@ -54,7 +56,7 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iter
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    return next(split([line], separator))
+    return next(split_cells([line], separator))
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -62,7 +64,7 @@ def filled(cells: list[str]) -> list[str]:
     return cells[: next((at for at in range(len(cells), 0, -1) if cells[at - 1]), 0)]
 
 
-def fits(cells: list[str], width: int) -> bool:
+def has_width(cells: list[str], width: int) -> bool:
     """Whether there are `width` cells, not counting any empty ones after those."""
     return len(cells) >= width and not any(cells[width:])
 
@@ -147,7 +149,7 @@ class TextLayout:
             raise self._stray(taken, "is never closed")
 
         header = self.header_words
-        for cells in () if not block.text.strip(" \n") else split(lines(), self.separator):
+        for cells in () if not block.text.strip(" \n") else split_cells(lines(), self.separator):
             if len(taken) > 1:
                 self._check_quote(taken, cells)
             if header and [cell.lower() for cell in cells[: len(header)]] == header:
@@ -164,7 +166,7 @@ class TextLayout:
         if not text.startswith("#") or SPREADSHEET_ERROR.match(text):
             return False
         cells, is_spaced = cells_of(text, self.separator), bool(re.match(r"#+(?: |$)", text))
-        could_be_row = fits(cells, len(self.names))
+        could_be_row = has_width(cells, len(self.names))
         if self.sample and all(NUMBER.fullmatch(row[0]) for row in self.sample[:20]):
             return is_spaced or not could_be_row
         if could_be_row and text.startswith("# ") and line.text != self.header:
@@ -179,7 +181,7 @@ class TextLayout:
         count = itertools.count()
         try:
             texts = (line.text for line, _ in zip(lines, count, strict=False))
-            next(split(texts, self.separator, strict=True))
+            next(split_cells(texts, self.separator, strict=True))
         except csv.Error:
             last = lines[next(count) - 1].number
             fault = f"runs on to a quote in the middle of a value on line {last}"
