@@ -12,8 +12,9 @@ from ..io._records.files import read_records
 from ..io._shared.files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from ..io._shared.names import key_of
 from ..io._shared.parquet import Parquet, is_parquet
-from ..io._tables import read_relational, read_tables
 from ..io._tables.opening import tables_called
+from ..io._tables.read import read_tables
+from ..io._tables.relational import read_relational
 from ..io._tu import TU_FILE, read_tu
 
 _EDGE_LIST = rf".*\.(?:csv|tsv|txt|edges|edgelist){COMPRESSED}"
@@ -38,7 +39,7 @@ def detect(path: PathLike) -> str:
         return "ase"
     if files.find(TU_FILE):
         return "tu"
-    if files.find(ogb.OGB_FILE):
+    if ogb.holds_ogb(files):
         return "ogb"
     if tables_called(files, "nodes") or tables_called(files, "edges"):
         return "tables"

@@ -4,7 +4,8 @@ from ._atoms.xyz import read_xyz
 from ._ogb.read import read_ogb
 from ._records.convert import RecordSchema
 from ._records.files import read_records
-from ._tables import read_relational, read_tables
+from ._tables.read import read_tables
+from ._tables.relational import read_relational
 from ._tu import read_tu
 from ._writer import StoreWriter
 

@@ -44,11 +44,8 @@ def read_tu(
     """
     check_decimal(decimal)
     files = Files(path, max_unpacked_bytes)
-    has_edges = files.find(r".+_A\.txt")
-    mark = only_one(
-        files, r"(.+)_A\.txt" if has_edges else TU_FILE, "NAME_A.txt, so it is no TU data set"
-    )
-    prefix = mark[1]
+    mark = r"(.+)_A\.txt" if files.find(r".+_A\.txt") else TU_FILE
+    prefix = only_one(files, mark, "NAME_A.txt, so it is no TU data set")[1]
     adjacency = Matrix(files, files.need(f"{prefix}_A.txt"))
     indicator = Matrix(files, files.need(f"{prefix}_graph_indicator.txt"))
 
@@ -109,8 +106,9 @@ def read_tu(
 def _check_for_header(per_graph: list[Matrix]) -> None:
     """Nothing else gives the number of graphs, so pandas' header would pass for the first label."""
     if all(matrix.starts_like_a_header() for matrix in per_graph):
+        first = ",".join(per_graph[0].first_cells)
         raise ValueError(
-            f"{per_graph[0].where(0)}: {per_graph[0].first_row!r} may be a header that pandas "
+            f"{per_graph[0].where(0)}: {first!r} may be a header that pandas "
             f"wrote, because the file has {len(per_graph[0])} rows and the nodes name one graph "
             "fewer. If it is, remove it. If the last graph really has no nodes, write that line's "
             "0 as +0."

@@ -140,8 +140,8 @@ def test_zero_and_minus_zero_are_two_ids_among_names(read):
 @pytest.mark.parametrize("collide", [False, True])
 def test_text_ids_are_told_apart_by_all_of_their_text(read, monkeypatch, collide):
     if collide:
-        monkeypatch.setattr("graphpad.io._text.names._hashes", lambda x: np.zeros(len(x), int))
-    monkeypatch.setattr("graphpad.io._text.rows._HEAD", 3)  # The long ids come after the sample.
+        monkeypatch.setattr("graphpad.io._text.ids._hashes", lambda x: np.zeros(len(x), int))
+    monkeypatch.setattr("graphpad.io._text.head._HEAD", 3)  # The long ids come after the sample.
     for names in (
         ["a", "é", "c", "d"],
         ["a", "b", *("x" * n + end for n in (7, 8, 70) for end in "éè")],

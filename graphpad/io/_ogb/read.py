@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..._core.graphs.graph import Graph
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._shared.files import MAX_UNPACKED_BYTES, Files, PathLike, only_one
+from .info import read_info
 from .known import adds_reverses
 from .sets import read_one_type, read_several_types
 from .splits import pickled_splits, read_splits
-from .words import read_info
 
-OGB_FILE = r"((?:.*/)?)(?:num-(?:node|edge)-list|num-node-dict|triplet-type-list)\.csv"
-
+# The files that show the layout, the surest first.
+_MARKS = ("num-node-dict", "num-node-list", "triplet-type-list", "num-edge-list")
 _SEVERAL_TYPES = ("num-node-dict", "triplet-type-list")
 _BINARY = r"(?:.*/)?raw/(?:data|edge_index_dict)\.npz"
+
+
+def holds_ogb(files: Files) -> bool:
+    return any(files.find(_pattern(name)) for name in _MARKS)
 
 
 def read_ogb(
@@ -64,11 +67,13 @@ def read_ogb(
         if not files.leave_out(pattern):
             raise ValueError(f'ignore names "{pattern}", which is no file or folder in {path}')
     mark = _mark(files)
-    raw, has_types = mark[1], mark[2].lower() in _SEVERAL_TYPES
+    raw = only_one(files, _pattern(mark), f"{mark}.csv")[1]
+    has_types = mark in _SEVERAL_TYPES
     root = re.sub(r"(?i)raw/$", "", raw)
     if reverse_edges is None:
         reverse_edges = adds_reverses(files, root)
-    graph: Graph = (read_several_types if has_types else read_one_type)(files, raw, reverse_edges)
+    read_graph = read_several_types if has_types else read_one_type
+    graph = read_graph(files, raw, reverse_edges)
     splits = read_splits(files, root, graph, has_types=has_types)
     info = read_info(files, root, raw, graph.num_graphs)
     pickles = pickled_splits(files, root)
@@ -76,15 +81,20 @@ def read_ogb(
     return dataset_of_graph(graph, splits=splits, info=info, attrs=attrs)
 
 
-def _mark(files: Files) -> re.Match[str]:
-    """The file that shows the layout. The match has its folder, and its name."""
-    for name in ("num-node-dict", "num-node-list", "triplet-type-list", "num-edge-list"):
-        if files.find(pattern := rf"((?:.*/)?)({name})\.csv"):
-            break
-    else:
-        if binary := files.find(_BINARY):
-            raise ValueError(
-                f"{files.label(binary[0].string)} is in OGB's binary layout, and only the CSV "
-                "layouts are read; open it with np.load, and build a gp.Graph from its arrays"
-            )
-    return only_one(files, pattern, "raw/num-node-list.csv.gz, so it is no OGB data set")
+def _pattern(mark: str) -> str:
+    """Matches a file in any folder. Its first group is that folder."""
+    return rf"((?:.*/)?){mark}\.csv"
+
+
+def _mark(files: Files) -> str:
+    for mark in _MARKS:
+        if files.find(_pattern(mark)):
+            return mark
+    if binary := files.find(_BINARY):
+        raise ValueError(
+            f"{files.label(binary[0].string)} is in OGB's binary layout, and only the CSV "
+            "layouts are read; open it with np.load, and build a gp.Graph from its arrays"
+        )
+    raise FileNotFoundError(
+        f"{files.path} has no raw/num-node-list.csv.gz, so it is no OGB data set"
+    )

@@ -10,10 +10,11 @@ from ..._core.features.index import Index
 from ..._core.graphs.graph import Graph
 from ..._core.graphs.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from .._shared.files import Files
-from .._text.matrix import Matrix, bare_layout
+from .._text.cells import filled
+from .._text.headerless import bare_layout
+from .._text.matrix import Matrix
 from .._text.numbers import NumberCollector, Spelling
-from .._text.rows import filled
-from .words import has_words
+from .labels import has_words, numeric_labels
 
 _KEYS = {"feat": "attributes"}
 _MAX_UNSEEN_NODES = 10_000_000  # nodes that neither a feature nor an edge accounts for
@@ -36,6 +37,13 @@ class _RawEdges(NamedTuple):
     counts: np.ndarray
     ends: np.ndarray
     features: Features
+
+
+class _Entry(NamedTuple):
+    """A line that has anything on it, with its cells up to the last that is filled."""
+
+    where: str
+    cells: list[str]
 
 
 def read_one_type(files: Files, raw: str, reverse_edges: bool) -> Graph:
@@ -67,7 +75,7 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
         sets[name] = _edge_set(name, edges, source, target)
 
     relations, triplets = [], _triplets(files, raw, list(types))
-    folders = ["___".join(cells) for _, cells in triplets]
+    folders = ["___".join(triplet.cells) for triplet in triplets]
     _check_listed(files, f"{raw}relations", folders, "triplet-type-list.csv")
     for folder in ("node-feat", "node-label"):
         _check_listed(files, raw + folder, list(types), "num-node-dict.csv")
@@ -88,41 +96,41 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
     return Graph(sets, _features(files, raw, "graph", num_graphs, label) or None)
 
 
-def _table(files: Files, name: str) -> list[tuple[str, list[str]]]:
-    """Each line that has anything on it: where it is, and its cells up to the last filled one."""
-    rows = bare_layout(files, name).all_rows()
-    return [(f"{files.label(name)}, line {row.line.number}", filled(row.cells)) for row in rows]
+def _entries(files: Files, name: str) -> list[_Entry]:
+    label, rows = files.label(name), bare_layout(files, name).all_rows()
+    return [_Entry(f"{label}, line {row.line.number}", filled(row.cells)) for row in rows]
 
 
 def _node_types(files: Files, raw: str, name: str) -> dict[str, _RawNodes]:
-    table, label = _table(files, name), files.label(name)
-    if len(table) < 2 or len(set(table[0][1])) != len(table[0][1]):
+    entries, label = _entries(files, name), files.label(name)
+    if len(entries) < 2 or len(set(entries[0].cells)) != len(entries[0].cells):
         raise ValueError(
             f"{label} needs a line with the distinct names of the node types, and then a line of "
             "counts for each graph"
         )
-    (_, header), *rows = table
-    counts = np.zeros((len(header), len(rows)), np.int64)
-    for graph, (where, cells) in enumerate(rows):
-        hint = f"; the first line, {header}, names the types, and the others hold counts"
-        reader = NumberCollector("", lambda _, at=where: at, Spelling(gaps=False), hint)  # type: ignore[misc]
-        reader.add(cells)
-        numbers = reader.exact().astype(np.float64)
-        are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
-        if len(cells) != len(header) or not are_counts.all():
-            raise ValueError(f"{where}: {cells} is not a count for each of the types {header}")
-        counts[:, graph] = numbers
-
+    header, rows = entries[0].cells, entries[1:]
+    counts = np.stack([_type_counts(row, header) for row in rows], axis=1)
     types = {}
     for kind, own in zip(header, counts, strict=True):
         features = _features(files, f"{raw}node-feat/{kind}/", "node", int(own.sum()), label)
         features |= _features(files, f"{raw}node-label/{kind}/", "node", int(own.sum()), label)
-        types[kind] = _RawNodes(kind, own, features, rows[int(own.argmax())][0])
+        types[kind] = _RawNodes(kind, own, features, rows[int(own.argmax())].where)
     return types
 
 
-def _triplets(files: Files, raw: str, types: list[str]) -> list[tuple[str, list[str]]]:
-    rows = _table(files, files.need(f"{raw}triplet-type-list.csv"))
+def _type_counts(row: _Entry, header: list[str]) -> np.ndarray:
+    hint = f"; the first line, {header}, names the types, and the others hold counts"
+    collector = NumberCollector("", lambda _: row.where, Spelling(gaps=False), hint)
+    collector.add(row.cells)
+    numbers = collector.exact().astype(np.float64)
+    are_counts = (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))
+    if len(numbers) != len(header) or not are_counts.all():
+        raise ValueError(f"{row.where}: {row.cells} is not a count for each of the types {header}")
+    return numbers.astype(np.int64)
+
+
+def _triplets(files: Files, raw: str, types: list[str]) -> list[_Entry]:
+    rows = _entries(files, files.need(f"{raw}triplet-type-list.csv"))
     if not rows:
         raise ValueError(f"{files.label(raw + 'triplet-type-list.csv')} lists no relation")
     for where, cells in rows:
@@ -161,7 +169,7 @@ def _features(files: Files, folder: str, kind: str, rows: int, source: str) -> F
         if key != "label":
             columns[_KEYS.get(key, key)] = Matrix(files, name).expect(rows, reason).features()
         elif kind != "graph" or not has_words(files, name):
-            columns[key] = Matrix(files, name, gaps=True).labels(rows, reason)
+            columns[key] = numeric_labels(files, name, rows, reason)
     return columns
 
 

@@ -15,8 +15,8 @@ def read_splits(
     files: Files, root: str, graph: Graph, *, has_types: bool
 ) -> dict[str, np.ndarray | Index]:
     """The files `split/scheme/part.csv`, or `split/scheme/type/part.csv` for a type of node."""
-    folder = re.escape(f"{root}split/")
-    found = files.find(rf"{folder}([^/]+)/{'(?:([^/]+)/)?' if has_types else '()'}([^/]+)\.csv")
+    type_folder = "(?:([^/]+)/)?" if has_types else "()"
+    found = files.find(rf"{re.escape(root)}split/([^/]+)/{type_folder}([^/]+)\.csv")
     found = [match for match in found if match[3].lower() != "nodetype-has-split"]
     matrices = [Matrix(files, match.string) for match in found]
     of_nodes = not has_types and _are_of_nodes(graph, matrices)
@@ -25,14 +25,20 @@ def read_splits(
     with_zero: dict[tuple[str, str | None], list[Matrix]] = {}
     for match, matrix in zip(found, matrices, strict=True):
         scheme, kind, part = match[1].lower(), match[2], match[3].lower()
-        into = _node_type(graph, kind, matrix) if kind else "nodes" if of_nodes else None
+        into: str | None
+        if kind:
+            into = _node_type(graph, kind, matrix)
+            name = f"{into}/{part}"
+        else:
+            into, name = "nodes" if of_nodes else None, part
         ids = matrix.integers(1)[:, 0]
         if into is None:
             count, noun = graph.num_graphs, "graphs; only a single graph has splits of its nodes"
         else:
             count, noun = graph.sets[into].num_rows, f'rows of "{into}"'
         matrix.refuse((ids < 0) | (ids >= count), f"is not one of the {count} {noun}")
-        name = "/".join(filter(None, [scheme if several else None, kind and into, part]))
+        if several:
+            name = f"{scheme}/{name}"
         splits[name] = ids if into is None else Index(ids, into)
         with_zero.setdefault((scheme, into), []).extend([matrix] * int((ids == 0).sum()))
     for holders in with_zero.values():

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._shared.files import Files
-from .._text.places import Places
+from .._shared.places import Places
 from .columns import RecordColumns, columns_of
 
 Column: TypeAlias = tuple[np.ndarray, np.ndarray | None]

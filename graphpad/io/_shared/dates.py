@@ -2,10 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from .places import Where
 
 _ISO = "ISO8601"
 
@@ -39,15 +41,17 @@ class Dates:
     """
 
     def __init__(self, ways: list[tuple[str, ...]], name: str) -> None:
-        self._name, self._read = name, {way: list[np.ndarray]() for way in ways}
-        self._doubt = ""
+        self._name = name
+        self._read = {way: list[np.ndarray]() for way in ways}  # the dates so far, in each way
+        self._doubt = ""  # the first date about which the ways disagree
 
     @classmethod
     def like(cls, first: str, name: str, given: DateFormat) -> "Dates | None":
         """A reader for the column `name`, or `None` if its first value is no date."""
         if re.fullmatch(r"[+-]?\d*[.,]?\d*", first) and not given.named:
             return None
-        if given.format and len(set(codes := re.findall("%[^%]", given.format))) < len(codes):
+        codes = re.findall("%[^%]", given.format or "")
+        if len(set(codes)) < len(codes):
             raise ValueError(f"date_format has a code twice, in {given.format!r}")
         for format in filter(None, [given.format, _ISO]):
             if given.named or not np.isnat(_parsed([first], (format,))[0]):
@@ -55,7 +59,7 @@ class Dates:
         ways = _guesses(first)
         return cls(ways, name) if ways else None
 
-    def add(self, cells: Sequence[str], where: Callable[[int], str]) -> None:
+    def add(self, cells: Sequence[str], where: Where) -> None:
         """Take the next dates. `where` names the place of one of them."""
         times = {way: _parsed(cells, way) for way in self._read}
         failures = {way: np.flatnonzero(np.isnat(own)) for way, own in times.items()}
@@ -66,7 +70,11 @@ class Dates:
                 f"{where(at)}: {cells[at]!r:.60} is no date of the form {way[0]}. Write all the "
                 f"dates alike, or give their form, as in {self._remedy('%d %b %Y')}."
             )
-        self._read = {w: [*own, times[w]] for w, own in self._read.items() if not len(failures[w])}
+        for way in times:
+            if len(failures[way]):
+                del self._read[way]
+            else:
+                self._read[way].append(times[way])
         first, *others = (times[way] for way in self._read)
         if others and not self._doubt and len(rows := np.flatnonzero(first != others[0])):
             self._doubt = f"{where(rows[0])}: {cells[rows[0]]!r}"

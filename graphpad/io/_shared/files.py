@@ -14,16 +14,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from .listing import enclosing_zip, members_of_zip, members_on_disk, refuse_lfs_pointer
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 16 << 30
 BLOCK = 1 << 21  # the characters of text that are parsed at a time
 _LONGEST_LINE = 1 << 26
-_DEEPEST = 4  # as in "download/name/split/scheme/train.csv"
 _SAVE = ". Save it as that. Files such as .xlsx, .feather and .zst are not read."
 COMPRESSED = r"(?:\.gz|\.bz2|\.xz)?"  # what may follow a file's own suffix
 _UNPACKERS: dict[bytes, Any] = {
@@ -31,6 +32,13 @@ _UNPACKERS: dict[bytes, Any] = {
     rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+
+
+class TextBlock(NamedTuple):
+    """Whole lines, each with its line break, and the number of the first."""
+
+    first_line: int
+    text: str
 
 
 class Files:
@@ -41,17 +49,13 @@ class Files:
 
     def __init__(self, path: PathLike, max_unpacked_bytes: int) -> None:
         self.path, self._limit, self._unpacked = Path(path), max_unpacked_bytes, 0
-        self._zip = next(filter(_is_zip, (self.path, *self.path.parents)), None)
+        self._zip = enclosing_zip(self.path)
+        if self._zip is None:
+            self._members = members_on_disk(self.path)
+        else:
+            self._members = members_of_zip(self._zip, self.path)
         self._counted: set[str] = set()
         self._piped: bytes | None = None
-        if self._zip is not None:
-            self._members = _members_of_zip(self._zip, self.path)
-        elif self.path.is_dir():
-            self._members = _without_litter(_walk(self.path))
-        elif self.path.exists():
-            self._members = {"": ""}
-        else:
-            raise FileNotFoundError(f"{self.path} does not exist")
 
     @property
     def names(self) -> list[str]:
@@ -103,11 +107,8 @@ class Files:
         """The whole text of a small file."""
         return "".join(text for _, text in self.blocks(name))
 
-    def blocks(self, name: str = "", scale: float = 1) -> Iterator[tuple[int, str]]:
-        """The text in blocks of whole lines, each with the number of its first line.
-
-        A block has about `scale` times the usual size.
-        """
+    def blocks(self, name: str = "", scale: float = 1) -> Iterator[TextBlock]:
+        """The text in blocks of about `scale` times the usual size."""
         if name not in self._counted:
             self.check_twins(name)
         return self._blocks(name, max(int(scale * BLOCK), 1))
@@ -130,7 +131,7 @@ class Files:
         self._counted.discard(name)
         return digest.digest()
 
-    def _blocks(self, name: str, size: int) -> Iterator[tuple[int, str]]:
+    def _blocks(self, name: str, size: int) -> Iterator[TextBlock]:
         label, line = self.label(name), 1
         with self._open(name) as file:
             wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -144,7 +145,7 @@ class Files:
                         text += "" if text.endswith("\n") else "\n"
                     if line == 1:  # Excel may note the separator there.
                         text = re.sub(r"\Asep=.(?=\n)", "", text)
-                    yield line, text
+                    yield TextBlock(line, text)
                     line += count_lines(text.encode())
 
     @contextlib.contextmanager
@@ -158,9 +159,9 @@ class Files:
                 refuse_lfs_pointer(file.peek(64), self.label(name))
                 yield _unpacked(file)
         except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
-            raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from None
+            raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from error
         except UnicodeError as error:
-            raise ValueError(f"{self.label(name)} is cut short or damaged: {error}") from None
+            raise ValueError(f"{self.label(name)} is cut short or damaged: {error}") from error
 
     def _count(self, name: str) -> None:
         if self._zip is not None:
@@ -173,7 +174,7 @@ class Files:
                 while stream is not file and (piece := stream.read(BLOCK)):
                     self.spend(len(piece), name)
             except OSError as error:  # That is what gzip and bz2 raise for damage.
-                raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from None
+                raise ValueError(f"{self.label(name)} cannot be unpacked: {error}") from error
 
     @contextlib.contextmanager
     def _open_stored(self, name: str) -> Iterator[Any]:
@@ -195,17 +196,13 @@ def count_lines(data: bytes) -> int:
 
 
 def _unpacked(file: Any) -> Any:
-    opener = next((o for magic, o in _UNPACKERS.items() if re.match(magic, file.peek(10))), None)
-    return file if opener is None else opener(file)
+    for magic, opener in _UNPACKERS.items():
+        if re.match(magic, file.peek(10)):
+            return opener(file)
+    return file
 
 
-def refuse_lfs_pointer(start: bytes, label: str) -> None:
-    """Raise if a file's first bytes show that Git has not fetched it."""
-    if start.startswith(b"version https://git-lfs."):
-        raise ValueError(f"{label} is a Git LFS pointer, and not the data; run git lfs pull")
-
-
-def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
+def _check_text(text: str, last_length: int, label: str, first_line: int) -> None:
     def where(at: int) -> str:
         line = first_line + text.count("\n", 0, at)
         return f"{label}, line {line}"
@@ -215,7 +212,7 @@ def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
     if "\0" in text:
         place = where(text.index("\0"))
         raise ValueError(f"{place}: this holds NUL bytes, so it is not UTF-8 text{_SAVE}")
-    if last_line == _LONGEST_LINE:
+    if last_length == _LONGEST_LINE:
         raise ValueError(
             f"{where(len(text) - 1)}: the line is longer than the limit of {_LONGEST_LINE} "
             "characters; each row belongs on a line of its own"
@@ -224,50 +221,6 @@ def _check_text(text: str, last_line: int, label: str, first_line: int) -> None:
 
 def _stem(name: str) -> str:
     return re.sub(rf"{COMPRESSED}\Z", "", name.lower())
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def _members_of_zip(archive: Path, path: Path) -> dict[str, str]:
-    """The members at or below `path`, by their names from there."""
-    try:
-        with zipfile.ZipFile(archive) as file:
-            members = _without_litter([i.filename for i in file.infolist() if not i.is_dir()])
-    except zipfile.BadZipFile as error:
-        with archive.open("rb") as stored:
-            refuse_lfs_pointer(stored.read(64), str(archive))
-        raise ValueError(f"{archive} is truncated, or is no zip: {error}") from None
-    if path == archive:
-        return members
-    inside = path.relative_to(archive).as_posix() + "/"
-    found = {
-        name[len(inside) :]: member
-        for name, member in members.items()
-        if (name + "/").lower().startswith(inside.lower())
-    }
-    if not found:
-        raise FileNotFoundError(f"{path} does not exist; {archive} holds {list(members)[:10]}")
-    return found
-
-
-def _without_litter(names: list[str]) -> dict[str, str]:
-    members = {}
-    for name in sorted(names):
-        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
-        if not any(part.startswith(".") or part == "__MACOSX" for part in parts):
-            members["/".join(parts)] = name
-    return members
-
-
-def _walk(folder: Path) -> list[str]:
-    names = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        relative = Path(parent).relative_to(folder)
-        folders[:] = [f for f in folders if len(relative.parts) < _DEEPEST and f[0] != "."]
-        names += [(relative / name).as_posix() for name in files]
-    return names
 
 
 def only_one(files: Files, pattern: str, what: str) -> re.Match[str]:

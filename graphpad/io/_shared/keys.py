@@ -20,6 +20,14 @@ class Coded(NamedTuple):
     codes: np.ndarray
     names: list[str]
 
+    def cells(self) -> list[str]:
+        """Each row's text."""
+        return np.array(self.names, object)[self.codes].tolist()
+
+    def first_row(self, code: int) -> int:
+        """The first row that holds `names[code]`."""
+        return int(np.argmax(self.codes == code))
+
 
 Keys: TypeAlias = np.ndarray | Coded
 
@@ -81,7 +89,7 @@ def length_of(keys: Keys) -> int:
     return len(keys.codes if isinstance(keys, Coded) else keys)
 
 
-def keys_at(keys: Keys, rows: np.ndarray | slice) -> np.ndarray:
+def keys_at(keys: Keys, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """The values in some rows, as int64 if they are integers that fit it, and else as objects."""
     if not isinstance(keys, Coded):
         return keys[rows].astype(np.int64)

@@ -1,12 +1,11 @@
 """The dtypes that numbers from a table or a text file get."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..._core.arrays import outside
-
-Where = Callable[[int], str]
+from .places import Where
 
 _CHUNK = 1 << 15  # So many values stay in the cache.
 

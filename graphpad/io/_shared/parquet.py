@@ -40,11 +40,11 @@ class Parquet:
         except (self._arrow.ArrowException, OSError) as error:
             raise ValueError(
                 f"{self._files.label(self._name)} is truncated, or is no Parquet file: {error}"
-            ) from None
+            ) from error
 
     def read(self, columns: Sequence[str]) -> Any:
         """A `pyarrow.Table`. Strings come as dictionaries, so one that repeats is held once."""
-        size, strings, spelled_out = 0, set(), set()
+        size, strings, spelled_out = 0, set[str](), set[str]()
         wanted, nested = set(columns), tuple(f"{name}." for name in columns)
         for group in map(self._metadata.row_group, range(self._metadata.num_row_groups)):
             for at, chunk in enumerate(map(group.column, range(group.num_columns))):

@@ -12,20 +12,21 @@ from .._shared.files import Files
 from .._shared.keys import Coded, coded, spelled_integers
 from .._shared.names import key_of
 from .._shared.parquet import Parquet, holds_lists
-from .typed_sheet import TypedColumn, TypedSheet
+from .typed_sheet import Piece, TypedColumn, TypedSheet
 
 
 def arrow_sheet(source: Any, label: str, needed: Sequence[str]) -> TypedSheet:
     """Anything that exports Arrow's stream interface, as Polars and DuckDB do."""
     table = require("pyarrow", "parquet").table(source)
-    index = _range_index([(label, table.schema, table.num_rows)], needed)
+    pieces = [Piece(label, table.num_rows)]
+    index = _range_index(pieces, [table.schema], needed)
     names = [*table.column_names, *index]
 
     def load(positions: list[int]) -> Iterator[TypedColumn]:
         for at in positions:
             yield _column(table.column(at)) if at < table.num_columns else index[names[at]]
 
-    return TypedSheet(label, names, table.num_rows, load)
+    return TypedSheet(label, names, pieces, load)
 
 
 def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -> TypedSheet:
@@ -39,9 +40,10 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
                 f"{files.label(members[0])} has {stored}; the files in a folder must be parts of "
                 "one table"
             )
-    labels, extra = [files.label(name) for name in members], _partitions(members, sizes)
-    schemas = list(zip(labels, (part.schema for part in parts), sizes, strict=True))
-    extra |= _range_index(schemas, [x for x in needed if key_of(x) not in map(key_of, extra)])
+    pieces = list(map(Piece, map(files.label, members), sizes))
+    extra = _partitions(members, sizes)
+    absent = [name for name in needed if key_of(name) not in map(key_of, extra)]
+    extra |= _range_index(pieces, [part.schema for part in parts], absent)
     extra = {name: column for name, column in extra.items() if name not in stored}
     names = [*stored, *extra]
 
@@ -51,38 +53,36 @@ def parquet_sheet(files: Files, members: Sequence[str], needed: Sequence[str]) -
             tables = [part.read(wanted) for part in parts]
             table = arrow.concat_tables(tables, promote_options="permissive")
         except arrow.ArrowException as error:
-            raise ValueError(f"the parts of {files.label()} differ in type: {error}") from None
+            raise ValueError(f"the parts of {files.label()} differ in type: {error}") from error
         for at in positions:
             yield _column(table[names[at]]) if at < len(stored) else extra[names[at]]
 
-    return TypedSheet(files.label(), names, sum(sizes), load, list(zip(labels, sizes, strict=True)))
+    return TypedSheet(files.label(), names, pieces, load)
 
 
 def _range_index(
-    parts: Sequence[tuple[str, Any, int]], needed: Sequence[str]
+    pieces: Sequence[Piece], schemas: Sequence[Any], needed: Sequence[str]
 ) -> dict[str, TypedColumn]:
-    """pandas stores an index of evenly spaced integers as a note, and not as a column.
-
-    `parts` has the label, the schema and the number of rows of each part.
-    """
-    notes = [
-        (schema.pandas_metadata or {}).get("index_columns") or [None] for _, schema, _ in parts
-    ]
-    if not all(isinstance(note[0], dict) and note[0]["kind"] == "range" for note in notes):
+    """pandas stores an index of evenly spaced integers as a note, and not as a column."""
+    notes = []
+    for schema in schemas:
+        levels = (schema.pandas_metadata or {}).get("index_columns")
+        if not levels or not isinstance(levels[0], dict) or levels[0]["kind"] != "range":
+            return {}
+        notes.append(levels[0])
+    name, ids = str(notes[0]["name"] or ""), []
+    if key_of(name) not in set(map(key_of, needed)) - set(map(key_of, schemas[0].names)):
         return {}
-    name, pieces = str(notes[0][0]["name"] or ""), []
-    if key_of(name) not in set(map(key_of, needed)) - set(map(key_of, parts[0][1].names)):
-        return {}
-    for (label, _, num_rows), (index,) in zip(parts, notes, strict=True):
-        rows = range(index["start"], index["stop"], index["step"])
-        if len(rows) != num_rows:
+    for piece, note in zip(pieces, notes, strict=True):
+        rows = range(note["start"], note["stop"], note["step"])
+        if len(rows) != piece.num_rows:
             raise ValueError(
-                f'{label} has {num_rows} rows, and its ids "{name}" are only a note of a '
-                f"RangeIndex of {len(rows)}, so they do not say which row has which; call "
+                f'{piece.label} has {piece.num_rows} rows, and its ids "{name}" are only a note of '
+                f"a RangeIndex of {len(rows)}, so they do not say which row has which; call "
                 "reset_index() before the table is split or saved"
             )
-        pieces.append(np.arange(rows.start, rows.stop, rows.step))
-    return {name: TypedColumn(np.concatenate(pieces), "int64")}
+        ids.append(np.arange(rows.start, rows.stop, rows.step))
+    return {name: TypedColumn(np.concatenate(ids), "int64")}
 
 
 def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, TypedColumn]:
@@ -100,11 +100,12 @@ def _partitions(members: Sequence[str], sizes: list[int]) -> dict[str, TypedColu
 
 
 def _column(chunks: Any) -> TypedColumn:
-    arrow, kind = require("pyarrow", "parquet"), str(chunks.type)
-    if arrow.types.is_dictionary(chunks.type):
-        kind = str(chunks.type.value_type)
-        if _is_number(chunks.type.value_type):
-            chunks = chunks.cast(chunks.type.value_type)
+    arrow, stored = require("pyarrow", "parquet"), chunks.type
+    if arrow.types.is_dictionary(stored):
+        stored = stored.value_type
+        if _is_number(stored):
+            chunks = chunks.cast(stored)
+    kind = str(stored)
     if arrow.types.is_null(chunks.type):
         chunks = chunks.cast(arrow.float32())
     if _is_number(chunks.type):
@@ -115,7 +116,9 @@ def _column(chunks: Any) -> TypedColumn:
         lists = chunks.combine_chunks()
         lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
         return _numbers(arrow.chunked_array([lists.flatten()]), kind)._replace(lengths=lengths)
-    return TypedColumn(None if arrow.types.is_nested(chunks.type) else _text(chunks), kind)
+    if arrow.types.is_nested(chunks.type):
+        return TypedColumn(None, kind)
+    return TypedColumn(_text(chunks), kind, is_decimal=arrow.types.is_decimal(stored))
 
 
 def _is_number(arrow_type: Any) -> bool:
@@ -137,9 +140,8 @@ def _text(chunks: Any) -> Coded:
     if not len(chunks) or isinstance(chunks.type, arrow.BaseExtensionType):  # such as UUIDs
         names = ["" if value is None else str(value) for value in chunks.to_pylist()]
         return coded(np.arange(len(names)), names)
-    if arrow.types.is_dictionary(chunks.type) and arrow.types.is_string_view(
-        chunks.type.value_type
-    ):
+    types = arrow.types
+    if types.is_dictionary(chunks.type) and types.is_string_view(chunks.type.value_type):
         chunks = chunks.cast(arrow.dictionary(arrow.int32(), arrow.large_string()))
     array = chunks.dictionary_encode().combine_chunks()
     names = ["" if name is None else str(name) for name in array.dictionary.to_pylist()]

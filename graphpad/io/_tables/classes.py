@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._shared.keys import MISSING, as_coded, coded, show_key, spelled_integers, to_integer
-from .._text.rows import NUMBER
+from .._text.cells import NUMBER
 from .slips import KeyColumn, check_twins
 
 
@@ -26,7 +26,7 @@ def class_numbers(column: KeyColumn, given: Sequence[Any] | None) -> tuple[np.nd
         listed = known
     integers = spelled_integers(known)
     has_integers = bool(integers) and len(known) == len(listed)
-    classes: list[Any] = (integers or []) if has_integers else listed
+    classes: list[Any] = integers if integers and has_integers else listed
     if given is None:
         classes = sorted(set(classes))
         check_twins([column._replace(keys=keys)], [] if has_integers else classes)
@@ -36,7 +36,7 @@ def class_numbers(column: KeyColumn, given: Sequence[Any] | None) -> tuple[np.nd
     found = [numbers.get(to_integer(name) if has_integers else name, -1) for name in keys.names]
     for code, name in enumerate(keys.names):
         if found[code] < 0 and name.lower() not in MISSING:
-            row = int(np.argmax(keys.codes == code))
+            row = keys.first_row(code)
             raise ValueError(
                 f'{column.sheet.where(row)}: {show_key(keys, row)} is not among the classes of "'
                 f'{column.name}", {classes!r:.200}; add it to them'

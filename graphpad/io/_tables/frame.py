@@ -9,7 +9,7 @@ import numpy as np
 
 from .._shared.keys import coded
 from .._shared.names import key_of
-from .typed_sheet import TypedColumn, TypedSheet
+from .typed_sheet import Piece, TypedColumn, TypedSheet
 
 _LISTS = (list, tuple, np.ndarray)
 
@@ -28,7 +28,8 @@ def frame_sheet(frame: Any, label: str, needed: Sequence[str]) -> TypedSheet:
             else:
                 yield _column(frame.index.get_level_values(levels[at - len(names)]).to_series())
 
-    return TypedSheet(label, names + [level_names[at] for at in levels], len(frame), load)
+    all_names = names + [level_names[at] for at in levels]
+    return TypedSheet(label, all_names, [Piece(label, len(frame))], load)
 
 
 def _column(series: Any) -> TypedColumn:
@@ -43,20 +44,17 @@ def _column(series: Any) -> TypedColumn:
         return _numbers(series, kind)
     first = next(iter(series.dropna().iloc[:1].tolist()), None)
     if series.dtype.kind == "M" or (isinstance(first, datetime.date) and _has_only_dates(series)):
-        times = (
-            series
-            if isinstance(series.dtype, (np.dtype, pd.DatetimeTZDtype))
-            else series.astype(object)
-        )
-        return TypedColumn(pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy(), kind)
+        if not isinstance(series.dtype, (np.dtype, pd.DatetimeTZDtype)):
+            series = series.astype(object)
+        return TypedColumn(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy(), kind)
     if isinstance(first, _LISTS):
         return _lists(series.tolist())
     if isinstance(first, (dict, set)):
         return TypedColumn(None, "dicts or sets")
-    kind = "decimal" if isinstance(first, decimal.Decimal) else kind
     codes, distinct = series.factorize()
     names = [*map(str, distinct.tolist()), ""]
-    return TypedColumn(coded(np.where(codes < 0, len(distinct), codes), names), kind)
+    text = coded(np.where(codes < 0, len(distinct), codes), names)
+    return TypedColumn(text, kind, is_decimal=isinstance(first, decimal.Decimal))
 
 
 def _has_only_dates(series: Any) -> bool:

@@ -1,17 +1,14 @@
 """From the ids in the tables to each node's graph and each edge's nodes."""
 
-import unicodedata
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import is_first_of_run
-from .._shared.keys import Coded, Keys, as_coded, coded, length_of, show_key, spelled_integers
+from .._shared.keys import Coded, Keys, coded, length_of, show_key
 from .contents import Contents
+from .ids import check_declared, check_unique, distinct_ids, sorted_distinct
 from .lookup import Lookup
-from .slips import KeyColumn, check_first_edge, check_ids, check_nulls, check_twins
-from .text_sheet import TextSheet
+from .slips import check_first_edge
 
 
 class Structure(NamedTuple):
@@ -38,7 +35,8 @@ class _Graphs:
         self.ids = _rows_of(ids, np.flatnonzero(is_first))
 
     def numbers_in(self, table: Contents) -> np.ndarray:
-        numbers = self._numbers[self._lookup.find(ids := table.ids["graph_id"].keys)]
+        ids = table.ids["graph_id"].keys
+        numbers = self._numbers[self._lookup.find(ids)]
         if (numbers < 0).any():
             row = int(numbers.argmin())
             raise ValueError(
@@ -50,21 +48,6 @@ class _Graphs:
         """Look for slips among the ids, given each node's graph."""
         if self._column is not None:
             check_declared(self._column, [owners] if self._is_own else [])
-
-
-def check_unique(column: KeyColumn, lookup: Lookup, noun: str) -> None:
-    first = lookup.find(column.keys)
-    if len(repeats := np.flatnonzero(first != np.arange(len(first)))):
-        where, earlier = (column.sheet.where(row) for row in (repeats[0], first[repeats[0]]))
-        raise ValueError(
-            f"{where}: {noun} {show_key(column.keys, repeats[0])} is also at {earlier}"
-        )
-
-
-def check_declared(column: KeyColumn, uses: Sequence[np.ndarray]) -> None:
-    """Look for slips among a table's ids. `uses` has the rows that other tables refer to."""
-    if isinstance(column.keys, Coded) and spelled_integers(column.keys.names) is None:
-        check_ids([column], column.keys.names, lambda row: any(row in rows for rows in uses))
 
 
 def link(nodes: Contents, edges: Contents | None, graphs: Contents | None) -> Structure:
@@ -128,10 +111,11 @@ def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | 
     `two_kinds` says why the sources and the targets may be of two kinds, if they may.
     """
     ends, ids = distinct_ids([edges.ids.pop(option) for option in ("source", "target")])
-    if isinstance(edges.sheet, TextSheet) and edges.sheet.parts[0].header is None:
+    if edges.sheet.layouts and edges.sheet.layouts[0].header is None:
         check_first_edge(ends)
     lookup, count = Lookup(ids), length_of(ids)
-    senders, receivers = (lookup.find(ends.pop(0).keys) for _ in range(2))
+    senders = lookup.find(ends.pop(0).keys)  # Its memory is freed once it has been looked up.
+    receivers = lookup.find(ends.pop(0).keys)
     # A name that is on both sides is one node. But two kinds of node may each count from 1.
     if two_kinds and lookup.has_integers:
         sent, received = (np.bincount(end, minlength=count) > 0 for end in (senders, receivers))
@@ -147,7 +131,7 @@ def link_edges_alone(edges: Contents, graphs: Contents | None, two_kinds: str | 
     scopes = listed.numbers_in(edges)
     listed.check(scopes)
     senders, receivers = _pairs(scopes, senders, count), _pairs(scopes, receivers, count)
-    nodes = _sorted_distinct(senders, receivers)
+    nodes = sorted_distinct(senders, receivers)
     lookup, (owners, rows) = Lookup(nodes), np.divmod(nodes, max(count, 1))
     return Structure(
         owners, lookup.find(senders), lookup.find(receivers), _rows_of(ids, rows), listed.ids
@@ -161,36 +145,3 @@ def _pairs(graphs: np.ndarray, rows: np.ndarray, num_rows: int) -> np.ndarray:
 
 def _rows_of(ids: Keys, rows: np.ndarray) -> Keys:
     return coded(ids.codes[rows], ids.names) if isinstance(ids, Coded) else ids[rows]
-
-
-def _composed(ids: Coded) -> Coded:
-    """An accent may be part of its letter or follow it. Either way it is the same node."""
-    names = [unicodedata.normalize("NFC", name) for name in ids.names]
-    return ids if names == ids.names else coded(ids.codes, names)
-
-
-def _sorted_distinct(*columns: np.ndarray) -> np.ndarray:
-    values = np.concatenate(columns)
-    values.sort()
-    return values[is_first_of_run(values)]
-
-
-def distinct_ids(
-    columns: list[KeyColumn], gaps: Collection[str] = ()
-) -> tuple[list[KeyColumn], Keys]:
-    """The columns, spelled so that they can be looked up, and their ids in ascending order.
-
-    The names in `gaps` are no ids.
-    """
-    if not any(isinstance(column.keys, Coded) for column in columns):
-        return columns, _sorted_distinct(*(np.asarray(column.keys) for column in columns))
-    texts = [_composed(as_coded(column.keys)) for column in columns]
-    columns = [column._replace(keys=text) for column, text in zip(columns, texts, strict=True)]
-    names = [x for x in dict.fromkeys(x for text in texts for x in text.names) if x not in gaps]
-    if (integers := spelled_integers(names)) is None:
-        check_ids(columns, names, lambda row: False)
-        check_nulls(columns, names)
-    elif any(name.endswith(".000") for name in names):  # Its point may group thousands.
-        check_twins(columns, names)
-    values = sorted(set[Any](integers or names))
-    return columns, Coded(np.arange(len(values), dtype=np.int32), list(map(str, values)))

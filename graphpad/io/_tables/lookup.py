@@ -21,16 +21,16 @@ class Lookup:
     def __init__(self, ids: Keys) -> None:
         import pandas as pd
 
-        integers = spelled_integers(ids.names) if isinstance(ids, Coded) else None
-        self.has_integers = integers is not None or not isinstance(ids, Coded)
+        self.has_integers = True
         if isinstance(ids, Coded):
+            integers = spelled_integers(ids.names)
+            self.has_integers = integers is not None
             names = np.array(ids.names, object) if integers is None else integer_array(integers)
             ids = names[ids.codes]
         self._low, self._high = (int(ids.min()), int(ids.max())) if _are_close(ids) else (0, -1)
         self._index: Any = None
-        self._rows: np.ndarray | None = (
-            None  # for each place, and then -1; `None` if they are equal
-        )
+        # The row at each place, and then -1. It is `None` if each place is its row.
+        self._rows: np.ndarray | None = None
         if self._low <= self._high:
             self._rows = np.full(self._high - self._low + 2, len(ids), np.int32)
             np.minimum.at(self._rows, self._places(ids), np.arange(len(ids), dtype=np.int32))
@@ -71,9 +71,8 @@ class Lookup:
         if self._index is not None:
             return self._index.get_indexer(pd.Index(ids, dtype=dtype, copy=False))
         is_inside = (ids >= self._low) & (ids <= self._high)
-        return np.where(is_inside, ids.astype(dtype, copy=False) - self._low, -1).astype(
-            np.int64, copy=False
-        )
+        places = np.where(is_inside, ids.astype(dtype, copy=False) - self._low, -1)
+        return places.astype(np.int64, copy=False)
 
 
 def _are_close(ids: np.ndarray) -> bool:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 from .._shared.files import Files
 from .._shared.names import expand_names
 from .._shared.parquet import is_parquet
-from .._text.header import NoHeader, with_header, with_names
+from .._text.header import NoHeader, with_header
+from .._text.headerless import with_names
+from .._text.table import TextTable
 from .arrow import arrow_sheet, parquet_sheet
 from .frame import frame_sheet
 from .sheet import Sheet
-from .text_sheet import TextSheet
 
 TableLike: TypeAlias = Any  # a path, a pandas DataFrame, or anything that exports an Arrow stream
 
@@ -22,55 +23,51 @@ _SUFFIX = r"\.(?:csv|tsv|txt|parquet|pq)"
 _LOGS = ("_delta_log", "_spark_metadata", ".hoodie")
 
 
-class GivenNames(NamedTuple):
-    """The option that gives the names of a table's columns, and those names if it was passed."""
+class GivenTable(NamedTuple):
+    """A table as the user gave it, and what its reader needs of it.
 
-    option: str
-    names: Sequence[str] | None
-
-
-def open_sheet(
-    table: TableLike,
-    argument: str,
-    label: str,
-    needed: Sequence[str],
-    limit: int,
-    remedy: str,
-    *,
-    optional: Sequence[str] = (),
-    given: GivenNames | None = None,
-) -> Sheet:
-    """Open a table, and find the names of its columns.
-
-    Args:
+    Attributes:
         table: What the user gave.
         argument: What they gave it as.
         label: What messages call it, if it is no file.
         needed: The id columns that it must have.
-        limit: The most that it may unpack to.
         remedy: Says what to do if it lacks one of those.
         optional: The id columns that it may have.
-        given: The columns' names, for a table that the user may name them for.
+        names_option: The option that gives its columns' names, if its reader has one.
+        names: Those names, if the option was passed.
     """
-    pandas = sys.modules.get("pandas")  # A file that is refused needs none.
-    ids = [] if given and given.names else [*needed, *optional]
-    sheet: Sheet
+
+    table: TableLike
+    argument: str
+    label: str
+    needed: Sequence[str]
+    remedy: str
+    optional: Sequence[str] = ()
+    names_option: str = ""
+    names: Sequence[str] | None = None
+
+
+def open_sheet(given: GivenTable, max_unpacked_bytes: int) -> Sheet:
+    """Open a table, and find the names of its columns."""
+    table, pandas = given.table, sys.modules.get("pandas")  # A file that is refused needs none.
+    ids = [] if given.names else [*given.needed, *given.optional]
     if isinstance(table, (str, os.PathLike, zipfile.Path)):
-        files = Files(str(table) if isinstance(table, zipfile.Path) else table, limit)
+        files = Files(str(table) if isinstance(table, zipfile.Path) else table, max_unpacked_bytes)
         parts = _parts(files)
         if not is_parquet(files.label(parts[0])) and not is_parquet(files.label()):
-            return _text_sheet(files, parts, needed, remedy, given)
+            return _text_table(files, parts, given)
         sheet = parquet_sheet(files, parts, ids)
     elif pandas is not None and isinstance(table, pandas.DataFrame):
-        sheet = frame_sheet(table, label, ids)
+        sheet = frame_sheet(table, given.label, ids)
     elif hasattr(table, "__arrow_c_stream__"):
-        sheet = arrow_sheet(table, label, ids)
+        sheet = arrow_sheet(table, given.label, ids)
     else:
         raise TypeError(
-            f"{argument} must be a path, a DataFrame or an Arrow table, got {type(table).__name__}"
+            f"{given.argument} must be a path, a DataFrame or an Arrow table, got "
+            f"{type(table).__name__}"
         )
-    if given and given.names is not None:
-        sheet.names = expand_names(given.names, len(sheet.names), sheet.label, given.option)
+    if given.names is not None:
+        sheet.names = expand_names(given.names, len(sheet.names), sheet.label, given.names_option)
     return sheet
 
 
@@ -105,22 +102,22 @@ def _parts(files: Files) -> list[str]:
     )
 
 
-def _text_sheet(
-    files: Files, parts: list[str], needed: Sequence[str], remedy: str, given: GivenNames | None
-) -> TextSheet:
+def _text_table(files: Files, parts: list[str], given: GivenTable) -> TextTable:
     if any("=" in os.path.dirname(name) for name in parts):
         raise ValueError(
             f"{files.label(parts[0])} keeps a column in its folder's name, which is only read for "
             "Parquet; save the table as that, or with no partitions"
         )
-    if given and given.names is not None:
-        layouts = [with_names(files, name, given.names, given.option) for name in parts]
-        return TextSheet(files.label(), layouts)
+    if given.names is not None:
+        layouts = [with_names(files, name, given.names, given.names_option) for name in parts]
+        return TextTable(files.label(), layouts)
     if len(parts) > 1:  # Spark leaves empty ones.
         parts = [name for name in parts if any(files.blocks(name))] or parts
     try:
-        return TextSheet(files.label(), [with_header(files, name, needed) for name in parts])
+        layouts = [with_header(files, name, given.needed) for name in parts]
     except NoHeader as error:
-        if given:
-            remedy += f" If the file has no header, give its columns' names in {given.option}."
-        raise ValueError(f"{error} {list(error.first)!r:.200}. {remedy}") from None
+        message = f"{error}. {given.remedy}"
+        if option := given.names_option:
+            message += f" If the file has no header, give its columns' names in {option}."
+        raise ValueError(message) from None
+    return TextTable(files.label(), layouts)

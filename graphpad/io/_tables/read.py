@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -11,14 +11,24 @@ from .._shared.assemble import assemble
 from .._shared.files import MAX_UNPACKED_BYTES
 from .._shared.keys import keys_at, length_of
 from .._shared.names import key_of
-from .._text.rows import head_of
+from .._text.head import head_of
 from .choices import Choices, Classes, ColumnNames, Headings, as_names, naming_hint
-from .contents import Contents, check_filled, id_column, read_contents
+from .contents import Contents, class_attrs, read_contents
+from .ids import check_filled
 from .linking import link, link_edges_alone
-from .opening import GivenNames, TableLike, open_sheet
+from .opening import GivenTable, TableLike, open_sheet
+from .roles import id_column, roles_of
 from .sheet import Sheet
 from .slips import name_two_kinds
-from .text_sheet import TextSheet
+
+
+class _Arguments(NamedTuple):
+    """The arguments of `read_tables` that are about one table."""
+
+    noun: str
+    table: TableLike | None
+    id_columns: dict[str, str]  # by the option that names each
+    columns: Sequence[str] | None
 
 
 @overload
@@ -118,10 +128,11 @@ def read_tables(  # type: ignore[misc]
             '"edges.csv"), or an edge list alone, as in (edges="edges.csv")'
         )
     graph_column = str(graph_id or "graph_id")
+    source, target = str(source), str(target)
     tables = {
-        "nodes": (nodes, "node", {"node_id": node_id}, node_columns),
-        "edges": (edges, "edge", {"source": source, "target": target}, edge_columns),
-        "globals": (graphs, "graph", {"graph_id": graph_column}, graph_columns),
+        "nodes": _Arguments("node", nodes, {"node_id": str(node_id)}, node_columns),
+        "edges": _Arguments("edge", edges, {"source": source, "target": target}, edge_columns),
+        "globals": _Arguments("graph", graphs, {"graph_id": graph_column}, graph_columns),
     }
     choices = Choices(
         list(tables),
@@ -133,24 +144,25 @@ def read_tables(  # type: ignore[misc]
         date_format=date_format,
     )
     sheets, ids = dict[str, Sheet](), dict[str, dict[str, int]]()
-    for name, (table, noun, own_ids, given) in tables.items():
-        if table is not None:
-            needed = {option: str(column) for option, column in own_ids.items()}
-            remedy = _how_to_name(list(needed), is_alone=edges is None)
-            sheets[name] = open_sheet(
-                table,
-                f"{noun}s",
-                f"the {noun} table",
-                list(needed.values()),
-                max_unpacked_bytes,
-                remedy,
-                optional=[graph_column],
-                given=GivenNames(f"{noun}_columns", _column_names(given)),
-            )
-            ids[name] = {key: id_column(sheets[name], own, remedy) for key, own in needed.items()}
-        elif given is not None:
-            raise ValueError(f"{noun}_columns was given, but there is no table of {noun}s")
-    if edges is None and {key_of(str(source)), key_of(str(target))} <= _keys_of(sheets["nodes"]):
+    for name, (noun, table, id_columns, columns) in tables.items():
+        if table is None:
+            if columns is not None:
+                raise ValueError(f"{noun}_columns was given, but there is no table of {noun}s")
+            continue
+        remedy = _how_to_name(list(id_columns), is_alone=edges is None)
+        given = GivenTable(
+            table,
+            argument=f"{noun}s",
+            label=f"the {noun} table",
+            needed=list(id_columns.values()),
+            remedy=remedy,
+            optional=[graph_column],
+            names_option=f"{noun}_columns",
+            names=_column_names(columns),
+        )
+        sheets[name] = open_sheet(given, max_unpacked_bytes)
+        ids[name] = {key: id_column(sheets[name], own, remedy) for key, own in id_columns.items()}
+    if edges is None and {key_of(source), key_of(target)} <= _keys_of(sheets["nodes"]):
         raise ValueError(
             f'{sheets["nodes"].label} has the columns "{source}" and "{target}", and was given as '
             "the table of nodes; for an edge list alone, pass it as edges="
@@ -160,34 +172,33 @@ def read_tables(  # type: ignore[misc]
         for name in (*naming, "edges" if nodes is None else "nodes"):
             remedy = _how_to_name(["graph_id"])
             ids[name]["graph_id"] = id_column(sheets[name], graph_column, remedy)
-    renamed = {name for name, (*_, given) in tables.items() if given is not None}
+    renamed = {name for name, own in tables.items() if own.columns is not None}
     contents = _read(sheets, ids, choices, as_names(info), renamed)
 
     if nodes is None:
         two_kinds = None if one_kind else _why_two_kinds(sheets["edges"], source, target)
-        links = link_edges_alone(contents["edges"], contents.get("globals"), two_kinds)
+        found = link_edges_alone(contents["edges"], contents.get("globals"), two_kinds)
     else:
-        links = link(contents["nodes"], contents.get("edges"), contents.get("globals"))
+        found = link(contents["nodes"], contents.get("edges"), contents.get("globals"))
     features = {name: table.features for name, table in contents.items()}
     graph, order = assemble(
-        length_of(links.graph_ids), links.owners, links.senders, links.receivers, **features
+        length_of(found.graph_ids), found.owners, found.senders, found.receivers, **features
     )
     texts = contents["globals"].info if graphs is not None else {}
-    class_names = {name: table.classes for name, table in contents.items() if table.classes}
     data = dataset_of_graph(
         graph,
-        info={name: keys_at(column, slice(None)) for name, column in texts.items()},
-        attrs={"classes": class_names} if class_names else None,
+        info={name: keys_at(column) for name, column in texts.items()},
+        attrs=class_attrs(contents),
     )
     if not return_ids:
         return data
-    return data, keys_at(links.node_ids, order), keys_at(links.graph_ids, slice(None))
+    return data, keys_at(found.node_ids, order), keys_at(found.graph_ids)
 
 
 def _column_names(given: Sequence[str] | None) -> list[str] | None:
-    return (
-        None if given is None else as_names(given.split(",") if isinstance(given, str) else given)
-    )
+    if isinstance(given, str):
+        return given.split(",")
+    return None if given is None else as_names(given)
 
 
 def _keys_of(sheet: Sheet) -> set[str]:
@@ -220,15 +231,13 @@ def _read(
     choices.check(list(headings.values()))
     contents = {}
     for name, sheet in sheets.items():
-        contents[name] = read_contents(
-            sheet,
-            headings[name],
-            choices,
-            ids[name],
-            hint=_hint(name == "globals", "graph_id" in ids[name]),
-            info=info if name == "globals" else (),
-            starred=name in renamed,
+        own_info = info if name == "globals" else ()
+        own_ids, starred = ids[name], name in renamed
+        roles = roles_of(
+            sheet, headings[name], choices, own_ids.values(), info=own_info, starred=starred
         )
+        hint = _hint(of_graphs=name == "globals", has_graph_ids="graph_id" in own_ids)
+        contents[name] = read_contents(sheet, headings[name], choices, own_ids, roles, hint)
         for column in contents[name].ids.values():
             check_filled(column)
     if info and ids["globals"]["graph_id"] in headings["globals"].matching(*info):
@@ -237,10 +246,10 @@ def _read(
     return contents
 
 
-def _hint(of_graphs: bool, has_graph_ids: bool) -> str:
-    graphs = (
-        "" if has_graph_ids else ". If the column says which graph a row is in, name it in graph_id"
-    )
+def _hint(*, of_graphs: bool, has_graph_ids: bool) -> str:
+    graphs = ""
+    if not has_graph_ids:
+        graphs = ". If the column says which graph a row is in, name it in graph_id"
     info = "in info to keep the text, " if of_graphs else ""
     return (
         f"{graphs}. If it is meant to hold text, name it in classes to get class numbers, {info}or "
@@ -250,10 +259,10 @@ def _hint(of_graphs: bool, has_graph_ids: bool) -> str:
 
 def _why_two_kinds(sheet: Sheet, source: str, target: str) -> str | None:
     """What shows that an edge list's sources and targets are of two kinds, if anything does."""
-    if isinstance(sheet, TextSheet):
-        head = head_of(sheet.parts[0].files, sheet.parts[0].name)
+    if sheet.layouts:
+        head = head_of(sheet.layouts[0].files, sheet.layouts[0].name)
         if head and re.match(r"%\s*bip\b", head[0].text):  # KONECT writes this.
             return f"its first line, {head[0].text!r:.60}, says that it is bipartite"
-    if name_two_kinds(str(source), str(target)):
+    if name_two_kinds(source, target):
         return f'"{source}" and "{target}" are named like two kinds of node'
     return None

@@ -5,25 +5,19 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ..._core.features.index import Index
 from ..._core.graphs.graph import Graph
-from ..._core.graphs.sets import EdgeSet, NodeSet, as_sizes, named_edge_set, named_node_set
 from ..._data.dataset import Dataset, dataset_of_graph
-from .._shared.assemble import take_rows
 from .._shared.files import MAX_UNPACKED_BYTES, PathLike
-from .._shared.keys import MISSING, Coded, Keys, keys_at, length_of, show_key, spelled_integers
+from .._shared.keys import keys_at
 from .._text.numbers import NotANumber
 from .choices import Choices, Classes, ColumnNames, Headings, as_names, check_names
-from .contents import Contents, check_filled, id_column, read_contents
-from .linking import check_declared, check_unique, distinct_ids
-from .lookup import Lookup
-from .opening import TableLike, open_sheet
-from .relations import Reference, as_dict, check_relations, listed_references, tables_in
+from .contents import Contents, class_attrs, read_contents
+from .opening import GivenTable, TableLike, open_sheet
+from .references import follow_references, sets_of_tables, whole_rows
+from .relations import KEY, Reference, as_dict, check_relations, listed_references, tables_in
+from .roles import id_column, roles_of
 from .sheet import Sheet
-from .slips import KeyColumn
-from .text_sheet import TextSheet
 
-_KEY = ""  # No reference has this name.
 _HINT = (
     ". If it is meant to hold text, name it in classes to get class numbers, or in ignore to leave "
     "it out. To keep only some of a table's columns, list them in columns."
@@ -94,9 +88,8 @@ def read_relational(  # type: ignore[misc]
     [1, 1, 0]
     """
     keys, edges = as_dict(keys, "keys", '{"films": "id"}'), as_names(edges)
-    only = {
-        name: as_names(own) for name, own in as_dict(columns, "columns", "{table: [...]}").items()
-    }
+    columns = as_dict(columns, "columns", "{table: [...]}")
+    only = {name: as_names(own) for name, own in columns.items()}
     links = list(listed_references(references))
     if not isinstance(tables, Mapping):
         names = [*keys, *(link.table for link in links), *only]
@@ -114,15 +107,12 @@ def read_relational(  # type: ignore[misc]
     contents = _read(tables, keys, links, only, choices, max_unpacked_bytes)
     for name in contents.keys() - {*keys, *edges}:
         _check_empty_rows(contents[name].sheet)
-    ids, rows = _link(contents, links)
-    class_names = {name: table.classes for name, table in contents.items() if table.classes}
-    data = dataset_of_graph(
-        Graph(_sets(contents, ids, rows, edges)),
-        attrs={"classes": class_names} if class_names else None,
-    )
+    ids, rows = follow_references(contents, links)
+    graph = Graph(sets_of_tables(contents, ids, rows, edges))
+    data = dataset_of_graph(graph, attrs=class_attrs(contents))
     if not return_ids:
         return data
-    kept = {name: _whole_rows(rows, name) for name in edges}
+    kept = {name: whole_rows(rows, name) for name in edges}
     return data, {name: keys_at(own, kept.get(name, slice(None))) for name, own in ids.items()}
 
 
@@ -134,15 +124,15 @@ def _read(
     choices: Choices,
     limit: int,
 ) -> dict[str, Contents]:
-    """The tables. Each has its key under `_KEY`, and its references under their names."""
-    needed = {name: {_KEY: str(keys[name])} if name in keys else {} for name in tables}
-    for table, column, _ in links:
-        needed[table][column] = column
+    needed = {name: {KEY: str(keys[name])} if name in keys else {} for name in tables}
+    for link in links:
+        needed[link.table][link.role] = link.column
     remedy = "Correct its name in keys or references."
     sheets = {}
     for name, table in tables.items():
         argument, label = f'tables["{name}"]', f'the table "{name}"'
-        sheets[name] = open_sheet(table, argument, label, [*needed[name].values()], limit, remedy)
+        given = GivenTable(table, argument, label, list(needed[name].values()), remedy)
+        sheets[name] = open_sheet(given, limit)
     headings = {name: Headings(name, sheet.names) for name, sheet in sheets.items()}
     choices.check(list(headings.values()))
     contents, faults = {}, []
@@ -150,10 +140,9 @@ def _read(
         groups = set(choices.groups_of(headings[name]))
         check_names(f'columns["{name}"]', set(only.get(name, ())) - groups, [headings[name]])
         ids = {key: id_column(sheet, column, remedy) for key, column in needed[name].items()}
+        roles = roles_of(sheet, headings[name], choices, ids.values(), only=only.get(name))
         try:
-            contents[name] = read_contents(
-                sheet, headings[name], choices, ids, hint=_HINT, only=only.get(name)
-            )
+            contents[name] = read_contents(sheet, headings[name], choices, ids, roles, _HINT)
         except NotANumber as fault:  # A database has many such columns, so they come in one error.
             faults.append(NotANumber(str(fault), *(f"{name}.{own}" for own in fault.columns)))
     if faults:
@@ -165,98 +154,9 @@ def _read(
 
 def _check_empty_rows(sheet: Sheet) -> None:
     """With no key to show it, a row of gaps cannot be told from a spreadsheet's empty row."""
-    for part in sheet.parts if isinstance(sheet, TextSheet) else ():
+    for part in sheet.layouts:
         if part.empty_rows:
             raise ValueError(
                 f"{part.label}, line {part.empty_rows[0]}: every value is empty, and the table has "
                 "no key, so this may or may not be a row. Remove the line, or write \\N in it."
             )
-
-
-def _link(
-    contents: Mapping[str, Contents], links: Sequence[Reference]
-) -> tuple[dict[str, Keys], dict[Reference, np.ndarray]]:
-    """Each set's ids, and the row that each reference names, or -1 if it is empty."""
-    ids, rows = dict[str, Keys](), dict[Reference, np.ndarray]()
-    keyed = [name for name, table in contents.items() if _KEY in table.ids]
-    for target in dict.fromkeys([*keyed, *(link.target for link in links)]):
-        own = {x: contents[x.table].ids.pop(x.column) for x in links if x.target == target}
-        key = contents[target].ids[_KEY] if target in contents else None
-        if key is None:
-            columns, ids[target] = distinct_ids(list(own.values()), _gaps(list(own.values())))
-            own = dict(zip(own, columns, strict=True))
-        else:
-            check_filled(key)
-            ids[target] = key.keys
-        lookup = Lookup(ids[target])
-        if key is not None:
-            check_unique(key, lookup, "the key")
-        place = f'"{target}"' if key is None else f'"{key.name}" of {key.sheet.label}'
-        rows |= {link: _rows_named(column, lookup, place) for link, column in own.items()}
-        if key is not None:
-            check_declared(key, [rows[link] for link in own])
-    return ids, {link: rows[link] for link in links}
-
-
-def _gaps(columns: Sequence[KeyColumn]) -> set[str]:
-    """The names that stand for no id. Among words, NA may be a name."""
-    names = [name for x in columns if isinstance(x.keys, Coded) for name in x.keys.names]
-    gaps = {name for name in names if name.lower() in MISSING}
-    are_integers = spelled_integers([name for name in names if name not in gaps]) is not None
-    return gaps if are_integers else {""}
-
-
-def _rows_named(column: KeyColumn, lookup: Lookup, place: str) -> np.ndarray:
-    rows = lookup.find(column.keys)
-    is_unknown = rows < 0
-    if isinstance(column.keys, Coded) and is_unknown.any():
-        codes, names = column.keys
-        is_unknown &= np.array([name.lower() not in MISSING for name in names])[codes]
-    if is_unknown.any():
-        row = int(is_unknown.argmax())
-        raise ValueError(
-            f'{column.sheet.where(row)}: "{column.name}" is {show_key(column.keys, row)}, which is not '
-            f"in {place}; {is_unknown.sum()} of {len(rows)} references are unknown. Add the rows "
-            "that they name, or empty them."
-        )
-    return rows
-
-
-def _whole_rows(rows: Mapping[Reference, np.ndarray], table: str) -> np.ndarray | slice:
-    """The rows of a table of edges that have both their ends."""
-    senders, receivers = (own for link, own in rows.items() if link.table == table)
-    is_whole = (senders >= 0) & (receivers >= 0)
-    return slice(None) if is_whole.all() else np.flatnonzero(is_whole)
-
-
-def _sets(
-    contents: Mapping[str, Contents],
-    ids: Mapping[str, Keys],
-    rows: Mapping[Reference, np.ndarray],
-    edges: Sequence[str],
-) -> dict[str, NodeSet | EdgeSet]:
-    sets: dict[str, NodeSet | EdgeSet] = {}
-    for name in {*contents, *ids} - set(edges):
-        table = contents.get(name)
-        size = as_sizes(table.sheet.num_rows if table else length_of(ids[name]), "n_node")
-        sets[name] = named_node_set(name, size, (table.features or None) if table else None)
-
-    def add(names: tuple[str, str], ends: tuple[Index, Index], features: Any = None) -> None:
-        size = as_sizes(len(ends[0].values), "n_edge")
-        for name, (senders, receivers) in zip(names, (ends, ends[::-1]), strict=True):
-            if name in sets:
-                raise ValueError(f'there would be two sets called "{name}"; rename a table')
-            sets[name] = named_edge_set(name, size, senders, receivers, features)
-
-    for name in dict.fromkeys(edges):
-        kept = _whole_rows(rows, name)
-        first, second = (
-            Index(x[kept], link.target) for link, x in rows.items() if link.table == name
-        )
-        add((name, f"rev_{name}"), (first, second), take_rows(contents[name].features, kept))
-    for (name, column, target), own in rows.items():
-        if name not in edges:
-            names = f"{name}__{column}__{target}", f"{target}__rev_{column}__{name}"
-            filled = np.flatnonzero(own >= 0)
-            add(names, (Index(filled, name), Index(own[filled], target)))
-    return sets

@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 from .._shared.files import Files
 from .opening import tables_called
 
+KEY = "key"  # what a table's key is called among its id columns
+
 
 class Reference(NamedTuple):
     table: str
     column: str
     target: str
+
+    @property
+    def role(self) -> str:
+        """What it is called among its table's id columns."""
+        return f"reference in {self.column}"
 
 
 def as_dict(given: Any, option: str, example: str) -> dict[str, Any]:
@@ -70,13 +77,17 @@ def check_relations(
                 f'edges names "{name}", which has {referring.count(name)} references, and an edge '
                 "has two ends; take it out of edges, so that its rows are nodes"
             )
-    singular = {re.sub(r"e?s?$", "", name.lower()): name for name in tables}
+    singular = {_singular(name): name for name in tables}
     for table, column, target in links:
         said = f'"{table}.{column}" refers to "{target}"'
         if target in edges:
             raise ValueError(f"{said}, whose rows are edges; take that out of edges")
         if target in tables and target not in keys:
             raise ValueError(f'{said}, which has no key; add it, as in keys={{"{target}": "id"}}')
-        like = singular.get(re.sub(r"e?s?$", "", target.partition(".")[0].lower()))
+        like = singular.get(_singular(target.partition(".")[0]))
         if target not in tables and like:
             raise ValueError(f'{said}, and the table is called "{like}"; refer to it by that name')
+
+
+def _singular(name: str) -> str:
+    return re.sub(r"e?s?$", "", name.lower())

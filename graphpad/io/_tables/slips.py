@@ -9,7 +9,7 @@ import numpy as np
 
 from .._shared.keys import MISSING, Coded, Keys, may_be_rounded, show_key, to_integer
 from .._shared.names import key_of
-from .._text.rows import SPREADSHEET_ERROR
+from .._text.cells import SPREADSHEET_ERROR
 from .sheet import Sheet
 
 # The words by which a heading says which end of an edge it is, and not what kind of node.
@@ -134,6 +134,6 @@ def _first_row(columns: Sequence[KeyColumn], name: str) -> tuple[KeyColumn, int]
 def _refuse(columns: Sequence[KeyColumn], name: str, fault: str) -> NoReturn:
     column, row = _first_row(columns, name)
     raise ValueError(
-        f"{column.sheet.where(row)}: {show_key(column.keys, row)} {fault}. To take this column as it "
-        f'is written, pass verbatim=["{column.name}"].'
+        f"{column.sheet.where(row)}: {show_key(column.keys, row)} {fault}. To take this column as "
+        f'it is written, pass verbatim=["{column.name}"].'
     )

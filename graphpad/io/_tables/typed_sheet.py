@@ -9,9 +9,11 @@ import numpy as np
 from ..._core.features.ragged import Ragged
 from .._shared.dates import DateFormat, Dates, date_hint, unix_seconds
 from .._shared.keys import MISSING, Coded, Keys, as_coded, coded, show_key
-from .._shared.narrow import Where, with_gaps
-from .._text.numbers import NotANumber, NumberCollector, Spelling
-from .sheet import FeatureValues, NumberColumn
+from .._shared.narrow import with_gaps
+from .._shared.places import Where, row_of_value
+from .._text.layout import TextLayout
+from .._text.numbers import NotANumber, NumberCollector, NumberColumn, Spelling
+from .sheet import FeatureValues
 
 
 class TypedColumn(NamedTuple):
@@ -22,36 +24,44 @@ class TypedColumn(NamedTuple):
         type: Its type's name, for messages.
         gaps: Which numbers are null, if any are.
         lengths: The length of each row's list, if it holds lists. `values` has them end to end.
+        is_decimal: Whether the text in `values` is that of decimal numbers.
     """
 
     values: np.ndarray | Coded | None
     type: str
     gaps: np.ndarray | None = None
     lengths: np.ndarray | None = None
+    is_decimal: bool = False
+
+
+class Piece(NamedTuple):
+    """A run of a table's rows that messages name together, such as one file of several."""
+
+    label: str
+    num_rows: int
 
 
 class TypedSheet:
-    """`load` gives the columns at some positions. `parts` has each file's name and rows."""
+    """`load` gives the columns at some positions."""
 
-    is_text = False
+    layouts: Sequence[TextLayout] = ()
 
     def __init__(
         self,
         label: str,
         names: list[str],
-        num_rows: int,
+        pieces: Sequence[Piece],
         load: Callable[[list[int]], Iterator[TypedColumn]],
-        parts: Sequence[tuple[str, int]] = (),
     ) -> None:
-        self.label, self.names, self._load, self._parts = label, names, load, parts
-        self.num_rows = num_rows
+        self.label, self.names, self._pieces, self._load = label, names, pieces, load
+        self.num_rows = sum(piece.num_rows for piece in pieces)
 
     def where(self, row: int) -> str:
-        for label, num_rows in self._parts:
-            if row < num_rows:
-                return f"{label}, row {row + 1}"
-            row -= num_rows
-        return f"{self.label}, row {row + 1}"
+        for piece in self._pieces:
+            if row < piece.num_rows:
+                break
+            row -= piece.num_rows
+        return f"{piece.label}, row {row + 1}"
 
     def read(
         self, keys: Sequence[int], numbers: Sequence[NumberColumn], decimal: str | None = None
@@ -92,11 +102,9 @@ class TypedSheet:
         """pandas turns integers into floats at the first gap, and leaves them so."""
         if not (np.isfinite(values) & (values == np.floor(values))).all():
             return values
-        if len(
-            large := np.flatnonzero(
-                abs(values.astype(np.float64)) >= 2 ** (np.finfo(values.dtype).nmant + 1)
-            )
-        ):
+        exact_below = 2 ** (np.finfo(values.dtype).nmant + 1)
+        large = np.flatnonzero(abs(values.astype(np.float64)) >= exact_below)
+        if len(large):
             raise ValueError(
                 f'{self.where(large[0])}: "{name}" holds floats, and {values[large[0]]} is so '
                 "large that it may have been rounded; store the column as integers or strings"
@@ -108,28 +116,21 @@ class TypedSheet:
         values, gaps, lengths = column.values, column.gaps, column.lengths
 
         def where(at: int) -> str:
-            row = at if lengths is None else int(np.searchsorted(lengths.cumsum(), at, "right"))
+            row = at if lengths is None else row_of_value(lengths, at)
             return f'{self.where(row)}, column "{name}"'
 
-        if isinstance(values, Coded) and column.type.startswith("decimal"):
+        if isinstance(values, Coded) and column.is_decimal:
             exact = NumberCollector(name, where, Spelling(decimal="."), wanted.hint)
-            exact.add(np.array(values.names, object)[values.codes].tolist())
+            exact.add(values.cells())
             return exact.exact()
         if given.named and isinstance(values, np.ndarray) and values.dtype.kind != "M":
             values, gaps = as_coded(self._keys(column, name)), None
-        if (
-            isinstance(values, Coded)
-            and (seconds := _seconds(values, name, given, where)) is not None
-        ):
-            return seconds
         if not isinstance(values, np.ndarray):
-            example = "" if values is None else self._first_word(values)
-            dates = date_hint(max(values.names[:2], key=len), name) if values else ""
-            raise NotANumber(
-                f'{self.label}: "{name}" holds {column.type}{example}, and not numbers{dates}'
-                + wanted.hint,
-                name,
-            )
+            seconds = None if values is None else _seconds(values, name, given, where)
+            if seconds is None:
+                fault = self._no_numbers(name, column.type, values)
+                raise NotANumber(fault + wanted.hint, name)
+            return seconds
         if values.dtype.kind == "M":
             values = unix_seconds(values)
         elif gaps is not None and values.dtype.kind != "f":
@@ -140,11 +141,15 @@ class TypedSheet:
             return Ragged.from_lengths(values, [lengths])
         return values.reshape(len(lengths), lengths.max(initial=0))
 
-    def _first_word(self, text: Coded) -> str:
+    def _no_numbers(self, name: str, type: str, text: Coded | None) -> str:
         """One stray word makes a whole column text, so the message shows where it is."""
-        is_word = np.array([bool(re.search(r"[^\d.eE+-]", name)) for name in text.names], bool)
-        rows = np.flatnonzero(is_word[text.codes])
-        return f", such as {show_key(text, rows[0])} ({self.where(rows[0])})" if len(rows) else ""
+        example = dates = ""
+        if text is not None:
+            is_word = np.array([bool(re.search(r"[^\d.eE+-]", x)) for x in text.names], bool)
+            if len(rows := np.flatnonzero(is_word[text.codes])):
+                example = f", such as {show_key(text, rows[0])} ({self.where(rows[0])})"
+            dates = date_hint(max(text.names[:2], key=len), name)
+        return f'{self.label}: "{name}" holds {type}{example}, and not numbers{dates}'
 
 
 def _seconds(text: Coded, name: str, given: DateFormat, where: Where) -> np.ndarray | None:
@@ -155,10 +160,7 @@ def _seconds(text: Coded, name: str, given: DateFormat, where: Where) -> np.ndar
         return np.full(len(text.codes), np.nan, np.float32)
     if (dates := Dates.like(cells[present[0]], name, given)) is None:
         return None
-    dates.add(
-        [cells[code] for code in present],
-        lambda at: where(int(np.argmax(text.codes == present[at]))),
-    )
+    dates.add([cells[code] for code in present], lambda at: where(text.first_row(present[at])))
     seconds = dates.seconds()
     if len(present) == len(cells):
         return seconds[text.codes]

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.threads import ahead_of_use
-from .._shared.files import count_lines
-from .rows import Line, Row, TextLayout, has_width
+from .._shared.files import TextBlock, count_lines
+from .cells import Line, has_width
+from .layout import Row, TextLayout
 
 ESCAPED_QUOTES = (
     'a quote must be written twice, and not as \\". Save the file so (in Spark, with escape set to '
@@ -74,11 +75,13 @@ class BlockParser:
         self._missing = {at: {*spellings} for at in numeric}
         # A dtype of one byte makes a column cost next to nothing, and still shows empty cells.
         self._bytes = {at: np.dtype("S1") for at, use in enumerate(uses) if use is ParseAs.NOTHING}
-        for at in (at for at, use in enumerate(uses) if use is ParseAs.KEYS):
+        for at, use in enumerate(uses):
+            if use is not ParseAs.KEYS:
+                continue
             cells = [row[at].encode() for row in layout.sample if at < len(row)]
             if not all(map(bytes.isdigit, cells)) and (longest := max(map(len, cells))) < 60:
                 self._bytes[at] = np.dtype(f"S{(longest + 11) // 8 * 8}")
-        self._short: collections.deque[Row] = collections.deque(maxlen=2)
+        self._short: collections.deque[Row] = collections.deque(maxlen=2)  # the latest short rows
 
     def __iter__(self) -> Iterator[ParsedRows]:
         attempts, last_line = ahead_of_use(self._attempt, self._layout.blocks()), 0
@@ -88,11 +91,17 @@ class BlockParser:
                 for block in [plain] if plain else self._tidied(text, following):
                     last_line = block.lines[-1]
                     yield block
-        widths = [len(row.cells) for row in self._short]
-        if widths and widths.count(widths[-1]) == 1 and self._short[-1].line.number == last_line:
-            raise self._wrong_width(self._short[-1], "; the file may have been cut short")
+        self._check_last_row(last_line)
 
-    def _attempt(self, block: Line) -> ParsedRows | None:
+    def _check_last_row(self, line: int) -> None:
+        """The last row may stop early only if the short row before it stops at the same cell."""
+        if not self._short or self._short[-1].line.number != line:
+            return
+        *earlier, last = self._short
+        if not earlier or len(earlier[0].cells) != len(last.cells):
+            raise self._wrong_width(last, "; the file may have been cut short")
+
+    def _attempt(self, block: TextBlock) -> ParsedRows | None:
         """The block, if each of its lines is one whole row, or is blank or a comment."""
         first, text = block
         if not text.strip(" \n"):
@@ -103,11 +112,13 @@ class BlockParser:
             return plain
         lines = text.split("\n")[:-1]
         is_row = np.array([bool(line.strip(" ")) for line in lines])
-        try:
-            for at in (at for at, line in enumerate(lines if has_comments else ()) if "#" in line):
-                is_row[at] = not self._layout.is_comment(Line(first + at, lines[at]))
-        except ValueError:  # The line may lie in quotes.
-            return None
+        if has_comments:
+            try:
+                for at, line in enumerate(lines):
+                    if "#" in line:
+                        is_row[at] = not self._layout.is_comment(Line(first + at, line))
+            except ValueError:  # The line may lie in quotes.
+                return None
         if not is_row.any() or (is_row.all() and not has_comments):
             return None
         kept = "\n".join(itertools.compress(lines, is_row.tolist())) + "\n"
@@ -135,7 +146,7 @@ class BlockParser:
             return None
         return ParsedRows(lines, self._exact(columns[:width], data, separator))
 
-    def _tidied(self, block: Line, following: Iterator[Line]) -> Iterator[ParsedRows]:
+    def _tidied(self, block: TextBlock, following: Iterator[TextBlock]) -> Iterator[ParsedRows]:
         """Write the rows again with one cell for each column, and parse that."""
         width, lines, text = len(self._uses), list[int](), io.StringIO()
         writer = csv.writer(text, delimiter=";", lineterminator="\n")
@@ -191,8 +202,10 @@ class BlockParser:
 
     def _wrong_width(self, row: Row, hint: str = "") -> WrongWidth:
         layout, (number, text) = self._layout, row.line
-        hint = '; a comment starts with "# "' if text.startswith("#") else hint
-        hint = f"; {ESCAPED_QUOTES}" if '\\"' in text else hint
+        if '\\"' in text:
+            hint = f"; {ESCAPED_QUOTES}"
+        elif text.startswith("#"):
+            hint = '; a comment starts with "# "'
         return WrongWidth(
             f"{layout.label}, line {number}: there are {len(row.cells)} values in {text!r:.60}, "
             f"and {layout.reason} (separated by {layout.separator!r}){hint}"

@@ -1,84 +1,111 @@
 """Reading the columns of a file, or of a table's parts, into their collectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from .._shared.keys import MISSING
+from .._shared.places import Places, Where
 from .blocks import BlockParser, ParseAs
-from .names import KeyCollector
-from .numbers import MAY_BE_GROUPED, NotANumber, NumberCollector, check_marks
-from .places import Places
-from .rows import NUMBER, TextLayout, filled, has_width
+from .cells import NUMBER, filled, has_width
+from .ids import KeyCollector
+from .layout import TextLayout
+from .numbers import MAY_BE_GROUPED, NotANumber, NumberCollector, NumberColumn, check_marks
 
-ColumnCollector = KeyCollector | NumberCollector | None
+
+class Collected(NamedTuple):
+    """Where the rows lay, and each column's collector under the column's position."""
+
+    places: Places
+    keys: dict[int, KeyCollector]
+    numbers: dict[int, NumberCollector]
 
 
 def read_columns(
     parts: Sequence[TextLayout],
-    collectors: Callable[[Places], list[ColumnCollector]],
+    keys: Sequence[int],
+    numbers: Sequence[NumberColumn],
     *,
-    may_stop_early: bool,
-) -> bool:
-    """Fill a collector for each column, or skip it for `None`, and check its decimal marks.
+    decimal: str | None = None,
+    is_matrix: bool = False,
+) -> Collected:
+    """Read some columns, and check their decimal marks.
 
-    `collectors` makes them, and is given the places of the rows that are to come.
-    `may_stop_early` says whether a row may lack its last cells, where that is not in doubt.
-    The result says whether the file has semicolons or decimal commas.
+    Args:
+        parts: The files, which have the same columns.
+        keys: The positions of the columns of ids or classes.
+        numbers: The columns of numbers.
+        decimal: The decimal mark for the ids, if it is known.
+        is_matrix: Whether the columns have no names, and no row may stop early.
     """
-    has_semicolons = parts[0].separator == ";"
-    for is_european in (has_semicolons, True):
+    names, has_semicolons = parts[0].names, parts[0].separator == ";"
+
+    def collect(is_european: bool) -> Collected:
         places = Places()
-        columns = collectors(places)
-        numbers = [column for column in columns if isinstance(column, NumberCollector)]
+
+        def where(at: int) -> Where:
+            column = "" if is_matrix else f', column "{names[at]}"'
+            return lambda row: places.where(row) + column
+
+        collected = Collected(places, {}, {})
+        for at in keys:
+            collected.keys[at] = KeyCollector(where(at), decimal, is_european=is_european)
+        for at, spelling, hint in numbers:
+            collected.numbers[at] = NumberCollector(names[at], where(at), spelling, hint)
         for layout in parts:
-            fewest = _fewest_cells(layout) if may_stop_early else len(columns)
-            _read(layout, columns, places, fewest, is_european)
-        if is_european or not any("," in column.decimal_marks for column in numbers):
-            break  # After a decimal comma, the points that came before it need a second look.
-    check_marks(numbers, has_semicolons=has_semicolons)
-    return is_european
+            fewest = len(names) if is_matrix else _fewest_cells(layout)
+            _read_part(layout, collected, fewest, is_european)
+        return collected
+
+    collected = collect(is_european=has_semicolons)
+    if not has_semicolons and _has_decimal_commas(collected):
+        del collected  # The points that came before the first comma need a second look.
+        collected = collect(is_european=True)
+    in_order = [collected.numbers[at] for at in sorted(collected.numbers)]
+    check_marks(in_order, has_semicolons=has_semicolons)
+    return collected
 
 
-def _read(
-    layout: TextLayout,
-    columns: list[ColumnCollector],
-    places: Places,
-    fewest: int,
-    is_european: bool,
-) -> None:
-    numbers = {
-        at: column for at, column in enumerate(columns) if isinstance(column, NumberCollector)
-    }
+def _has_decimal_commas(collected: Collected) -> bool:
+    return any("," in column.decimal_marks for column in collected.numbers.values())
+
+
+def _read_part(layout: TextLayout, into: Collected, fewest: int, is_european: bool) -> None:
+    places, keys, numbers = into
     spelling = next((column.spelling for column in numbers.values()), None)
     given, missing = (spelling.decimal, spelling.missing) if spelling else (None, ())
-    for row in layout.sample[:20] if is_european and given is None else ():
-        for at, cell in enumerate(row):
-            if at in numbers and NUMBER.fullmatch(cell) and not MAY_BE_GROUPED.fullmatch(cell):
-                numbers[at].decimal_marks |= {",", "."} & set(cell)
-    has_commas = any("," in column.decimal_marks for column in numbers.values())
-    decimal = given or ("," if has_commas else ".")
+    is_mark_open = is_european and given is None
+    if is_mark_open:
+        for row in layout.sample[:20]:
+            for at, cell in enumerate(row):
+                if at in numbers and NUMBER.fullmatch(cell) and not MAY_BE_GROUPED.fullmatch(cell):
+                    numbers[at].decimal_marks |= {",", "."} & set(cell)
+    decimal = given or ("," if _has_decimal_commas(into) else ".")
 
-    def use_of(column: ColumnCollector) -> ParseAs:
-        if not isinstance(column, NumberCollector):
-            return ParseAs.NOTHING if column is None else ParseAs.KEYS
-        if column.spelling.dates is not None and column.spelling.dates.named:
+    def use_of(at: int) -> ParseAs:
+        if at not in numbers:
+            return ParseAs.KEYS if at in keys else ParseAs.NOTHING
+        dates = numbers[at].spelling.dates
+        if dates is not None and dates.named:
             return ParseAs.TEXT
         # pandas cannot tell 1.200 from 1.2, so floats come as text until one proves its mark.
-        is_open = is_european and given is None and decimal not in column.decimal_marks
-        return ParseAs.INTEGERS if is_open else ParseAs.NUMBERS
+        if is_mark_open and decimal not in numbers[at].decimal_marks:
+            return ParseAs.INTEGERS
+        return ParseAs.NUMBERS
 
-    uses = list(map(use_of, columns))
+    positions = range(len(layout.names))
+    uses = list(map(use_of, positions))
     for block in BlockParser(layout, uses, decimal, missing, fewest):
         places.add(layout.label, block.lines)
         faults = []
-        for column, values in zip(columns, block.columns, strict=True):
+        for at, values in enumerate(block.columns):
             try:
-                if column is not None:
-                    column.add(values)
+                if collector := keys.get(at) or numbers.get(at):
+                    collector.add(values)
             except NotANumber as fault:
                 faults.append(fault)
         if faults:
             raise NotANumber.joined(faults)
-        uses[:] = map(use_of, columns)
+        uses[:] = map(use_of, positions)
 
 
 def _fewest_cells(layout: TextLayout) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._shared.dates import DateFormat, Dates, date_hint
 from .._shared.keys import MISSING
-from .._shared.narrow import Where, narrow_floats, narrow_integers, with_gaps
+from .._shared.narrow import narrow_floats, narrow_integers, with_gaps
+from .._shared.places import Where
 
 SAY_WHICH_MARK = 'say which mark is the decimal one, with decimal="." or decimal=","'
 MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -48,6 +49,21 @@ class Spelling(NamedTuple):
         return MISSING if self.gaps else {"nan"}
 
 
+class NumberColumn(NamedTuple):
+    """A column that is to hold numbers. `hint` says what to do if a value is none."""
+
+    at: int
+    spelling: Spelling
+    hint: str
+
+
+class _Doubt(NamedTuple):
+    """A cell whose mark may group thousands."""
+
+    where: str
+    cell: str
+
+
 def check_decimal(decimal: str | None) -> None:
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", got {decimal!r}')
@@ -63,7 +79,7 @@ class NumberCollector:
         self._num_rows, self._first_truth = 0, ""
         self._dates: Dates | None = None
         self.decimal_marks: set[str] = set()  # those that some cell proves to be decimal
-        self.doubts: dict[str, tuple[str, str]] = {}  # by mark: where it may group thousands
+        self.doubts: dict[str, _Doubt] = {}  # the first for each mark
 
     def add(self, cells: Any) -> None:
         """Take the next rows: an array of numbers, or a list or a `Series` of text."""
@@ -93,8 +109,9 @@ class NumberCollector:
         if values.dtype == bool:
             self._first_truth = self._first_truth or f"{where(0)}: {str(values[0]).lower()!r}"
         self._chunks.append(narrow_integers(values) if values.dtype.kind == "i" else values)
-        kinds = {self._chunks[0].dtype == bool, values.dtype == bool}
-        if True in kinds and (False in kinds or not self.spelling.gaps):
+        are_truths = values.dtype == bool
+        is_mixed = are_truths != (self._chunks[0].dtype == bool)
+        if is_mixed or (are_truths and not self.spelling.gaps):
             raise NotANumber(f"{self._first_truth} is not a number{self._hint}", self._name)
 
     def _from_text(self, cells: list[str], where: Where) -> np.ndarray:
@@ -119,9 +136,8 @@ class NumberCollector:
     def _fault(self, cell: str) -> str:
         if not cell:
             return "a value is missing"
-        if self.spelling.decimal is None and re.fullmatch(
-            _GROUPED.format(marks=".,", decimal=".,"), cell
-        ):
+        is_grouped = re.fullmatch(_GROUPED.format(marks=".,", decimal=".,"), cell)
+        if is_grouped and self.spelling.decimal is None:
             return f"{cell!r} has a thousands separator; {SAY_WHICH_MARK}"
         dates = "" if self.spelling.dates is None else date_hint(cell, self._name)
         return f"{cell!r:.60} is not a number{dates}{self._hint}"
@@ -133,7 +149,7 @@ class NumberCollector:
                 self.decimal_marks.add(mark)
                 self.doubts.pop(mark, None)
             elif marked and mark not in self.doubts:
-                self.doubts[mark] = where(marked[0]), cells[marked[0]]
+                self.doubts[mark] = _Doubt(where(marked[0]), cells[marked[0]])
 
     def exact(self) -> np.ndarray:
         """The values as written: bool, int32, int64 or float64. They are floats if any is NaN."""

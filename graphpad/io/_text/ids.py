@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._shared.keys import MISSING, Coded, Keys, coded
-from .._shared.narrow import Where, narrow_integers
+from .._shared.narrow import narrow_integers
+from .._shared.places import Where
 from .blocks import ESCAPED_QUOTES
 from .numbers import SAY_WHICH_MARK
 
@@ -14,18 +15,20 @@ _GROUPED = re.compile(r"-?\d+(?:\.\d{3})*").fullmatch
 
 
 class KeyCollector:
-    """Collects a column of ids or classes, as integers if every cell is a plain one."""
+    """Collects a column of ids or classes, as integers if every cell is a plain one.
 
-    def __init__(self, where: Where, decimal: str | None) -> None:
-        self._where, self._decimal = where, decimal
+    `is_european` says that points may group thousands in this file.
+    """
+
+    def __init__(self, where: Where, decimal: str | None, *, is_european: bool) -> None:
+        self._where, self._decimal, self._is_european = where, decimal, is_european
         self._chunks: list[Any] = []
 
     def add(self, cells: Any) -> None:
         # A copy lets the thread that parsed these use their memory again.
         self._chunks.append((narrow_integers(cells) if cells.dtype.kind == "i" else cells).copy())
 
-    def keys(self, *, is_european: bool) -> Keys:
-        """`is_european` says that points may group thousands in this file."""
+    def keys(self) -> Keys:
         if all(chunk.dtype.kind == "i" for chunk in self._chunks):
             return np.concatenate(self._chunks or [np.zeros(0, np.int32)])
         codes, written = _factorized(self._chunks)
@@ -35,13 +38,13 @@ class KeyCollector:
         def refuse(pattern: str, fault: str) -> None:
             if found := re.search(pattern, joined):
                 code = joined.count("\0", 0, found.end()) - 2
-                where = self._where(int(np.argmax(codes == code)))
+                where = self._where(Coded(codes, written).first_row(code))
                 raise ValueError(f"{where}: {names[code]!r:.60} {fault}")
 
         refuse(r'\\[^\0]*"\0', f"seems to have lost a quote; {ESCAPED_QUOTES}")
         if self._decimal == "," and all(_GROUPED(x) or x.lower() in MISSING for x in names):
             names = [name.replace(".", "") for name in names]
-        elif is_european and self._decimal != ".":
+        elif self._is_european and self._decimal != ".":
             refuse(r"\0-?[1-9]\d{0,2}\.000\0", f"may be in thousands; {SAY_WHICH_MARK}")
         return Coded(codes, names) if names == written else coded(codes, names)
 

@@ -1,26 +1,17 @@
-"""Which lines of a file are rows. The `csv` module divides them, and says where each lies."""
+"""How a file holds a table: which of its lines are rows, and where each row lies."""
 
 import csv
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._shared.files import Files
+from .._shared.files import Files, TextBlock
+from .cells import BOM, NUMBER, SPREADSHEET_ERROR, Line, cells_of, filled, has_width, split_cells
 
-NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-SPREADSHEET_ERROR = re.compile(r"#N/A\b|#[A-Z/0]{3,}[!?]")
-BOM = "\ufeff"  # Parts that were joined into one file may each start with one.
-
-_HEAD = 1000
 _LONGEST_QUOTE = 1 << 22
-
-
-class Line(NamedTuple):
-    number: int
-    text: str
 
 
 class Row(NamedTuple):
@@ -28,45 +19,6 @@ class Row(NamedTuple):
 
     line: Line
     cells: list[str]
-
-
-def head_of(files: Files, name: str) -> list[Line]:
-    """The first lines that are not blank, from which a file's layout is worked out."""
-    head, size = list[Line](), 0
-    for first, text in files.blocks(name, 1 / 32):
-        for number, line in enumerate([] if text.isspace() else text.split("\n"), first):
-            if line.strip():
-                head.append(Line(number, line.lstrip(BOM)))
-                size += len(line)
-            if len(head) == _HEAD or (len(head) > 2 and size > 1 << 20):
-                return head
-    return head
-
-
-def split_cells(
-    lines: Iterable[str], separator: str, *, strict: bool = False
-) -> Iterator[list[str]]:
-    """The cells of each row. As a separator, a space stands for any run of spaces and tabs."""
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))  # Our own limits are lower.
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    ended = (line + "\n" for line in lines)
-    for cells in csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict):
-        yield list(map(str.strip, cells))
-
-
-def cells_of(line: str, separator: str) -> list[str]:
-    return next(split_cells([line], separator))
-
-
-def filled(cells: list[str]) -> list[str]:
-    """The cells up to the last that is filled. Spreadsheets add empty ones."""
-    return cells[: next((at for at in range(len(cells), 0, -1) if cells[at - 1]), 0)]
-
-
-def has_width(cells: list[str], width: int) -> bool:
-    """Whether there are `width` cells, not counting any empty ones after those."""
-    return len(cells) >= width and not any(cells[width:])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,8 +43,8 @@ class TextLayout:
     separator: str
     start: int
     names: list[str]
-    sample: list[list[str]]
-    reason: str
+    sample: list[list[str]] = dataclasses.field(default_factory=list)
+    reason: str = ""
     header: str | None = None
     repeats: list[int] = dataclasses.field(default_factory=list)
     empty_rows: list[int] = dataclasses.field(default_factory=list)
@@ -116,25 +68,27 @@ class TextLayout:
         pattern = r"\W+".join([rf"{words[0]}(?<!\w{words[0]})", *words[1:], ""])
         return bool(re.search(pattern, text.lower()))
 
-    def blocks(self) -> Iterator[Line]:
-        """The text from `start` on, as runs of whole lines. Each column costs time in each run."""
+    def blocks(self) -> Iterator[TextBlock]:
+        """The text from `start` on. A wide table has larger blocks, as each column costs time."""
         for first, text in self.files.blocks(self.name, min(1 + len(self.names) // 256, 32)):
             if (skipped := self.start - first) > 0:
                 first, text = self.start, text.split("\n", skipped)[-1]
             if text:
-                yield Line(first, text.replace(BOM, ""))
+                yield TextBlock(first, text.replace(BOM, ""))
 
     def all_rows(self) -> Iterator[Row]:
         blocks = self.blocks()
         for block in blocks:
             yield from self.rows(block, blocks)
 
-    def rows(self, block: Line, following: Iterator[Line]) -> Iterator[Row]:
+    def rows(self, block: TextBlock, following: Iterator[TextBlock]) -> Iterator[Row]:
         """The rows of a block, and of as many of the following ones as a quoted value reaches.
 
         Comments, empty rows and repeats of the header are no rows.
         """
-        taken: list[Line] = []
+        if not block.text.strip(" \n"):
+            return
+        taken: list[Line] = []  # the lines of the row that is being read
 
         def lines() -> Iterator[str]:
             for first, text in itertools.chain([block], following):
@@ -149,7 +103,7 @@ class TextLayout:
             raise self._stray(taken, "is never closed")
 
         header = self.header_words
-        for cells in () if not block.text.strip(" \n") else split_cells(lines(), self.separator):
+        for cells in split_cells(lines(), self.separator):
             if len(taken) > 1:
                 self._check_quote(taken, cells)
             if header and [cell.lower() for cell in cells[: len(header)]] == header:
@@ -178,12 +132,11 @@ class TextLayout:
 
     def _check_quote(self, lines: Sequence[Line], cells: list[str]) -> None:
         """A value may have line breaks, but two stray quotes swallow all the rows between them."""
-        count = itertools.count()
+        unread = iter(lines)
         try:
-            texts = (line.text for line, _ in zip(lines, count, strict=False))
-            next(split_cells(texts, self.separator, strict=True))
+            next(split_cells((line.text for line in unread), self.separator, strict=True))
         except csv.Error:
-            last = lines[next(count) - 1].number
+            last = lines[-1 - len(list(unread))].number
             fault = f"runs on to a quote in the middle of a value on line {last}"
             raise self._stray(lines, fault) from None
         alone = [line.text.split(self.separator.strip(" ") or None) for line in lines]

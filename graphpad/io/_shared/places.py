@@ -1,8 +1,16 @@
 """Where the rows of a table lie, for messages."""
 
 import bisect
+from collections.abc import Callable
 
 import numpy as np
+
+Where = Callable[[int], str]  # names the place of a row, given its number
+
+
+def row_of_value(lengths: np.ndarray | list[int], at: int) -> int:
+    """The row that holds a value, where rows of these lengths lie end to end."""
+    return int(np.searchsorted(np.cumsum(lengths), at, "right"))
 
 
 class Places:
