@@ -1,14 +1,16 @@
-"""Working out what a path holds."""
+"""Working out what a path holds, and reading it."""
 
 import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .._data.dataset import Dataset, dataset_of_graph
 from .._data.store.manifest import MANIFEST
-from ..io._atoms import ase_files, xyz
-from ..io._ogb import read as ogb
-from ..io._records.files import read_records
+from ..io._atoms.ase_files import ASE_SUFFIXES, read_ase
+from ..io._atoms.xyz import XYZ_SUFFIX, read_xyz
+from ..io._ogb.read import holds_ogb, read_ogb
+from ..io._records.read import read_records
 from ..io._shared.files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
 from ..io._shared.names import key_of
 from ..io._shared.parquet import Parquet, is_parquet
@@ -17,11 +19,12 @@ from ..io._tables.read import read_tables
 from ..io._tables.relational import read_relational
 from ..io._tu import TU_FILE, read_tu
 
+ATOM_FORMATS = ("xyz", "ase")
+
 _EDGE_LIST = rf".*\.(?:csv|tsv|txt|edges|edgelist){COMPRESSED}"
-_TABLES = ("nodes", "edges", "graphs")
 
 
-def detect(path: PathLike) -> str:
+def detect_format(path: PathLike) -> str:
     """The format: `"store"`, `"tu"`, `"ogb"`, `"records"`, `"xyz"`, `"ase"` or `"tables"`."""
     path = Path(path)
     if (path / MANIFEST).exists():
@@ -33,13 +36,13 @@ def detect(path: PathLike) -> str:
         return "records" if "first_id" in map(key_of, names) else "tables"
     if re.search(rf"\.(?:jsonl|ndjson){COMPRESSED}\Z", path.name, re.I):
         return "records"
-    if path.is_file() and re.search(rf"{xyz.XYZ_SUFFIX}\Z", path.name, re.I):
+    if path.is_file() and re.search(rf"{XYZ_SUFFIX}\Z", path.name, re.I):
         return "xyz"
-    if path.is_file() and path.suffix.lower() in ase_files.ASE_SUFFIXES:
+    if path.is_file() and path.suffix.lower() in ASE_SUFFIXES:
         return "ase"
     if files.find(TU_FILE):
         return "tu"
-    if ogb.holds_ogb(files):
+    if holds_ogb(files):
         return "ogb"
     if tables_called(files, "nodes") or tables_called(files, "edges"):
         return "tables"
@@ -55,28 +58,43 @@ def detect(path: PathLike) -> str:
     )
 
 
-def read(path: PathLike, kind: str, /, **options: Any) -> Dataset:
-    """Read `path` in the format `kind`, with that reader's `options`."""
-    if kind == "store":
-        return Dataset.open(path)
-    if kind == "records":
-        return dataset_of_graph(read_records(path, **options))
-    if kind == "xyz":
-        return xyz.read_xyz(path, **options)
-    if kind == "ase":
-        return ase_files.read_ase(path, **options)
-    if kind == "relational":
-        given = {name: Path(path, table) for name, table in options.pop("tables", {}).items()}
-        return read_relational(given or path, **options)
-    if kind == "tables":
-        files = Files(path, options.get("max_unpacked_bytes", MAX_UNPACKED_BYTES))
-        tables = {name: _table(files, name, options.pop(name, None)) for name in _TABLES}
-        if not any(tables.values()):
-            tables["edges"] = files.path  # It is an edge list, or the parts of one.
-        if tables["edges"] is None and len(files.names) > sum(map(bool, tables.values())):
-            raise ValueError(f"{path} needs an edges.csv or edges.parquet; name another in --edges")
-        return read_tables(tables.pop("nodes"), tables.pop("edges"), **tables, **options)
-    return {"tu": read_tu, "ogb": ogb.read_ogb}[kind](path, **options)  # type: ignore[operator]
+def read_format(source: PathLike, kind: str, /, **options: Any) -> Dataset:
+    """Read `source` in the format `kind`, with that reader's `options`."""
+    readers: dict[str, Callable[..., Dataset]] = {
+        "store": Dataset.open,
+        "tu": read_tu,
+        "ogb": read_ogb,
+        "xyz": read_xyz,
+        "ase": read_ase,
+        "records": _records_at,
+        "tables": _tables_at,
+        "relational": _relational_at,
+    }
+    return readers[kind](source, **options)
+
+
+def _records_at(path: PathLike, **options: Any) -> Dataset:
+    return dataset_of_graph(read_records(path, **options))
+
+
+def _relational_at(
+    path: PathLike, tables: Mapping[str, str] | None = None, **options: Any
+) -> Dataset:
+    paths = {name: Path(path, table) for name, table in (tables or {}).items()}
+    return read_relational(paths or path, **options)
+
+
+def _tables_at(path: PathLike, **options: Any) -> Dataset:
+    files = Files(path, options.get("max_unpacked_bytes", MAX_UNPACKED_BYTES))
+    nodes = _table(files, "nodes", options.pop("nodes", None))
+    edges = _table(files, "edges", options.pop("edges", None))
+    graphs = _table(files, "graphs", options.pop("graphs", None))
+    num_found = sum(table is not None for table in (nodes, edges, graphs))
+    if not num_found:
+        edges = files.path  # It is an edge list, or the parts of one.
+    if edges is None and len(files.names) > num_found:
+        raise ValueError(f"{path} needs an edges.csv or edges.parquet; name another in --edges")
+    return read_tables(nodes, edges, graphs=graphs, **options)
 
 
 def _table(files: Files, table: str, given: str | None) -> Path | None:

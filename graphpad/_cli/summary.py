@@ -44,11 +44,8 @@ def _info(data: Dataset, name: str) -> dict[str, Any]:
 def _sizes(sizes: np.ndarray) -> dict[str, Any]:
     values = np.quantile(sizes, list(_QUANTILES.values()), method="nearest").tolist()
     total = int(sizes.sum(dtype=np.int64))
-    return {
-        **dict(zip(_QUANTILES, values, strict=True)),
-        "total": total,
-        "empty": int((sizes == 0).sum()),
-    }
+    quantiles = dict(zip(_QUANTILES, values, strict=True))
+    return quantiles | {"total": total, "empty": int((sizes == 0).sum())}
 
 
 def _outliers(sizes: np.ndarray) -> dict[str, Any]:
@@ -81,11 +78,8 @@ def report_as_text(summary: dict[str, Any]) -> str:
         largest = ", ".join(f"graph {g['graph']} ({g['rows']})" for g in found["largest"])
         text = f"{found['count']} above {found['above']}; largest: {largest}" if largest else "none"
         lines.append(f"  {name}: {text}")
-    lines += [
-        "",
-        f"Budget for --batch-size {summary['batch_size']}",
-        f"  budget = {summary['code']}",
-    ]
+    lines += ["", f"Budget for --batch-size {summary['batch_size']}"]
+    lines += [f"  budget = {summary['code']}"]
     heads = ["packing", "steps", "graphs/step", *summary["sizes"]]
     rows = [
         [kind, e["steps"], f"{summary['graphs'] / e['steps']:.1f}"]
@@ -94,10 +88,7 @@ def report_as_text(summary: dict[str, Any]) -> str:
     ]
     lines += ["", "Steps and occupancy in a shuffled epoch", *_table([heads, *rows], ">")]
     if summary["graphs"] == 1:
-        lines += [
-            "",
-            "This is one graph. To train on parts of it, use a gp.NodeSampler.",
-        ]
+        lines += ["", "This is one graph. To train on parts of it, use a gp.NodeSampler."]
     return "\n".join(map(printable, lines))
 
 
@@ -118,10 +109,9 @@ def _shortened(text: str) -> str:
 
 def _table(rows: list[Any], align: str) -> list[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return [
-        "".join(
-            f"  {cell!s:{align if i else '<'}{width}}"
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+    aligns = ["<"] + [align] * (len(widths) - 1)  # The first column has the rows' names.
+    lines = []
+    for row in rows:
+        cells = zip(row, aligns, widths, strict=True)
+        lines.append("".join(f"  {cell!s:{side}{width}}" for cell, side, width in cells).rstrip())
+    return lines

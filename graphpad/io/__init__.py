@@ -2,8 +2,8 @@
 
 from ._atoms.xyz import read_xyz
 from ._ogb.read import read_ogb
-from ._records.convert import RecordSchema
-from ._records.files import read_records
+from ._records.read import read_records
+from ._records.schema import RecordSchema
 from ._tables.read import read_tables
 from ._tables.relational import read_relational
 from ._tu import read_tu

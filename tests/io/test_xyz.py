@@ -46,7 +46,7 @@ CLEAN = TWO_FRAMES.replace("id=007", "id=x007")
 
 
 def test_frames_with_different_keys(read, tmp_path, monkeypatch):
-    monkeypatch.setattr("graphpad.io._atoms.frames._CHUNK_ATOMS", 1)
+    monkeypatch.setattr("graphpad.io._atoms.datasets._CHUNK_ATOMS", 1)
     data = read(TWO_FRAMES)
     nan = np.nan
     nodes = {

@@ -16,7 +16,8 @@ from ..._data.progress import progress_bar
 from ..._padding.batching import unpad
 from ..._search.systems import Names, systems_of
 from ...io._atoms.ase_frames import as_atoms, frame_of, per_atom_results
-from ...io._atoms.frames import MOVE_MASK, Frame, dataset_of_frames, graph_of_frame
+from ...io._atoms.datasets import dataset_of_frames, graph_of_frame
+from ...io._atoms.frame import MOVE_MASK, Frame
 from .._shared import by_name
 
 

@@ -12,7 +12,8 @@ from ..._core.extras import require
 from ..._data.dataset import Dataset
 from .._shared.files import PathLike
 from .ase_frames import as_atoms, frame_of
-from .frames import Frame, dataset_of_frames
+from .datasets import dataset_of_frames
+from .frame import Frame
 
 ASE_SUFFIXES = (".db", ".traj")
 
@@ -30,7 +31,7 @@ def read_ase(file: PathLike, *, info: Iterable[str] = (), path: PathLike | None 
                 yield frame_of(as_atoms(item), label(count))
                 count += 1
         except (OSError, sqlite3.Error) as error:
-            raise ValueError(f"{label(count)} cannot be read as ASE's: {error}") from None
+            raise ValueError(f"{label(count)} cannot be read as ASE's: {error}") from error
         if not count:
             raise ValueError(f"{file} holds no frames")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
-from .frames import MOVE_MASK, Frame
+from .frame import MOVE_MASK, Frame
 
 
 @functools.cache

@@ -43,7 +43,8 @@ def frame_texts(lines: Iterator[str], name: str) -> Iterator[FrameText]:
         label = f"{name}, frame {count} (line {number})"
         if frame is not None:
             yield frame
-        if not _COUNT.fullmatch(line := line.lstrip("\ufeff")):
+        line = line.lstrip("\ufeff")  # Files that were joined may each have a byte-order mark.
+        if not _COUNT.fullmatch(line):
             hint = f"; the frame before may have more than its {len(frame.atoms)}" if frame else ""
             raise ValueError(f"{label} must start with its number of atoms, not {line!r:.60}{hint}")
         comment, atoms = next(lines, ""), list(itertools.islice(lines, int(line)))

@@ -39,7 +39,7 @@ class _RawEdges(NamedTuple):
     features: Features
 
 
-class _Entry(NamedTuple):
+class _ListedLine(NamedTuple):
     """A line that has anything on it, with its cells up to the last that is filled."""
 
     where: str
@@ -96,19 +96,19 @@ def read_several_types(files: Files, raw: str, reverse_edges: bool) -> Graph:
     return Graph(sets, _features(files, raw, "graph", num_graphs, label) or None)
 
 
-def _entries(files: Files, name: str) -> list[_Entry]:
+def _listed_lines(files: Files, name: str) -> list[_ListedLine]:
     label, rows = files.label(name), bare_layout(files, name).all_rows()
-    return [_Entry(f"{label}, line {row.line.number}", filled(row.cells)) for row in rows]
+    return [_ListedLine(f"{label}, line {row.line.number}", filled(row.cells)) for row in rows]
 
 
 def _node_types(files: Files, raw: str, name: str) -> dict[str, _RawNodes]:
-    entries, label = _entries(files, name), files.label(name)
-    if len(entries) < 2 or len(set(entries[0].cells)) != len(entries[0].cells):
+    lines, label = _listed_lines(files, name), files.label(name)
+    if len(lines) < 2 or len(set(lines[0].cells)) != len(lines[0].cells):
         raise ValueError(
             f"{label} needs a line with the distinct names of the node types, and then a line of "
             "counts for each graph"
         )
-    header, rows = entries[0].cells, entries[1:]
+    header, rows = lines[0].cells, lines[1:]
     counts = np.stack([_type_counts(row, header) for row in rows], axis=1)
     types = {}
     for kind, own in zip(header, counts, strict=True):
@@ -118,7 +118,7 @@ def _node_types(files: Files, raw: str, name: str) -> dict[str, _RawNodes]:
     return types
 
 
-def _type_counts(row: _Entry, header: list[str]) -> np.ndarray:
+def _type_counts(row: _ListedLine, header: list[str]) -> np.ndarray:
     hint = f"; the first line, {header}, names the types, and the others hold counts"
     collector = NumberCollector("", lambda _: row.where, Spelling(gaps=False), hint)
     collector.add(row.cells)
@@ -129,8 +129,8 @@ def _type_counts(row: _Entry, header: list[str]) -> np.ndarray:
     return numbers.astype(np.int64)
 
 
-def _triplets(files: Files, raw: str, types: list[str]) -> list[_Entry]:
-    rows = _entries(files, files.need(f"{raw}triplet-type-list.csv"))
+def _triplets(files: Files, raw: str, types: list[str]) -> list[_ListedLine]:
+    rows = _listed_lines(files, files.need(f"{raw}triplet-type-list.csv"))
     if not rows:
         raise ValueError(f"{files.label(raw + 'triplet-type-list.csv')} lists no relation")
     for where, cells in rows:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._shared.places import Where, row_of_value
+
 KINDS = {"node": "n", "edge": "e"}
 SCALARS = {"first_id": "int64", "second_id": "int64", "third_id": "int64", "type": "int32"}
 
@@ -33,12 +35,19 @@ class DeclaredFeature(NamedTuple):
         return lengths % size == 0 if -1 in self.shape else lengths == size
 
 
+class Flattened(NamedTuple):
+    """A column's values end to end, and each row's length if it holds lists."""
+
+    values: np.ndarray
+    lengths: np.ndarray | None
+
+
 class RecordColumns(NamedTuple):
-    """Rows by column. `read(name)` gives the values, and each row's length if they are lists."""
+    """Rows by column. `read(name)` gives one of them."""
 
     names: set[str]
-    read: Callable[[str], tuple[np.ndarray, np.ndarray | None]]
-    where: Callable[[int], str]
+    read: Callable[[str], Flattened]
+    where: Where
 
     def scalars(self, name: str, dtype: str) -> np.ndarray:
         values, lengths = self.need(name)
@@ -51,17 +60,17 @@ class RecordColumns(NamedTuple):
         lengths = np.ones(len(values), np.int64) if found is None else found
 
         def where(at: int) -> str:
-            return f'{self.where(int(np.searchsorted(lengths.cumsum(), at, "right")))}: "{name}"'
+            return f'{self.where(row_of_value(lengths, at))}: "{name}"'
 
         return exactly(values, dtype, where), lengths
 
-    def need(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def need(self, name: str) -> Flattened:
         if name not in self.names:
             raise ValueError(f'{self.where(0)}: there is no "{name}"; it has {sorted(self.names)}')
         return self.read(name)
 
 
-def columns_of(rows: Iterable[Mapping[str, Any]], where: Callable[[int], str]) -> RecordColumns:
+def columns_of(rows: Iterable[Mapping[str, Any]], where: Where) -> RecordColumns:
     """Transpose dicts. Keys are matched in any letter case."""
     table, names = [], set[str]()
     for number, row in enumerate(rows):
@@ -74,15 +83,16 @@ def columns_of(rows: Iterable[Mapping[str, Any]], where: Callable[[int], str]) -
     if not table:
         raise ValueError(f"{where(0)}: there are no rows")
 
-    def read(name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def read(name: str) -> Flattened:
         cells: list[Any] = [row.get(name, 1.0 if name == "weight" else None) for row in table]
         for number, cell in enumerate(cells):
             if cell is None:
                 raise ValueError(f'{where(number)}: "{name}" is missing or null')
         if "feature" not in name:
-            return _array(cells), None
+            return Flattened(_array(cells), None)
         cells = [cell if type(cell) is list else np.ravel(cell).tolist() for cell in cells]
-        return _array(list(itertools.chain.from_iterable(cells))), np.array(list(map(len, cells)))
+        values = _array(list(itertools.chain.from_iterable(cells)))
+        return Flattened(values, np.array(list(map(len, cells))))
 
     return RecordColumns(names, read, where)
 
@@ -95,7 +105,7 @@ def _array(cells: Sequence[Any]) -> np.ndarray:
     return np.fromiter(cells, object, len(cells))
 
 
-def exactly(values: np.ndarray, dtype: np.dtype, where: Callable[[int], str]) -> np.ndarray:
+def exactly(values: np.ndarray, dtype: np.dtype, where: Where) -> np.ndarray:
     """Cast a vector. Floats may round; a fraction, an overflow or text is an error."""
     if values.dtype.kind not in "biuf":
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values.tolist()]
@@ -111,6 +121,7 @@ def exactly(values: np.ndarray, dtype: np.dtype, where: Callable[[int], str]) ->
             low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             exact = values.astype(np.uint8) if values.dtype == bool else values
             bad = ~((exact >= low) & (exact < high + 1) & (exact % 1 == 0))
-    for at in np.flatnonzero(bad)[:1]:
+    if bad.any():
+        at = int(bad.argmax())
         raise ValueError(f"{where(at)} holds {values[at]}, which {dtype} cannot hold")
     return values.astype(dtype)

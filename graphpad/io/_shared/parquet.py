@@ -1,10 +1,8 @@
-"""Parquet files and Arrow columns as NumPy arrays, by way of pyarrow."""
+"""Parquet files, by way of pyarrow."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from ..._core.extras import require
 from .files import Files
@@ -65,17 +63,3 @@ class Parquet:
 
 def holds_lists(arrow_type: Any) -> bool:
     return hasattr(arrow_type, "value_field")
-
-
-def flatten(column: Any, label: str, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """A column's values, and each row's length if it holds lists. Only floats may be null."""
-    types = require("pyarrow", "parquet").types
-    array, lengths = column.combine_chunks(), None
-    if array.null_count and not types.is_floating(array.type):
-        row = int(array.is_null().to_numpy(zero_copy_only=False).argmax())
-        raise ValueError(f'{label}, row {row + 1}: "{name}" is null')
-    if holds_lists(array.type):
-        array, lengths = array.flatten(), array.value_lengths().to_numpy().astype(np.int64)
-        if array.null_count and not types.is_floating(array.type):
-            raise ValueError(f'{label}: a list in "{name}" holds a null')
-    return array.to_numpy(zero_copy_only=False), lengths

@@ -22,7 +22,7 @@ from .sheet import Sheet
 from .slips import name_two_kinds
 
 
-class _Arguments(NamedTuple):
+class _TableOptions(NamedTuple):
     """The arguments of `read_tables` that are about one table."""
 
     noun: str
@@ -130,9 +130,9 @@ def read_tables(  # type: ignore[misc]
     graph_column = str(graph_id or "graph_id")
     source, target = str(source), str(target)
     tables = {
-        "nodes": _Arguments("node", nodes, {"node_id": str(node_id)}, node_columns),
-        "edges": _Arguments("edge", edges, {"source": source, "target": target}, edge_columns),
-        "globals": _Arguments("graph", graphs, {"graph_id": graph_column}, graph_columns),
+        "nodes": _TableOptions("node", nodes, {"node_id": str(node_id)}, node_columns),
+        "edges": _TableOptions("edge", edges, {"source": source, "target": target}, edge_columns),
+        "globals": _TableOptions("graph", graphs, {"graph_id": graph_column}, graph_columns),
     }
     choices = Choices(
         list(tables),

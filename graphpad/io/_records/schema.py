@@ -14,7 +14,8 @@ from ..._core.frozen import Public
 from ..._core.graphs.graph import Graph
 from ..._padding.batching import unpad
 from .columns import KINDS, SCALARS, DeclaredFeature, columns_of, exactly
-from .graph import decode, items_of
+from .decoding import decode
+from .encoding import items_of
 
 
 class RecordSchema(metaclass=Public):
@@ -56,18 +57,9 @@ class RecordSchema(metaclass=Public):
         """
         if not isinstance(columns, Mapping) or "first_id" not in columns:
             raise ValueError('a schema maps column names, such as "first_id", to their types')
-        declared: list[list[Any]] = []
-        for kind in KINDS:
-            count = sum(bool(re.fullmatch(rf"{kind}_feature_\d+", name)) for name in columns)
-            entries = []
-            for name in (f"{kind}_feature_{k}" for k in range(1, count + 1)):
-                if not isinstance(columns.get(name), Mapping) or "type" not in columns[name]:
-                    raise ValueError(
-                        f'the schema has {count} {kind} features, but no "{name}" with a type'
-                    )
-                entries.append(columns[name])
-            declared += [[e["type"] for e in entries], [e.get("shape", ()) for e in entries]]
-        return cls(*declared, weighted="weight" in columns)
+        node_dtypes, node_shapes = _listed("node", columns)
+        edge_dtypes, edge_shapes = _listed("edge", columns)
+        return cls(node_dtypes, node_shapes, edge_dtypes, edge_shapes, weighted="weight" in columns)
 
     @property
     def columns(self) -> dict[str, dict[str, Any]]:
@@ -76,15 +68,12 @@ class RecordSchema(metaclass=Public):
         >>> gp.io.RecordSchema(["int32"], [(2, 2)]).columns["node_feature_1"]
         {'shape': [-1], 'type': 'int32'}
         """
-        scalars = {**SCALARS, "attribute": "string"} | (
-            {"weight": "float32"} if self._weighted else {}
-        )
-        lists = {f"{kind}_feature_index": "int32" for kind in KINDS}
-        lists |= {feature.column: feature.dtype.name for feature in self._features}
-        columns: dict[str, dict[str, Any]] = {
-            name: {"type": kind} for name, kind in scalars.items()
-        }
-        columns |= {name: {"shape": [-1], "type": kind} for name, kind in lists.items()}
+        columns: dict[str, dict[str, Any]] = {"attribute": {"type": "string"}}
+        columns |= {name: {"type": dtype} for name, dtype in SCALARS.items()}
+        if self._weighted:
+            columns["weight"] = {"type": "float32"}
+        for name, dtype in self._list_dtypes().items():
+            columns[name] = {"shape": [-1], "type": dtype.name}
         return dict(sorted(columns.items()))
 
     def encode_node(self, node: Mapping[str, Any], *, arrays: bool = False) -> dict[str, Any]:
@@ -165,19 +154,19 @@ class RecordSchema(metaclass=Public):
             if value is None:
                 raise ValueError(f'{name} has None for "{key}"; leave the key out if it is absent')
 
-        def cast(key: str, dtype: DTypeLike, scalar: bool = False) -> list[Any]:
+        def cast(key: str, dtype: DTypeLike) -> list[Any]:
             values = np.array(item.get(key, 1.0), object).reshape(-1)
-            fits = len(values) == 1 if scalar else own[key].fits(np.array(len(values)))
+            fits = own[key].fits(np.array(len(values))) if key in own else len(values) == 1
             if not fits:
-                shape = () if scalar else own[key].shape
+                shape = own[key].shape if key in own else ()
                 raise ValueError(
                     f'{name}: "{key}" has {len(values)} values, and its shape is {shape}'
                 )
             return exactly(values, np.dtype(dtype), lambda _: f'{name}: "{key}"').tolist()
 
         row: dict[str, Any] = {"attribute": KINDS[kind], **dict.fromkeys(SCALARS, 0)}
-        row |= {column: cast(key, SCALARS[column], True)[0] for column, key in keys.items()}
-        (weight,) = cast("weight", np.float32, True)
+        row |= {column: cast(key, SCALARS[column])[0] for column, key in keys.items()}
+        (weight,) = cast("weight", np.float32)
         if self._weighted:
             row["weight"] = weight
         elif weight != 1:
@@ -188,9 +177,13 @@ class RecordSchema(metaclass=Public):
         row |= {f.column: np.zeros(1, f.dtype).tolist() for f in self._features}
         return row | {f.column: cast(f.key, f.dtype) for f in present}
 
+    def _list_dtypes(self) -> dict[str, np.dtype]:
+        """The columns that hold lists."""
+        indices = {f"{kind}_feature_index": np.dtype(np.int32) for kind in KINDS}
+        return indices | {feature.column: feature.dtype for feature in self._features}
+
     def _with_arrays(self, row: dict[str, Any]) -> dict[str, Any]:
-        dtypes = {f"{kind}_feature_index": np.dtype(np.int32) for kind in KINDS}
-        dtypes |= {feature.column: feature.dtype for feature in self._features}
+        dtypes = self._list_dtypes()
         return row | {name: np.array(row[name], dtype) for name, dtype in dtypes.items()}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -198,9 +191,8 @@ class RecordSchema(metaclass=Public):
         return vars(self) | {"_features": tuple(map(tuple, self._features))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(
-            state, _features=tuple(DeclaredFeature(*row) for row in state["_features"])
-        )
+        features = tuple(DeclaredFeature(*row) for row in state["_features"])
+        vars(self).update(state, _features=features)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RecordSchema) and self.__dict__ == other.__dict__
@@ -215,6 +207,19 @@ class RecordSchema(metaclass=Public):
 
 def declared_features(schema: RecordSchema) -> tuple[DeclaredFeature, ...]:
     return schema._features
+
+
+def _listed(kind: str, columns: Mapping[str, Mapping[str, Any]]) -> tuple[list[Any], list[Any]]:
+    """The dtypes and the shapes of the features of one kind, as a schema's columns give them."""
+    count = sum(bool(re.fullmatch(rf"{kind}_feature_\d+", name)) for name in columns)
+    dtypes, shapes = [], []
+    for number in range(1, count + 1):
+        name = f"{kind}_feature_{number}"
+        if not isinstance(columns.get(name), Mapping) or "type" not in columns[name]:
+            raise ValueError(f'the schema has {count} {kind} features, but no "{name}" with a type')
+        dtypes.append(columns[name]["type"])
+        shapes.append(columns[name].get("shape", ()))
+    return dtypes, shapes
 
 
 def _declare(

@@ -1,18 +1,16 @@
 """Records in JSON Lines and Parquet files."""
 
-import functools
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 from ..._core.graphs.graph import Graph
 from .._shared.files import COMPRESSED, MAX_UNPACKED_BYTES, Files, PathLike
-from .._shared.parquet import Parquet, flatten, is_parquet
-from .columns import RecordColumns
-from .convert import RecordSchema, declared_features
-from .graph import decode
+from .._shared.parquet import Parquet, is_parquet
+from .decoding import decode
 from .json_lines import read_json_lines
+from .parquet import parquet_columns, parquet_schema
+from .schema import RecordSchema, declared_features
 
 
 def read_records(
@@ -44,17 +42,9 @@ def read_records(
         schema = beside
     if is_parquet(path.name):
         file = Parquet(Files(path, max_unpacked_bytes))
-        names = {name.strip().lower(): name for name in file.schema.names}
-        # Nothing is unpacked until the columns are known to be those of records.
-        table = functools.cache(lambda: file.read(file.schema.names))
-        columns = RecordColumns(
-            set(names),
-            lambda name: flatten(table()[names[name]], str(path), name),
-            lambda row: f"{path}, row {row + 1}",
-        )
+        columns = parquet_columns(file, str(path))
         if schema is None:
-            types = {name: file.schema.field(stored).type for name, stored in names.items()}
-            schema = RecordSchema.from_columns({name: _declared(t) for name, t in types.items()})
+            schema = parquet_schema(file)
     else:
         columns = read_json_lines(Files(path, max_unpacked_bytes))
     if schema is None:
@@ -66,9 +56,3 @@ def read_records(
         except (TypeError, ValueError) as error:
             raise ValueError(f"{schema} is no record schema: {error}") from None
     return decode(columns, declared_features(schema))
-
-
-def _declared(arrow_type: Any) -> dict[str, Any]:
-    name = str(getattr(arrow_type, "value_type", arrow_type))
-    floats = {"halffloat": "float16", "float": "float32", "double": "float64"}
-    return {"type": floats.get(name, name), "shape": [-1]}

@@ -1,75 +1,19 @@
-"""From a stream of frames of atoms to a dataset.
+"""The dtypes and shapes that hold all the frames, and some frames as a graph of those."""
 
-Only the last frame settles the schema: it may bring a new key, or the first fraction among whole
-numbers. So the frames are kept until then, on disk if the dataset is to be a store.
-"""
-
-import contextlib
 import dataclasses
 import itertools
-import json
-import pickle
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
-from ..._core.checks.validate import validated_table
 from ..._core.features.ragged import Ragged
 from ..._core.graphs.graph import Graph
 from ..._core.graphs.sets import NodeSet
-from ..._core.tables.table import Table, rebase
-from ..._data.dataset import Dataset, dataset_of_tables
-from ..._data.edits.chunked import StorePath
-from .._shared.files import nearest_folder
-
-MOVE_MASK = "move_mask"
-
-_CHUNK_ATOMS = 1 << 16  # A frame counts as 16 atoms more than it has.
-
-
-class Frame(NamedTuple):
-    """One system.
-
-    Attributes:
-        arrays: Numbers with a row for each atom. They include `"positions"`.
-        values: The numbers of the whole frame, as arrays.
-        texts: Everything else, and the numbers as they were written, where that is known.
-    """
-
-    arrays: dict[str, np.ndarray]
-    values: dict[str, np.ndarray]
-    texts: dict[str, str]
-
-    @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray], values: Mapping[str, Any]) -> "Frame":
-        frame = cls({}, {}, {})
-        for into, given in ((frame.arrays, arrays), (frame.values, values)):
-            for name, value in given.items():
-                if (numbers := _as_numbers(value)) is not None:
-                    into[name] = numbers
-                elif value is not None:
-                    frame.texts[name] = _as_text(value)
-        return frame
-
-
-def _as_numbers(value: Any) -> np.ndarray | None:
-    try:
-        array = np.array(value)
-    except ValueError:  # Lists of different lengths.
-        return None
-    return array if array.dtype.kind in "biufc" else None
-
-
-def _as_text(value: Any) -> str:
-    def plain(part: Any) -> Any:
-        return part.tolist() if isinstance(part, (np.ndarray, np.generic)) else str(part)
-
-    if isinstance(value, (list, tuple, dict, np.ndarray)):
-        return json.dumps(value, default=plain, ensure_ascii=False)
-    return str(value)
+from .._shared.places import Where
+from .frame import MOVE_MASK, Frame
 
 
 @dataclasses.dataclass
@@ -90,7 +34,7 @@ class _Sightings:
 class FrameSchema:
     """The keys of all frames, and how each is to be kept."""
 
-    def __init__(self, label: Callable[[int], str], dtype: Any, info: Collection[str] = ()) -> None:
+    def __init__(self, label: Where, dtype: DTypeLike, info: Collection[str] = ()) -> None:
         if not jnp.issubdtype(dtype, np.floating):
             raise TypeError(f"dtype must be one of floats, got {dtype!r}")
         self._label, self._float, self.num_frames = label, np.dtype(dtype), 0
@@ -197,74 +141,3 @@ class FrameSchema:
                 "must be to go with the other frames; use a wider dtype=, or store it as text"
             )
         return joined
-
-
-def graph_of_frame(frame: Frame, label: str, dtype: Any) -> Graph:
-    schema = FrameSchema(lambda _: label, dtype)
-    schema.note(frame)
-    return schema.graph([frame], 0)
-
-
-def dataset_of_frames(
-    frames: Iterable[Frame],
-    label: Callable[[int], str],
-    dtype: Any,
-    info: str | Iterable[str],
-    path: StorePath | None,
-) -> Dataset:
-    """Read at least one frame, once. Messages call the frame with a number `label(number)`."""
-    schema = FrameSchema(label, dtype, [info] if isinstance(info, str) else list(info))
-    with _kept(_chunks(frames, schema), path) as chunks:
-        texts_by_name = {name: list[str]() for name in schema.finish()}
-        for frame in itertools.chain.from_iterable(chunks() if texts_by_name else ()):
-            for name, texts in texts_by_name.items():
-                texts.append(_text_in(frame, name))
-
-        def tables() -> Iterator[Table]:
-            first = 0
-            for chunk in chunks():
-                yield rebase(validated_table(schema.graph(chunk, first)), local=True)
-                first += len(chunk)
-
-        return dataset_of_tables(tables(), schema.num_frames, texts_by_name, path)
-
-
-def _text_in(frame: Frame, name: str) -> str:
-    if name in frame.texts or name not in frame.values:
-        return frame.texts.get(name, "")
-    return _as_text(frame.values[name])
-
-
-def _chunks(frames: Iterable[Frame], schema: FrameSchema) -> Iterator[list[Frame]]:
-    chunk, size = [], 0
-    for frame in frames:
-        schema.note(frame)
-        chunk.append(frame)
-        size += len(frame.arrays["positions"]) + 16
-        if size >= _CHUNK_ATOMS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-@contextlib.contextmanager
-def _kept(
-    chunks: Iterable[list[Frame]], path: StorePath | None
-) -> Iterator[Callable[[], Iterable[list[Frame]]]]:
-    """Read all chunks, and give a function that goes through them again."""
-    if path is None:
-        yield list(chunks).__iter__
-        return
-    # The store's own disk is known to have room, and the system's may be in memory.
-    with tempfile.TemporaryFile(dir=nearest_folder(path)) as file:
-        count = 0
-        for chunk in chunks:
-            pickle.dump(chunk, file)
-            count += 1
-
-        def again() -> Iterator[list[Frame]]:
-            file.seek(0)
-            return (pickle.load(file) for _ in range(count))
-
-        yield again
