@@ -15,7 +15,7 @@ import graphpad as gp
 
 from helpers import write_files
 
-SEEDS = range(8)
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 8))]
 TRIALS = 40
 GAPS = ["#N/A", "#REF!", "\\N", ""]
 

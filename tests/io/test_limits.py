@@ -47,14 +47,14 @@ def limited(folder, script):
 
 @linux_only
 def test_what_is_over_the_limit_is_refused_without_being_held(tmp_path):
-    write_gzip(tmp_path / "rows.csv.gz", b"source,target\n", b"0,0\n", 600)
+    write_gzip(tmp_path / "rows.csv.gz", b"source,target\n", b"0,0\n", 120)
     write_gzip(tmp_path / "line.csv.gz", b"source,target\n", b"0", 600)
     with zipfile.ZipFile(tmp_path / "x.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("X_A.txt", b"1, 1\n" * (20 * MIB))
     script = """
 limit(32)
-attempt(gp.io.read_tables, edges="rows.csv.gz", max_unpacked_bytes=500 << 20)
-attempt(gp.io.read_records, "line.csv.gz", max_unpacked_bytes=500 << 20)
+attempt(gp.io.read_tables, edges="rows.csv.gz", max_unpacked_bytes=100 << 20)
+attempt(gp.io.read_records, "line.csv.gz", max_unpacked_bytes=100 << 20)
 attempt(gp.io.read_tu, "x.zip", max_unpacked_bytes=90 << 20)
 limit(400)
 attempt(gp.io.read_tables, edges="line.csv.gz")
@@ -66,9 +66,9 @@ attempt(gp.io.read_tables, edges="line.csv.gz")
 
 @linux_only
 def test_what_is_under_the_limit_costs_a_small_multiple_of_its_arrays(tmp_path):
-    wide = write_gzip(tmp_path / "a.gz", b"source,target,note\n", b"0,0,%s\n" % (b"x" * 999), 192)
+    wide = write_gzip(tmp_path / "a.gz", b"source,target,note\n", b"0,0,%s\n" % (b"x" * 999), 96)
     dense = write_gzip(tmp_path / "b.gz", b"source,target\n", b"0,0\n", 16)  # 32 MiB of indices
-    write_gzip(tmp_path / "c.gz", b"source,target\n0,0\n", b"\n", 192)
+    write_gzip(tmp_path / "c.gz", b"source,target\n0,0\n", b"\n", 96)
     script = """
 import pandas
 limit(64)

@@ -179,3 +179,10 @@ def test_bad_files(tmp_path):
     ):
         with pytest.raises((FileNotFoundError, ValueError), match=message):
             gp.io.read_records(tmp_path / name)
+
+
+def test_a_length_that_varies_after_the_first_dimension_stays_flat():
+    schema = RecordSchema(["int32"], [(2, -1)])
+    values = [[1, 2], [3, 4, 5, 6]]
+    rows = [schema.encode_node({"id": i, "type": 0, "feature_1": x}) for i, x in enumerate(values)]
+    assert schema.decode(rows).sets["node_0"].features["feature_1"].to_list() == values

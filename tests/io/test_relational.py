@@ -244,3 +244,15 @@ def test_formula_one(data_dir):
         np.testing.assert_array_equal(data[0].sets[name].features[column], expected)
     results = data[0].sets["results"].features
     np.testing.assert_array_equal(results["milliseconds"], frames["results"]["milliseconds"])
+
+
+def test_a_reference_in_a_column_with_no_name_is_not_taken_for_the_key():
+    people = pd.DataFrame({"id": [1, 2]}, index=[2, 1])
+    data, ids = gp.io.read_relational(
+        {"people": people},
+        keys={"people": "id"},
+        references={"people": {"": "people"}},
+        return_ids=True,
+    )
+    assert ids["people"].tolist() == [1, 2]
+    assert data[0].sets["people____people"].receivers.values.tolist() == [1, 0]

@@ -333,3 +333,22 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, ids, mark, qu
     graph = data[0]
     assert found.tolist() == ids
     assert list(zip(graph.senders, graph.receivers, graph.edges["w"], strict=True)) == edges
+
+
+def test_tabs_that_only_align_and_row_numbers_that_are_no_plain_integers(read):
+    expected = read("id,mass\n7,1\n8,2\n", None)[0]
+    assert_same(read("7,\t1\n8,\t2\n", None, node_columns=["id", "mass"])[0], expected)
+    assert_same(read("id,,mass\n7,0.0,1\n8,1.0,2\n", None)[0], expected)
+    with pytest.raises(ValueError, match="column 2 has values and no name"):
+        read("id,,mass\n7,0.0,1\n8,5.0,2\n", None)
+
+
+def test_a_file_with_no_header_and_no_rows(read):
+    graph = read("id\n7\n", "# no edges\n", edge_columns=["source", "target"])[0]
+    assert (graph.n_node, graph.n_edge) == ([1], [0])
+
+
+def test_a_tidied_block_is_parsed_in_pieces(read, monkeypatch):
+    monkeypatch.setattr("graphpad.io._text.blocks._TIDIED_SIZE", 5)
+    nodes = read("id,mass\n7,1\n8,2\n,\n9,3\n10,4\n11,5\n", None)[0].nodes
+    assert nodes["mass"].tolist() == [1, 2, 3, 4, 5]

@@ -197,3 +197,28 @@ def test_uuids_as_ids():
     nodes = pa.table({"id": pa.array([x.bytes for x in ids], pa.uuid())})
     edges = pd.DataFrame({"source": [str(ids[1])], "target": [str(ids[0])]})
     assert gp.io.read_tables(nodes, edges)[0].senders.tolist() == [1]
+
+
+def test_columns_that_hold_nothing_and_classes_that_are_fractions(read):
+    nodes = NODES.assign(no_type=None, no_text=["", "NA", ""], size=[0.5, 2.5, 0.5])
+    data = read(nodes, classes="size")
+    for name in ("no_type", "no_text"):
+        assert_same(data[0].nodes[name], np.full(3, np.nan, np.float32))
+    assert data[0].nodes["size"].tolist() == [0, 1, 0]
+    assert data.attrs["classes"]["nodes"]["size"] == ["0.5", "2.5"]
+
+
+def test_categories_as_polars_exports_them():
+    names = pa.array(["b", "a"], pa.string_view())
+    ids = pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.uint32()), names)
+    assert gp.io.read_tables(pa.table({"id": ids}), return_ids=True)[1].tolist() == ["a", "b"]
+
+
+def test_parts_in_folders_that_are_named_by_text(tmp_path):
+    for folder, ids in (("a%20b", [1, 2]), ("c", [3])):
+        (tmp_path / f"graph_id={folder}").mkdir()
+        pq.write_table(pa.table({"id": ids}), tmp_path / f"graph_id={folder}/part.parquet")
+    data, _, graph_ids = gp.io.read_tables(tmp_path, return_ids=True)
+    assert (data.sizes["nodes"].tolist(), graph_ids.tolist()) == ([2, 1], ["a b", "c"])
+    with pytest.raises(ValueError, match="=c/part.parquet, row 1: graph 'c' is not in"):
+        gp.io.read_tables(tmp_path, graphs=pd.DataFrame({"graph_id": ["a b"]}))

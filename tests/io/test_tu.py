@@ -120,7 +120,12 @@ def test_archives_that_are_too_large_or_cut_short(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["MUTAG", "Fingerprint", "Letter-low", "Cuneiform", "IMDB-BINARY", "PROTEINS"]
+    "name",
+    [
+        *["MUTAG", "Fingerprint", "Letter-low", "Cuneiform"],
+        pytest.param("IMDB-BINARY", marks=pytest.mark.slow),
+        pytest.param("PROTEINS", marks=pytest.mark.slow),
+    ],
 )
 def test_public_sets_match_a_line_by_line_reading(data_dir, name):
     with zipfile.ZipFile(data_dir / f"tu/{name}.zip") as archive:

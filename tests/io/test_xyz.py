@@ -278,6 +278,8 @@ def test_the_command(read, tmp_path, capsys):
         assert main(["convert", origin, store, "--cutoff", "2.5"]) == 0
         assert_same(gp.Dataset.open(store).graph, expected.graph)
         assert capsys.readouterr().out.endswith(", with 1.3 edges a node\n")
+    assert main(["convert", source, store, "--cutoff", "2.5", "--no-store-edges"]) == 0
+    assert capsys.readouterr().out.endswith(", with 1.3 edges a node\n")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.extxyz", "atoms", "store"]
     assert main(["inspect", source, "--cutoff", "-1"]) == 1
     assert "--cutoff must be finite" in capsys.readouterr().err
@@ -379,3 +381,10 @@ def test_databases_and_trajectories(read, tmp_path, capsys):
         assert main(["inspect", str(tmp_path / name)]) == 1
         assert name in capsys.readouterr().err
         assert not (tmp_path / name).read_bytes()
+
+
+def test_values_that_are_kept_as_text(read):
+    atoms = gp.interop.to_ase(read("1\n\nH 0 0 0\n"))[0]
+    atoms.info = {"rings": [[1, 2], [3]], "counts": np.array([4, 5])}
+    info = gp.interop.from_ase([atoms], info="counts").info
+    assert (info["rings"][0], info["counts"][0]) == ("[[1, 2], [3]]", "[4, 5]")
