@@ -17,8 +17,10 @@ from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, s
 from .._core.graphs.schema import Schema
 from .._core.graphs.sets import EdgeSet
 from .._core.tables.convert import axis_lengths, to_table
-from .._data.dataset import Dataset, dataset_columns, map_chunks, without_search_for
+from .._data.dataset import Dataset, dataset_columns
 from .._data.edits.chunked import StorePath
+from .._data.edits.transforms import map_chunks
+from .._data.edits.unstored import without_search_for
 from .._data.searched import SEARCH_BYTES
 from .._padding.batching import unpad
 from .._padding.budget import Budget

@@ -10,9 +10,10 @@ import numpy as np
 from .._core.arrays import Array, as_count, is_traced
 from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
 from .._core.graphs.sets import EdgeSet
-from .._data.dataset import Dataset, with_counted_edges, without_search_for
+from .._data.dataset import Dataset
 from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import Graphs, graph_without_path
+from .._data.edits.unstored import with_counted_edges, without_search_for
 from .._ops.edits.additions import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill

@@ -13,9 +13,9 @@ from .._core.checks.validate import checked_table, to_host
 from .._core.features.index import Index
 from .._core.graphs.graph import Graph, graph_namespace
 from .._core.graphs.moving_graph import moving_like, without_anchors
-from .._data.dataset import Dataset, map_chunks
+from .._data.dataset import Dataset
 from .._data.edits.chunked import StorePath
-from .._data.edits.transforms import Graphs, graph_without_path
+from .._data.edits.transforms import Graphs, graph_without_path, map_chunks
 from .._ops.edits.additions import REVERSE, SHIFT, joined_set
 from .._ops.masks import graph_ids, real_rows
 from .._padding.limits import limits_of

@@ -5,7 +5,7 @@ Such a pickle may name a private module that is gone, or hold a state that lacks
 
 import importlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,8 +16,10 @@ from .._core.arrays import Array
 from .._core.checks.overflow import is_readable
 from .._core.checks.spec import Spec
 from .._core.graphs.graph import Graph, nan_if_overflowed
-from .._core.graphs.schema import schema_of_skeleton
-from .._data.dataset import Dataset, unflatten_dataset
+from .._core.graphs.schema import Schema, schema_of_skeleton
+from .._data.contents import Contents
+from .._data.dataset import Dataset, dataset_of
+from .._data.pytree import unflatten_contents
 from .._data.store.manifest import FileEntry
 from .._data.store.npy import Origin
 from .._data.store.reader import map_again
@@ -48,7 +50,7 @@ def open_old_pickles(package: ModuleType, *subpackages: ModuleType) -> None:
     """From now on, `pickle` finds the old names and upgrades the old states."""
     names: dict[str, object] = {
         "_form_of_tree": schema_of_skeleton,
-        "_unflatten": unflatten_dataset,
+        "_unflatten": _unflatten_dataset,
         "_Entry": _StoreEntry,
         "Feature": DeclaredFeature,
     }
@@ -87,6 +89,13 @@ def _fall_back_on(names: Mapping[str, object], module: ModuleType) -> None:
         return names[name]
 
     vars(module)["__getattr__"] = find
+
+
+def _unflatten_dataset(schema: Schema, children: Iterable[Any]) -> Dataset:
+    """A dataset was pickled as its pytree."""
+    contents = unflatten_contents(schema, children)
+    original = contents.metadata._replace(source_ids=None)
+    return dataset_of(Contents(contents.columns, original), Dataset)
 
 
 class _StoreEntry(FileEntry):

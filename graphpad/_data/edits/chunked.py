@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from ..._core.tables.columns import GraphColumns, compact_columns
 from ..._core.tables.convert import to_graph
 from ..._core.tables.joiner import Joiner
 from ..._core.tables.table import Table, rebase, total_rows_by_axis
+from ..contents import Contents
 from ..intake import checked_for_copying
 from ..metadata.metadata import Metadata
 from ..progress import progress_bar
@@ -30,6 +31,14 @@ StorePath: TypeAlias = str | os.PathLike[str]
 ChunkFunction: TypeAlias = Callable[[Graph, int], Any]
 
 CHUNK_SIZE = 4096
+
+
+class _Called(NamedTuple):
+    """What a function returned for the chunk of `num_graphs` graphs from `first` on."""
+
+    first: int
+    num_graphs: int
+    result: Any
 
 
 def mapped_tables(
@@ -79,12 +88,12 @@ def check_order_of_graphs(chunk: Graph, result: Graph) -> None:
 
 
 def mask_by_chunks(
-    columns: GraphColumns, function: ChunkFunction, chunk_size: int, progress: bool | None
+    columns: GraphColumns, function: Callable[[Graph], Any], chunk_size: int, progress: bool | None
 ) -> np.ndarray:
     """The bool that `function` gives each graph."""
     keep = np.zeros(len(columns), bool)
     with contextlib.closing(progress_bar(len(columns), "graphs", progress)) as bar:
-        for first, count, result in _results(columns, function, chunk_size):
+        for first, count, result in _results(columns, lambda chunk, _: function(chunk), chunk_size):
             name = f"the result for {_graphs(first, count)}"
             keep[first : first + count] = checked_mask(result, count, name)
             bar.update(count)
@@ -102,8 +111,7 @@ def checked_mask(values: Any, num_graphs: int, name: str) -> np.ndarray:
 
 def _results(
     columns: GraphColumns, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None = None
-) -> Iterator[tuple[int, int, Any]]:
-    """For each chunk, its first graph, how many graphs it has, and what `function` returned."""
+) -> Iterator[_Called]:
     most_graphs = as_count(chunk_size, "chunk_size", 1)
     for first, table in checked_chunks(columns, most_graphs, chunk_bytes):
         chunk = map_leaves(read_only, to_graph(table, total_rows_by_axis(table)))
@@ -112,7 +120,7 @@ def _results(
         except Exception as error:
             error.add_note(f"This happened in the chunk with {_graphs(first, chunk.num_graphs)}.")
             raise
-        yield first, chunk.num_graphs, result
+        yield _Called(first, chunk.num_graphs, result)
 
 
 def _graphs(first: int, count: int) -> str:
@@ -127,8 +135,8 @@ def keep_tables(
     metadata: Metadata,
     path: StorePath | None,
     progress: bool | None,
-) -> tuple[GraphColumns, Metadata]:
-    """The parts of a dataset, in memory or in a store at `path`.
+) -> Contents:
+    """The tables end to end, in memory or in a store at `path`.
 
     There is at least one table. Only their empty columns may differ in dtype and shape, and the
     last table has the right ones.
@@ -139,13 +147,13 @@ def keep_tables(
             for table in tables:
                 joined.append(table)
                 bar.update(table.num_graphs)
-        return compact_columns(joined.table()), metadata
+        return Contents(compact_columns(joined.table()), metadata)
     with contextlib.closing(TableWriter(path)) as writer:
         writer.begin(num_graphs, progress)
         _write_behind(writer, tables)
         writer.commit(metadata)
-    table, stored = open_store(path)
-    return GraphColumns(table), stored._replace(source_ids=metadata.source_ids)
+    stored = open_store(path)
+    return Contents(stored.columns, stored.metadata._replace(source_ids=metadata.source_ids))
 
 
 def _write_behind(writer: TableWriter, tables: Iterable[Table]) -> None:

@@ -17,24 +17,38 @@ from ..._core.tables.join import blank_table, retype_empty_columns
 from ..._core.tables.regroup import features_in, with_features_in
 from ..._core.tables.table import Table, total_rows_by_axis
 from ..._padding.fill import cast
+from ..contents import Contents
 from ..metadata.info import Vector, checked_vector, concatenate_vectors
 from ..metadata.metadata import Metadata
 from ..metadata.row_splits import refuse_row_splits
 from ..metadata.text import Text
-from ..searched import joined_search
+from ..searched import counted, geometry_of, joined_search
 from ..store.checks import checked_chunks
-from .chunked import CHUNK_SIZE
+from .chunked import CHUNK_SIZE, StorePath, keep_tables
 
 
-def concatenated_tables(parts: Sequence[GraphColumns], missing: Any) -> Iterator[Table]:
-    """The chunks of all parts, with every feature that any has. A fault raises before the first."""
-    tables = [part.table for part in parts]
+def concatenated(
+    pieces: Sequence[Contents], missing: Any, path: StorePath | None, progress: bool | None
+) -> Contents:
+    columns = [piece.columns.on_host() for piece in pieces]
+    tables, lengths = _concatenated_tables(columns, missing), list(map(len, columns))
+    metadata = _concatenated_metadata([piece.metadata for piece in pieces], lengths, missing)
+    if search := metadata.search:
+        geometries = [geometry_of(piece.table, search.names).keys() for piece in columns]
+        if any(labels != geometries[0] for labels in geometries):  # `missing` makes some up.
+            tables = counted(tables, search)
+    return keep_tables(tables, sum(lengths), metadata, path, progress)
+
+
+def _concatenated_tables(pieces: Sequence[GraphColumns], missing: Any) -> Iterator[Table]:
+    """All chunks, with every feature that any dataset has. A fault raises before the first."""
+    tables = [piece.table for piece in pieces]
     blank = _blank_union(tables)
     fills = [_fills(table, i, blank, missing) for i, table in enumerate(tables)]
     return (
         _completed(table, blank, own)
-        for part, own in zip(parts, fills, strict=True)
-        for _, table in checked_chunks(part, CHUNK_SIZE)
+        for piece, own in zip(pieces, fills, strict=True)
+        for _, table in checked_chunks(piece, CHUNK_SIZE)
     )
 
 
@@ -113,38 +127,40 @@ def _completed(table: Table, blank: Table, fills: Mapping[int, Array]) -> Table:
     return retype_empty_columns(blank._replace(sizes=sizes, columns=columns), blank)
 
 
-def concatenated_metadata(
-    parts: Sequence[Metadata], lengths: Sequence[int], missing: Any
+def _concatenated_metadata(
+    pieces: Sequence[Metadata], lengths: Sequence[int], missing: Any
 ) -> Metadata:
-    row_splits = {name: split for part in parts for name, split in part.row_splits.items()}
+    row_splits = {name: split for piece in pieces for name, split in piece.row_splits.items()}
     if sum(lengths) > 1:
         refuse_row_splits(row_splits, "the result of concat")
-    pieces = dict[str, list[np.ndarray]]()
-    for part, first in zip(parts, itertools.accumulate(lengths, initial=0), strict=False):
-        for name, ids in part.splits.items():
-            pieces.setdefault(name, []).append(np.asarray(ids) + first)
-    splits = {name: read_only(np.concatenate(ids)) for name, ids in pieces.items()}
-    names = dict.fromkeys(name for part in parts for name in part.info)
-    info = {name: _joined_info(name, parts, lengths, missing) for name in names}
-    sources = [part.source_ids_of(count) for part, count in zip(parts, lengths, strict=True)]
+    numbers = dict[str, list[np.ndarray]]()
+    for piece, first in zip(pieces, itertools.accumulate(lengths, initial=0), strict=False):
+        for name, ids in piece.splits.items():
+            numbers.setdefault(name, []).append(np.asarray(ids) + first)
+    splits: dict[str, Array] = {
+        name: read_only(np.concatenate(ids)) for name, ids in numbers.items()
+    }
+    names = dict.fromkeys(name for piece in pieces for name in piece.info)
+    info = {name: _joined_info(name, pieces, lengths, missing) for name in names}
+    sources = [piece.source_ids_of(count) for piece, count in zip(pieces, lengths, strict=True)]
     source_ids = read_only(np.concatenate(sources))
-    search = joined_search([part.search for part in parts])
-    return Metadata({**splits}, info, _joined_attrs(parts), source_ids, row_splits, search)
+    search = joined_search([piece.search for piece in pieces])
+    return Metadata(splits, info, _joined_attrs(pieces), source_ids, row_splits, search)
 
 
 def _joined_info(
-    name: str, parts: Sequence[Metadata], lengths: Sequence[int], missing: Any
+    name: str, pieces: Sequence[Metadata], lengths: Sequence[int], missing: Any
 ) -> Vector:
-    present = [part.info[name] for part in parts if name in part.info]
+    present = [piece.info[name] for piece in pieces if name in piece.info]
     value = _missing_value(missing, ("info", name))
     if value is not None and not isinstance(value, str):
         value = "" if any(isinstance(vector, Text) for vector in present) else value
     vectors = []
-    for position, (part, count) in enumerate(zip(parts, lengths, strict=True)):
+    for position, (piece, count) in enumerate(zip(pieces, lengths, strict=True)):
         if count == 0:
             continue
-        if name in part.info:
-            vectors.append(part.info[name])
+        if name in piece.info:
+            vectors.append(piece.info[name])
         elif value is None:
             raise ValueError(
                 f"dataset {position} lacks info[{name!r}], which another dataset has; "
@@ -155,10 +171,10 @@ def _joined_info(
     return concatenate_vectors(vectors or present[:1], name)
 
 
-def _joined_attrs(parts: Sequence[Metadata]) -> str:
+def _joined_attrs(pieces: Sequence[Metadata]) -> str:
     joined = dict[str, Any]()
-    for position, part in enumerate(parts):
-        for name, value in json.loads(part.attrs).items():
+    for position, piece in enumerate(pieces):
+        for name, value in json.loads(piece.attrs).items():
             if joined.setdefault(name, value) != value:
                 raise ValueError(
                     f"attrs[{name!r}] is {value!r} in dataset {position}, and {joined[name]!r} in "

@@ -1,4 +1,6 @@
-"""New features for one set of a dataset. Its other columns are shared, and are not read."""
+"""New features for some sets of a dataset. Its other columns are shared, and are not read."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,10 +12,26 @@ from ..._core.graphs.schema import GLOBALS
 from ..._core.graphs.sets import named_node_set
 from ..._core.tables.columns import GraphColumns
 from ..._core.tables.regroup import features_in, regroup_columns, skeletons_of, with_features_in
+from ..contents import Contents
 from ..intake import columns_of_graph
+from ..searched import recounted
 
 
-def with_features(
+def with_new_features(
+    contents: Contents, changes: Mapping[str, PyTree], *, merge: bool
+) -> Contents:
+    """The contents with these features for some sets, by name."""
+    columns, search = contents.columns, contents.metadata.search
+    for name, features in changes.items():
+        if search is not None and name == search.names.edges:
+            raise search.refusal("they can have no features of their own")
+        columns = _with_features(columns, name, features, merge=merge)
+    if search is not None:
+        search = recounted(search, contents.columns, columns)
+    return Contents(columns, contents.metadata._replace(search=search))
+
+
+def _with_features(
     columns: GraphColumns, name: str, features: PyTree, *, merge: bool
 ) -> GraphColumns:
     """Columns in which the set `name` has `features`, alone or merged with its own."""

@@ -29,11 +29,13 @@ from ..._ops.edits.edge_order import by_sender_columns, with_sorted_edges, witho
 from ..._ops.edits.select import checked_keep, select_rows
 from ..._padding.budget import Budget
 from ..._padding.fill import Fill
-from ..dataset import Dataset, dataset_columns, map_chunks, node_splits_of, unzip_dataset
+from ..dataset import Dataset, contents_of, dataset_columns, dataset_of, node_splits_of
 from ..intake import checked_for_copying
+from ..metadata.metadata import Splits
 from ..metadata.row_splits import edit_with_splits
-from .chunked import StorePath
-from .zipping import part_takers
+from .chunked import CHUNK_SIZE, ChunkFunction, StorePath
+from .mapping import edit_chunks, with_edited_graphs
+from .zipping import member_takers, unzipped
 
 Graphs = TypeVar("Graphs", bound=Graph | Dataset)
 Edit = Callable[[Graph, Table], Graph]
@@ -248,10 +250,29 @@ def unzip(graphs: Graphs) -> dict[str, Graphs]:
     array([0, 1], dtype=int32)
     """
     if isinstance(graphs, Dataset):
-        return cast(dict[str, Graphs], unzip_dataset(graphs))
+        members = unzipped(contents_of(graphs))
+        datasets = {key: dataset_of(member, type(graphs)) for key, member in members.items()}
+        return cast("dict[str, Graphs]", datasets)
     check_graph(graphs, "unzip", stacked=True)
-    parts = {key: take(graphs) for key, take in part_takers(schema_of(graphs)).items()}
-    return cast("dict[str, Graphs]", parts)
+    takers = member_takers(schema_of(graphs))
+    return cast("dict[str, Graphs]", {key: take(graphs) for key, take in takers.items()})
+
+
+def map_chunks(
+    data: Dataset,
+    function: ChunkFunction,
+    path: StorePath | None,
+    *,
+    chunk_bytes: int | None = None,
+    splits: Splits | None = None,
+) -> Dataset:
+    """`data.map`, for a function that also needs to know where each chunk starts.
+
+    Unless new `splits` are given, the function must leave each node at its number.
+    """
+    contents = contents_of(data)
+    edited = edit_chunks(contents, function, CHUNK_SIZE, chunk_bytes)
+    return dataset_of(with_edited_graphs(contents, edited, path, splits=splits), type(data))
 
 
 def _apply(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) -> Graphs:
@@ -262,11 +283,10 @@ def _apply(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) ->
 
 
 def _apply_on_host(edit: Edit, graphs: Graphs, function: str, path: StorePath | None) -> Graphs:
-    if (
-        isinstance(graphs, Dataset)
-        or graph_namespace(graph_without_path(graphs, function, path)) is np
-    ):
+    if isinstance(graphs, Dataset):
         return _apply(edit, graphs, function, path)
+    if graph_namespace(graph_without_path(graphs, function, path)) is np:
+        return cast(Graphs, _apply(edit, graphs, function, path))
     result = _apply(edit, to_host(graphs, function), function, path)
     check_leaf_transfers(result)
     return jax.tree.map(jnp.asarray, result)

@@ -73,10 +73,40 @@ class Metadata(NamedTuple):
                 of_rows[name] = checked_row_split(name, ids, table)
             else:
                 hint = _FOR_NODES if num_graphs == 1 else ""
-                of_graphs[name] = read_only(
-                    checked_ids(ids, num_graphs, f'the split "{name}"', hint)
-                )
+                numbers = _checked_ids(ids, num_graphs, f'the split "{name}"', hint)
+                of_graphs[name] = read_only(numbers)
         return of_graphs, of_rows
+
+    def all_splits(self) -> dict[str, np.ndarray]:
+        """The splits of graphs and those of rows, on the host."""
+        of_graphs = {name: np.asarray(ids) for name, ids in self.splits.items()}
+        return of_graphs | {name: split.rows for name, split in self.row_splits.items()}
+
+    def graph_numbers(self, ids: ArrayLike | slice | range | str, num_graphs: int) -> np.ndarray:
+        """The graphs that a user has picked by their numbers, a slice, a mask or a split's name."""
+        if isinstance(ids, str):
+            ids = self._split_of_graphs(ids)
+        elif isinstance(ids, slice):
+            ids = np.arange(*ids.indices(num_graphs))
+        chosen = np.asarray(ids)
+        if chosen.dtype == bool and chosen.size:
+            if chosen.shape != (num_graphs,):
+                raise TypeError(
+                    f"ids must be graph numbers, or a mask for all {num_graphs} graphs, "
+                    f"got {describe(chosen)}"
+                )
+            chosen = chosen.nonzero()[0]
+        return _checked_ids(chosen, num_graphs, "ids")
+
+    def _split_of_graphs(self, name: str) -> Array:
+        if name in self.row_splits:
+            raise ValueError(
+                f'the split {name!r} lists rows of "{self.row_splits[name].into}", and '
+                f"subset takes graphs; pass {name!r} to a sampler as its ids"
+            )
+        if name not in self.splits:
+            raise KeyError(f"there is no split {name!r}; the splits are {list(self.all_splits())}")
+        return self.splits[name]
 
     def subset(self, ids: np.ndarray) -> "Metadata":
         """For the graphs `ids`. It has no splits of graphs."""
@@ -113,7 +143,7 @@ def checked_metadata(
     return Metadata({}).with_checked(num_graphs, splits, info, attrs, table)
 
 
-def checked_ids(ids: ArrayLike, num_graphs: int, what: str, hint: str = "") -> np.ndarray:
+def _checked_ids(ids: ArrayLike, num_graphs: int, what: str, hint: str = "") -> np.ndarray:
     array = np.asarray(ids)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{what} must be a vector of graph numbers, got {describe(array)}{hint}")

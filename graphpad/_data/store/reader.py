@@ -1,12 +1,11 @@
-"""Opening a store, and naming its files in pickles."""
+"""Opening a store, or those of its files that a pickle names."""
 
 import errno
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,17 +13,19 @@ from ..._core.arrays import Array, read_only
 from ..._core.checks.validate import check_sizes
 from ..._core.features.index import Index
 from ..._core.graphs.schema import GLOBALS
+from ..._core.tables.columns import GraphColumns
 from ..._core.tables.table import Table
+from ..contents import Contents
 from ..metadata.info import vector_of
 from ..metadata.metadata import Metadata
 from ..metadata.row_splits import RowSplit, checked_row_split
 from ..searched import EdgeSearch
 from .checks import check_files, describe_damage
 from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum, read_manifest
-from .npy import REMEDY, Origin, open_array, origin_of
+from .npy import REMEDY, Origin, open_array
 
 
-def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> tuple[Table, Metadata]:
+def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> Contents:
     """Map a store's columns and `info`, and read and check its manifest, sizes and splits."""
     folder = Path(path)
     text = read_manifest(folder)
@@ -38,7 +39,7 @@ def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> tuple[Ta
                 raise _missing(error.filename) from None
 
 
-def _open_files(folder: Path, text: bytes, verify: bool) -> tuple[Table, Metadata]:
+def _open_files(folder: Path, text: bytes, verify: bool) -> Contents:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
     if not matches_its_checksum(text):
         raise ValueError(
@@ -71,7 +72,8 @@ def _open_files(folder: Path, text: bytes, verify: bool) -> tuple[Table, Metadat
     search = manifest.search and EdgeSearch.from_json(manifest.search[0], load(manifest.search[1]))
     check_files([*loaded, search and search.counts])
     row_splits = {name: RowSplit(*index) for name, index in indexes.items()}
-    return table, Metadata(splits, info, manifest.attrs, row_splits=row_splits, search=search)
+    metadata = Metadata(splits, info, manifest.attrs, row_splits=row_splits, search=search)
+    return Contents(GraphColumns(table), metadata)
 
 
 def _map_columns(origins: list[Origin]) -> list[np.ndarray]:
@@ -106,27 +108,6 @@ def has_checksums(path: str | os.PathLike[str]) -> bool:
     text = read_manifest(folder)
     entries = decode_manifest(text, folder).entries()
     return "crc32" in json.loads(text) and all(entry.crc32 is not None for entry in entries)
-
-
-def to_reference(column: Array) -> Array | dict[str, Any]:
-    """Plain values that name the file, if `column` is a whole mapped one; otherwise `column`."""
-    origin = origin_of(column)
-    if origin is None:
-        check_files([column])  # It may be a part of a file, which the pickle then copies.
-        return column
-    return {"folder": str(origin.folder), "verify": origin.verify, **origin.entry.to_json()}
-
-
-def from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
-    """The way back from `to_reference`, for all columns of a dataset."""
-    items = list(items)
-    origins = [
-        Origin(Path(item["folder"]), FileEntry.from_json(item), item.get("verify", True))
-        for item in items
-        if isinstance(item, dict)
-    ]
-    mapped = iter(map_again(origins))
-    return [next(mapped) if isinstance(item, dict) else item for item in items]
 
 
 def map_again(origins: list[Origin]) -> list[np.ndarray]:
