@@ -16,7 +16,7 @@ from .store.checks import check_before_reading, check_rows, describe_damage
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Contents:
+class DatasetContents:
     """The stored columns of some graphs, and what else is known of them."""
 
     columns: GraphColumns
@@ -35,7 +35,7 @@ class Contents:
         return self.all_columns
 
 
-def validate_contents(contents: Contents) -> None:
+def validate_contents(contents: DatasetContents) -> None:
     """Check every index, and read every file of a store again."""
     metadata = contents.metadata
     arrays = [*contents.columns.table.arrays(), *metadata.splits.values()]
@@ -54,7 +54,7 @@ def validate_contents(contents: Contents) -> None:
         raise ValueError(damage)
 
 
-def describe_contents(contents: Contents) -> str:
+def describe_contents(contents: DatasetContents) -> str:
     """The `repr` of a dataset."""
     table, metadata = contents.all_columns.table, contents.metadata
     sizes = table.sizes.values()

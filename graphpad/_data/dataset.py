@@ -21,7 +21,7 @@ from .._core.tables.convert import to_graph
 from .._core.tables.joiner import Joiner
 from .._core.tables.table import Table, check_length, total_rows_by_axis
 from .._core.transfer import device_put
-from .contents import Contents, describe_contents, validate_contents
+from .contents import DatasetContents, describe_contents, validate_contents
 from .edits.chunked import CHUNK_SIZE, StorePath, checked_mask, keep_tables, mask_by_chunks
 from .edits.concat import concatenated
 from .edits.features import with_new_features
@@ -71,7 +71,7 @@ class Dataset(Frozen):
     (3, [1], 'c')
     """
 
-    _contents: Contents
+    _contents: DatasetContents
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Dataset(Frozen):
         check_graph(graph, "Dataset")
         columns = columns_of_graph(graph, "Dataset")
         metadata = checked_metadata(len(columns), splits, info, attrs, columns.table)
-        self._set(_contents=Contents(columns, metadata))
+        self._set(_contents=DatasetContents(columns, metadata))
 
     @classmethod
     def from_graphs(
@@ -115,7 +115,7 @@ class Dataset(Frozen):
             raise ValueError("cannot make a Dataset of no graphs: the schema is unknown")
         columns = compact_columns(joiner.rejoin(tables))
         metadata = checked_metadata(len(columns), splits, info, attrs, columns.table)
-        return dataset_of(Contents(columns, metadata), cls)
+        return dataset_of(DatasetContents(columns, metadata), cls)
 
     @classmethod
     def open(cls, path: StorePath, *, verify: bool = True) -> Self:
@@ -306,7 +306,7 @@ class Dataset(Frozen):
         """
         columns, metadata = self._contents.columns, self._contents.metadata
         chosen = metadata.graph_numbers(ids, len(self))
-        return self._with(Contents(columns.subset(chosen), metadata.subset(chosen)))
+        return self._with(DatasetContents(columns.subset(chosen), metadata.subset(chosen)))
 
     def filter(
         self,
@@ -336,7 +336,7 @@ class Dataset(Frozen):
         else:
             keep = checked_mask(fn, len(self), "the mask")
         columns = contents.columns.subset(np.flatnonzero(keep))
-        return self._with(Contents(columns, contents.metadata.filter(keep)))
+        return self._with(DatasetContents(columns, contents.metadata.filter(keep)))
 
     def map(
         self,
@@ -396,7 +396,9 @@ class Dataset(Frozen):
         metadata = metadata.with_checked(len(self), splits, info, attrs, columns.table)
         given = {"nodes": nodes, "edges": edges, GLOBALS: globals}
         changes = {name: features for name, features in given.items() if features is not _UNCHANGED}
-        return self._with(with_new_features(Contents(columns, metadata), changes, merge=False))
+        return self._with(
+            with_new_features(DatasetContents(columns, metadata), changes, merge=False)
+        )
 
     def with_features(self, name: str, features: PyTree) -> Self:
         """Return a copy in which the set `name`, or `"globals"`, has new features.
@@ -439,9 +441,9 @@ class Dataset(Frozen):
         check_columns(self._contents.columns)
         columns, metadata = self._contents.all_columns.to_device(device), self._contents.metadata
         splits = device_put(metadata.splits, device)
-        return self._with(Contents(columns, metadata._replace(splits=splits, search=None)))
+        return self._with(DatasetContents(columns, metadata._replace(splits=splits, search=None)))
 
-    def _with(self, contents: Contents) -> Self:
+    def _with(self, contents: DatasetContents) -> Self:
         return dataset_of(contents, type(self))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -454,11 +456,11 @@ class Dataset(Frozen):
         return describe_contents(self._contents)
 
 
-def contents_of(data: Dataset) -> Contents:
+def contents_of(data: Dataset) -> DatasetContents:
     return data._contents
 
 
-def dataset_of(contents: Contents, cls: type[D]) -> D:
+def dataset_of(contents: DatasetContents, cls: type[D]) -> D:
     """An instance of `cls`, which is `Dataset` or a user's subclass. Nothing is checked."""
     return unchecked(cls, _contents=contents)
 
@@ -495,7 +497,7 @@ def dataset_of_graph(
     """`Dataset(graph)` with no copy of the features, for arrays that nothing else will write to."""
     columns = columns_of_graph(graph, "Dataset", copy=False)
     metadata = checked_metadata(len(columns), splits, info, attrs, columns.table)
-    return dataset_of(Contents(columns, metadata), Dataset)
+    return dataset_of(DatasetContents(columns, metadata), Dataset)
 
 
 def dataset_of_tables(

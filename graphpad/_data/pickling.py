@@ -11,7 +11,7 @@ from .._core.arrays import Array
 from .._core.graphs.schema import schema_of_skeleton
 from .._core.tables.columns import GraphColumns
 from .._core.tables.table import Table
-from .contents import Contents
+from .contents import DatasetContents
 from .metadata.info import arrays_of, vector_of
 from .metadata.metadata import Metadata
 from .metadata.row_splits import RowSplit
@@ -22,7 +22,7 @@ from .store.npy import Origin, origin_of
 from .store.reader import map_again
 
 
-def to_state(contents: Contents) -> dict[str, Any]:
+def to_state(contents: DatasetContents) -> dict[str, Any]:
     columns, metadata = contents.columns, contents.metadata
     table = columns.table
     return {
@@ -44,7 +44,7 @@ def to_state(contents: Contents) -> dict[str, Any]:
     }
 
 
-def from_state(state: Mapping[str, Any]) -> Contents:
+def from_state(state: Mapping[str, Any]) -> DatasetContents:
     schema, columns = schema_of_skeleton(state["skeleton"]), _from_references(state["columns"])
     table = Table(schema, state["sizes"], columns, state["widths"], local=True)
     info = {name: vector_of(_from_references(x)) for name, x in state["info"].items()}
@@ -52,7 +52,7 @@ def from_state(state: Mapping[str, Any]) -> Contents:
     attrs, source_ids = state["attrs"], state["source_ids"]
     search = EdgeSearch.from_json(*state["search"]) if state["search"] else None
     metadata = Metadata(state["splits"], info, attrs, source_ids, row_splits, search)
-    return Contents(GraphColumns(table, state["starts"], state["own_starts"]), metadata)
+    return DatasetContents(GraphColumns(table, state["starts"], state["own_starts"]), metadata)
 
 
 def _to_reference(column: Array) -> Array | dict[str, Any]:

@@ -2,9 +2,15 @@
 
 import importlib.util
 import sys
-from typing import Any
+from typing import Protocol
 
 from .._core.extras import require
+
+
+class ProgressBar(Protocol):
+    def update(self, count: int, /) -> object: ...
+
+    def close(self) -> None: ...
 
 
 class _NoBar:
@@ -15,8 +21,8 @@ class _NoBar:
         pass
 
 
-def progress_bar(total: int | None, unit: str, show: bool | None) -> Any:
-    """A bar with `update` and `close`. `show=None` shows one on a terminal, if tqdm is there.
+def progress_bar(total: int | None, unit: str, show: bool | None) -> ProgressBar:
+    """With `show=None`, a bar is shown on a terminal, if tqdm is there.
 
     Unless it was asked for, a bar appears only once the work has taken a second.
     """

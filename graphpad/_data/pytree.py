@@ -8,12 +8,12 @@ import numpy as np
 from .._core.graphs.schema import GLOBALS, Schema
 from .._core.tables.columns import GraphColumns
 from .._core.tables.table import Table
-from .contents import Contents
+from .contents import DatasetContents
 from .metadata.metadata import Metadata
 from .store.checks import check_files
 
 
-def flatten_contents(contents: Contents) -> tuple[tuple[Any, ...], Schema]:
+def flatten_contents(contents: DatasetContents) -> tuple[tuple[Any, ...], Schema]:
     """Few datasets have `own_starts`, and checkpoints of the others have no such child."""
     columns, metadata = contents.columns, contents.metadata
     check_files(columns.table.columns)  # JAX may copy them.
@@ -26,10 +26,10 @@ def flatten_contents(contents: Contents) -> tuple[tuple[Any, ...], Schema]:
     return children, table.schema
 
 
-def unflatten_contents(schema: Schema, children: Iterable[Any]) -> Contents:
+def unflatten_contents(schema: Schema, children: Iterable[Any]) -> DatasetContents:
     """JAX knows nothing of the original dataset, so the result must not pass for one."""
     sizes, starts, columns, widths, splits, *own_starts = children
     table = Table(schema, sizes, columns, widths, local=True)
     unknown = np.broadcast_to(np.int32(-1), np.shape(sizes[GLOBALS]))
     metadata = Metadata(splits, source_ids=unknown)
-    return Contents(GraphColumns(table, starts, *own_starts), metadata)
+    return DatasetContents(GraphColumns(table, starts, *own_starts), metadata)

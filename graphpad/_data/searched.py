@@ -117,7 +117,9 @@ def with_empty_edge_set(columns: GraphColumns, names: Names) -> GraphColumns:
     return regroup_columns(sources, ({**sets, names.edges: new[names.edges]}, globals_))
 
 
-def keeping(function: Callable[[Graph, int], Any], search: EdgeSearch) -> Callable[..., Any]:
+def leaving_edges_out(
+    function: Callable[[Graph, int], Any], search: EdgeSearch
+) -> Callable[[Graph, int], Any]:
     """An edit of chunks that leaves out the edges, and counts them again if atoms have moved."""
     names = search.names
 
@@ -127,12 +129,13 @@ def keeping(function: Callable[[Graph, int], Any], search: EdgeSearch) -> Callab
             return result
         result = unpad(result)
         _check_edit(search, schema_of(chunk), schema_of(result))
-        if not _are_equal(*(_arrays_of(graph, names.edges) for graph in (chunk, result))):
+        if not _are_equal(_arrays_of(chunk, names.edges), _arrays_of(result, names.edges)):
             raise search.refusal("an edit of those edges would be lost")
         blank = _no_edges(result, names, result.num_graphs)
         bare = result.replace(sets={**result.sets, names.edges: blank})
-        geometries = (systems_of(graph, names, any_dimensions=True) for graph in (chunk, bare))
-        if not _are_equal(*(systems._asdict() for systems in geometries)):
+        before = systems_of(chunk, names, any_dimensions=True)
+        after = systems_of(bare, names, any_dimensions=True)
+        if not _are_equal(before._asdict(), after._asdict()):
             search.counts[first:][: chunk.num_graphs] = search.pairs(bare, first).sizes
         return bare
 
@@ -142,15 +145,21 @@ def keeping(function: Callable[[Graph, int], Any], search: EdgeSearch) -> Callab
 def _check_edit(search: EdgeSearch, before: Schema, after: Schema) -> None:
     if any(column.into == search.names.edges for column in after.columns):
         raise search.refusal("nothing that it keeps can point at them")
-    old, new = ({f.label for f in _read_by(search.names, schema)} for schema in (before, after))
+    old = {field.label for field in _read_by(search.names, before)}
+    new = {field.label for field in _read_by(search.names, after)}
     if old - new:
         raise search.refusal(f"it cannot do without {sorted(old - new)}")
 
 
 def _read_by(names: Names, schema: Schema) -> list[Field]:
-    labels = {names.nodes, f"{names.nodes}/{names.positions}"}
-    labels |= {f"{GLOBALS}/{names.cell}", f"{GLOBALS}/{names.pbc}"}
-    return [field for field in schema.fields if field.label in labels]
+    """The positions, which may be a set's one bare array, the cell and `pbc`."""
+    places = {
+        (names.nodes, ()),
+        (names.nodes, (names.positions,)),
+        (GLOBALS, (names.cell,)),
+        (GLOBALS, (names.pbc,)),
+    }
+    return [field for field in schema.fields if (field.owner, field.path) in places]
 
 
 def _are_equal(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
@@ -176,7 +185,7 @@ def counted(tables: Iterable[Table], search: EdgeSearch) -> Iterator[Table]:
 def recounted(search: EdgeSearch, before: GraphColumns, after: GraphColumns) -> EdgeSearch:
     """The search for columns that have some new features."""
     _check_edit(search, before.table.schema, after.table.schema)
-    old, new = (geometry_of(columns.table, search.names) for columns in (before, after))
+    old, new = geometry_of(before.table, search.names), geometry_of(after.table, search.names)
     if old.keys() == new.keys() and all(old[label] is new[label] for label in old):
         return search
     return counted_in(after, search)
@@ -202,5 +211,7 @@ def joined_search(searches: Sequence[EdgeSearch | None]) -> EdgeSearch | None:
             f"dataset 0 has {described[0]}, and dataset {odd[0]} has {described[odd[0]]}; concat "
             "needs all to come from one kind of call of gp.radius_graph"
         )
+    if searches[0] is None:
+        return None
     counts = [search.counts for search in searches if search is not None]
-    return searches[0] and searches[0]._replace(counts=np.concatenate(counts))
+    return searches[0]._replace(counts=np.concatenate(counts))

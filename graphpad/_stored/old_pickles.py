@@ -17,7 +17,7 @@ from .._core.checks.overflow import is_readable
 from .._core.checks.spec import Spec
 from .._core.graphs.graph import Graph, nan_if_overflowed
 from .._core.graphs.schema import Schema, schema_of_skeleton
-from .._data.contents import Contents
+from .._data.contents import DatasetContents
 from .._data.dataset import Dataset, dataset_of
 from .._data.pytree import unflatten_contents
 from .._data.store.manifest import FileEntry
@@ -95,7 +95,7 @@ def _unflatten_dataset(schema: Schema, children: Iterable[Any]) -> Dataset:
     """A dataset was pickled as its pytree."""
     contents = unflatten_contents(schema, children)
     original = contents.metadata._replace(source_ids=None)
-    return dataset_of(Contents(contents.columns, original), Dataset)
+    return dataset_of(DatasetContents(contents.columns, original), Dataset)
 
 
 class _StoreEntry(FileEntry):

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..._core.tables.table import Table, with_int32_indices
 
-_SLACK = (
-    1.25  # Room is reserved for this many times the expected rows. Untouched, it costs nothing.
-)
+# Room is reserved for this many times the expected rows. Untouched, it costs nothing.
+_SLACK = 1.25
 _MOST_GROWTH = 16  # The first graphs may be far larger than the rest.
 
 

@@ -16,7 +16,7 @@ from ..._core.tables.columns import GraphColumns, compact_columns
 from ..._core.tables.convert import to_graph
 from ..._core.tables.joiner import Joiner
 from ..._core.tables.table import Table, rebase, total_rows_by_axis
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..intake import checked_for_copying
 from ..metadata.metadata import Metadata
 from ..progress import progress_bar
@@ -135,7 +135,7 @@ def keep_tables(
     metadata: Metadata,
     path: StorePath | None,
     progress: bool | None,
-) -> Contents:
+) -> DatasetContents:
     """The tables end to end, in memory or in a store at `path`.
 
     There is at least one table. Only their empty columns may differ in dtype and shape, and the
@@ -147,13 +147,13 @@ def keep_tables(
             for table in tables:
                 joined.append(table)
                 bar.update(table.num_graphs)
-        return Contents(compact_columns(joined.table()), metadata)
+        return DatasetContents(compact_columns(joined.table()), metadata)
     with contextlib.closing(TableWriter(path)) as writer:
         writer.begin(num_graphs, progress)
         _write_behind(writer, tables)
         writer.commit(metadata)
     stored = open_store(path)
-    return Contents(stored.columns, stored.metadata._replace(source_ids=metadata.source_ids))
+    return DatasetContents(stored.columns, stored.metadata._replace(source_ids=metadata.source_ids))
 
 
 def _write_behind(writer: TableWriter, tables: Iterable[Table]) -> None:

@@ -17,7 +17,7 @@ from ..._core.tables.join import blank_table, retype_empty_columns
 from ..._core.tables.regroup import features_in, with_features_in
 from ..._core.tables.table import Table, total_rows_by_axis
 from ..._padding.fill import cast
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..metadata.info import Vector, checked_vector, concatenate_vectors
 from ..metadata.metadata import Metadata
 from ..metadata.row_splits import refuse_row_splits
@@ -28,8 +28,8 @@ from .chunked import CHUNK_SIZE, StorePath, keep_tables
 
 
 def concatenated(
-    pieces: Sequence[Contents], missing: Any, path: StorePath | None, progress: bool | None
-) -> Contents:
+    pieces: Sequence[DatasetContents], missing: Any, path: StorePath | None, progress: bool | None
+) -> DatasetContents:
     columns = [piece.columns.on_host() for piece in pieces]
     tables, lengths = _concatenated_tables(columns, missing), list(map(len, columns))
     metadata = _concatenated_metadata([piece.metadata for piece in pieces], lengths, missing)

@@ -12,14 +12,14 @@ from ..._core.graphs.schema import GLOBALS
 from ..._core.graphs.sets import named_node_set
 from ..._core.tables.columns import GraphColumns
 from ..._core.tables.regroup import features_in, regroup_columns, skeletons_of, with_features_in
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..intake import columns_of_graph
 from ..searched import recounted
 
 
 def with_new_features(
-    contents: Contents, changes: Mapping[str, PyTree], *, merge: bool
-) -> Contents:
+    contents: DatasetContents, changes: Mapping[str, PyTree], *, merge: bool
+) -> DatasetContents:
     """The contents with these features for some sets, by name."""
     columns, search = contents.columns, contents.metadata.search
     for name, features in changes.items():
@@ -28,7 +28,7 @@ def with_new_features(
         columns = _with_features(columns, name, features, merge=merge)
     if search is not None:
         search = recounted(search, contents.columns, columns)
-    return Contents(columns, contents.metadata._replace(search=search))
+    return DatasetContents(columns, contents.metadata._replace(search=search))
 
 
 def _with_features(

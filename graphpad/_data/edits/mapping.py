@@ -8,10 +8,10 @@ import numpy as np
 
 from ..._core.graphs.graph import Graph
 from ..._core.tables.table import Table
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..metadata.metadata import Splits
 from ..metadata.row_splits import check_rows_stay
-from ..searched import EdgeSearch, keeping
+from ..searched import EdgeSearch, leaving_edges_out
 from .chunked import ChunkFunction, StorePath, check_order_of_graphs, keep_tables, mapped_tables
 
 
@@ -23,7 +23,7 @@ class EditedGraphs(NamedTuple):
 
 
 def edit_chunks_with_checks(
-    contents: Contents, fn: Callable[[Graph], Graph], chunk_size: int, *, keeps_splits: bool
+    contents: DatasetContents, fn: Callable[[Graph], Graph], chunk_size: int, *, keeps_splits: bool
 ) -> EditedGraphs:
     """`edit_chunks` for a user's function, which may have reordered the graphs, or their nodes."""
 
@@ -41,27 +41,30 @@ def edit_chunks_with_checks(
 
 
 def edit_chunks(
-    contents: Contents, function: ChunkFunction, chunk_size: int, chunk_bytes: int | None = None
+    contents: DatasetContents,
+    function: ChunkFunction,
+    chunk_size: int,
+    chunk_bytes: int | None = None,
 ) -> EditedGraphs:
     """What `function` makes of each chunk."""
     search, columns = contents.metadata.search, contents.all_columns
     if search is None:
         return EditedGraphs(mapped_tables(columns, function, chunk_size, chunk_bytes), None)
     search = search._replace(counts=np.array(search.counts))
-    tables = mapped_tables(columns, keeping(function, search), chunk_size, chunk_bytes)
+    tables = mapped_tables(columns, leaving_edges_out(function, search), chunk_size, chunk_bytes)
     first = next(tables)
     has_edges = search.names.edges in first.schema.sets
     return EditedGraphs(itertools.chain([first], tables), search if has_edges else None)
 
 
 def with_edited_graphs(
-    contents: Contents,
+    contents: DatasetContents,
     edited: EditedGraphs,
     path: StorePath | None,
     *,
     splits: Splits | None = None,
     progress: bool | None = None,
-) -> Contents:
+) -> DatasetContents:
     """The `edited` graphs in place of those of `contents`, in memory or in a store."""
     tables, like, count = edited.tables, contents.columns.table, len(contents.columns)
     if splits is not None and count == 1:  # Splits of rows must fit the edited graph.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._search.systems import Names
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..dataset import Dataset, contents_of, dataset_of
 from ..searched import EdgeSearch, counted, counted_in, with_empty_edge_set
 from ..store.checks import checked_chunks
@@ -22,7 +22,7 @@ def with_counted_edges(
     search = EdgeSearch(cutoff, names, np.zeros(len(data), np.int32))
     if path is None:
         metadata = contents.metadata._replace(search=counted_in(columns, search))
-        return dataset_of(Contents(columns, metadata), type(data))
+        return dataset_of(DatasetContents(columns, metadata), type(data))
     tables = counted((table for _, table in checked_chunks(columns)), search)
     return dataset_of(with_edited_graphs(contents, EditedGraphs(tables, search), path), type(data))
 
@@ -34,4 +34,4 @@ def without_search_for(data: Dataset, name: str) -> Dataset:
     if search is None or search.names.edges != name:
         return data
     metadata = contents.metadata._replace(search=None)
-    return dataset_of(Contents(contents.columns, metadata), type(data))
+    return dataset_of(DatasetContents(contents.columns, metadata), type(data))

@@ -21,23 +21,23 @@ from ..._core.tables.regroup import (
     skeletons_of,
     with_sets_renamed,
 )
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..metadata.metadata import Metadata
 
 T = TypeVar("T")
 
 
-def zipped(members: Mapping[str, Contents]) -> Contents:
+def zipped(members: Mapping[str, DatasetContents]) -> DatasetContents:
     columns = _zip_columns({key: member.columns for key, member in members.items()})
     for member in members.values():
         if search := member.metadata.search:
             raise search.refusal("it cannot be zipped")
-    return Contents(
+    return DatasetContents(
         columns, _zip_metadata({key: member.metadata for key, member in members.items()})
     )
 
 
-def unzipped(contents: Contents) -> dict[str, Contents]:
+def unzipped(contents: DatasetContents) -> dict[str, DatasetContents]:
     if search := contents.metadata.search:
         raise search.refusal("it cannot be unzipped")
     columns = contents.columns.on_host()
@@ -45,7 +45,7 @@ def unzipped(contents: Contents) -> dict[str, Contents]:
     members = {}
     for key, skeleton in skeletons.items():
         metadata = _member_metadata(contents.metadata, key, list(skeletons))
-        members[key] = Contents(regroup_columns([columns], skeleton), metadata)
+        members[key] = DatasetContents(regroup_columns([columns], skeleton), metadata)
     return members
 
 

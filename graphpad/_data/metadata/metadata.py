@@ -1,4 +1,4 @@
-"""What a dataset knows of its graphs, beside their arrays."""
+"""A dataset's splits, `info` and `attrs`, and the checks of what a user gives for them."""
 
 import json
 import math

@@ -9,10 +9,10 @@ import numpy as np
 from ..._core.checks.validate import check_compound_columns, check_indices
 from ..._core.tables.columns import GraphColumns
 from ..._core.tables.table import Table
-from .npy import REMEDY, LoadedFile, MappedFile, checksum_of, file_behind
+from .npy import REMEDY, LoadedFile, StoreFile, checksum_of, file_behind
 
 
-def files_behind(arrays: Iterable[object]) -> list[MappedFile | LoadedFile]:
+def files_behind(arrays: Iterable[object]) -> list[StoreFile]:
     """The files of stores that `arrays` are views of, once each."""
     return list({id(file): file for file in map(file_behind, arrays) if file is not None}.values())
 
@@ -32,23 +32,23 @@ def check_before_reading(arrays: Iterable[object]) -> None:
     _check([file for file in files_behind(arrays) if file.origin.verify and file.passed_at is None])
 
 
-def _check(files: list[MappedFile | LoadedFile]) -> None:
+def _check(files: list[StoreFile]) -> None:
     if damaged := [file for file in files if not _read_and_compare(file)]:
         raise ValueError(_describe(damaged))
 
 
-def _has_passed(file: MappedFile | LoadedFile) -> bool:
+def _has_passed(file: StoreFile) -> bool:
     return file.passed_at is not None and file.passed_at == _modified_at(file)
 
 
-def _read_and_compare(file: MappedFile | LoadedFile) -> bool:
+def _read_and_compare(file: StoreFile) -> bool:
     recorded, modified_at = file.origin.entry.crc32, _modified_at(file)
     matches = recorded is None or recorded == checksum_of(file)
     file.passed_at = modified_at if matches else None
     return matches
 
 
-def _modified_at(file: MappedFile | LoadedFile) -> int:
+def _modified_at(file: StoreFile) -> int:
     """A mapping shows whatever is written to its file later, until a save removes that file."""
     if isinstance(file, LoadedFile):
         return 0
@@ -58,7 +58,7 @@ def _modified_at(file: MappedFile | LoadedFile) -> int:
         return 0
 
 
-def _describe(damaged: list[MappedFile | LoadedFile]) -> str:
+def _describe(damaged: list[StoreFile]) -> str:
     paths = list(dict.fromkeys(str(file.origin.path) for file in damaged))
     if not paths:
         return ""
@@ -95,10 +95,9 @@ def check_one_graph(columns: GraphColumns, graph: int) -> None:
         _, axis, into = table.schema.columns[number]
         start = columns.starts_of_column(number).item(graph)
         indices = table.columns[number][start : start + table.sizes[axis].item(graph)]
+        limit = table.sizes[str(into)].item(graph)
         # As unsigned integers, negative indices are too large as well.
-        strays = indices.size and indices.view(np.uint32).max() >= table.sizes[str(into)].item(
-            graph
-        )
+        strays = indices.size and indices.view(np.uint32).max() >= limit
         if strays or table.schema.compounds:
             check_graphs(columns, np.array([graph]))
             return

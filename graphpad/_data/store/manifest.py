@@ -40,6 +40,20 @@ class FileEntry(NamedTuple):
         return {**self._asdict(), "dtype": self.dtype.name, "shape": list(self.shape)}
 
 
+class RowSplitEntry(NamedTuple):
+    """A split of the rows of the set `into`."""
+
+    into: str
+    rows: FileEntry
+
+
+class SearchEntry(NamedTuple):
+    """For edges that are not stored, the arguments of their search, and each graph's count."""
+
+    arguments: dict[str, Any]
+    counts: FileEntry
+
+
 class Manifest(NamedTuple):
     """A store's schema and files.
 
@@ -50,8 +64,8 @@ class Manifest(NamedTuple):
         splits: A file for each split, by name.
         info: For each name, a file of numbers; or for text, the files of its offsets and bytes.
         attrs: As in `Metadata`.
-        row_splits: A set and a file for each split of rows, by name.
-        search: For edges that are not stored, the arguments of their search, and a file of counts.
+        row_splits: The splits of rows, by name.
+        search: The edges that are not stored, if there are any.
     """
 
     schema: Schema
@@ -62,13 +76,13 @@ class Manifest(NamedTuple):
     splits: Mapping[str, FileEntry]
     info: Mapping[str, Sequence[FileEntry]]
     attrs: str
-    row_splits: Mapping[str, tuple[str, FileEntry]]
-    search: tuple[dict[str, Any], FileEntry] | None
+    row_splits: Mapping[str, RowSplitEntry]
+    search: SearchEntry | None
 
     def entries(self) -> list[FileEntry]:
         info = [entry for files in self.info.values() for entry in files]
-        rows = [entry for _, entry in self.row_splits.values()]
-        counts = [self.search[1]] if self.search else []
+        rows = [split.rows for split in self.row_splits.values()]
+        counts = [self.search.counts] if self.search else []
         return [*self.sizes, *counts, *self.columns, *self.splits.values(), *rows, *info]
 
 
@@ -158,10 +172,11 @@ def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
     needed = len(schema.axes) - 1, len(schema.columns), len(schema.sparse)
     if (len(sizes), len(columns), len(widths)) != needed:
         raise ValueError("its files do not match its schema")
-    search = None
+    search, counts = None, []
     if fields["version"] >= 3:
-        search = dict(fields["search"]["arguments"]), FileEntry.from_json(fields["search"])
-    for entry in [*sizes, search[1]] if search else sizes:
+        counts = [FileEntry.from_json(fields["search"])]
+        search = SearchEntry(dict(fields["search"]["arguments"]), counts[0])
+    for entry in sizes + counts:
         if (entry.dtype, entry.shape) != (np.int32, (num_graphs,)):
             raise ValueError(f"{entry.file} must hold an int32 for each graph")
     for column, entry in zip(schema.columns, columns, strict=True):
@@ -173,12 +188,12 @@ def _decode_fields(fields: Mapping[str, Any]) -> Manifest:
         info = {str(entry["name"]): _info_files(entry, num_graphs) for entry in fields["info"]}
         attrs = dict(fields["attrs"].items())
     row_splits = {
-        str(entry["name"]): (str(entry["set"]), FileEntry.from_json(entry))
+        str(entry["name"]): RowSplitEntry(str(entry["set"]), FileEntry.from_json(entry))
         for entry in fields.get("row_splits", [])
     }
-    text = json.dumps(attrs)
+    attrs_text = json.dumps(attrs)
     return Manifest(
-        schema, num_graphs, sizes, columns, widths, splits, info, text, row_splits, search
+        schema, num_graphs, sizes, columns, widths, splits, info, attrs_text, row_splits, search
     )
 
 

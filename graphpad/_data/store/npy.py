@@ -10,7 +10,7 @@ import weakref
 import zlib
 from io import BufferedReader, BufferedWriter, BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -53,8 +53,8 @@ class GrowingFile:
         step = max(1, _WRITE_BYTES // max(array[:1].nbytes, 1))
         with self._path.open("ab") as file:
             for first in range(0, len(array), step):
-                part = np.ascontiguousarray(array[first : first + step], self._dtype)
-                data = part.reshape(-1).view(np.uint8).data
+                piece = np.ascontiguousarray(array[first : first + step], self._dtype)
+                data = piece.reshape(-1).view(np.uint8).data
                 checksum = functools.partial(zlib.crc32, data, self._crc32)
                 if len(data) >= _BYTES_FOR_TWO_THREADS:
                     write = functools.partial(_write_and_start_flushing, file, data)
@@ -138,9 +138,12 @@ class LoadedFile(bytearray):
     passed_at: int | None = None
 
 
+StoreFile: TypeAlias = MappedFile | LoadedFile
+
+
 def open_array(origin: Origin, *, mapped: bool) -> np.ndarray:
     """The read-only array in a file, once its header and its length agree with the manifest."""
-    contents: MappedFile | LoadedFile
+    contents: StoreFile
     with origin.path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         _check_header(file, size, origin)
@@ -187,7 +190,7 @@ def _data_bytes(entry: FileEntry) -> int:
     return math.prod(entry.shape) * entry.dtype.itemsize
 
 
-def file_behind(array: object) -> MappedFile | LoadedFile | None:
+def file_behind(array: object) -> StoreFile | None:
     """The file of a store that `array` is a view of, if it is one."""
     while isinstance(array, np.ndarray):
         array = array.base
@@ -203,7 +206,7 @@ def origin_of(array: Any) -> Origin | None:
     return file.origin if (array.shape, array.dtype) == (entry.shape, entry.dtype) else None
 
 
-def checksum_of(file: MappedFile | LoadedFile) -> int:
+def checksum_of(file: StoreFile) -> int:
     contents = memoryview(file)
     offset = len(contents) - _data_bytes(file.origin.entry)
     return zlib.crc32(contents[:offset], zlib.crc32(contents[offset:]))

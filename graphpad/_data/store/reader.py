@@ -15,7 +15,7 @@ from ..._core.features.index import Index
 from ..._core.graphs.schema import GLOBALS
 from ..._core.tables.columns import GraphColumns
 from ..._core.tables.table import Table
-from ..contents import Contents
+from ..contents import DatasetContents
 from ..metadata.info import vector_of
 from ..metadata.metadata import Metadata
 from ..metadata.row_splits import RowSplit, checked_row_split
@@ -25,7 +25,7 @@ from .manifest import MANIFEST, FileEntry, decode_manifest, matches_its_checksum
 from .npy import REMEDY, Origin, open_array
 
 
-def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> Contents:
+def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> DatasetContents:
     """Map a store's columns and `info`, and read and check its manifest, sizes and splits."""
     folder = Path(path)
     text = read_manifest(folder)
@@ -39,7 +39,7 @@ def open_store(path: str | os.PathLike[str], *, verify: bool = True) -> Contents
                 raise _missing(error.filename) from None
 
 
-def _open_files(folder: Path, text: bytes, verify: bool) -> Contents:
+def _open_files(folder: Path, text: bytes, verify: bool) -> DatasetContents:
     manifest, absolute = decode_manifest(text, folder), folder.absolute()
     if not matches_its_checksum(text):
         raise ValueError(
@@ -54,26 +54,28 @@ def _open_files(folder: Path, text: bytes, verify: bool) -> Contents:
     )
     sizes[GLOBALS] = read_only(np.ones(manifest.num_graphs, np.int32))
     splits: dict[str, Array] = {name: load(entry) for name, entry in manifest.splits.items()}
-    indexes = {name: (into, load(entry)) for name, (into, entry) in manifest.row_splits.items()}
+    row_splits = {name: RowSplit(x.into, load(x.rows)) for name, x in manifest.row_splits.items()}
     entries = itertools.chain(manifest.columns, *manifest.info.values())
     mapped = iter(_map_columns([Origin(absolute, entry, verify) for entry in entries]))
     columns = [next(mapped) for _ in manifest.columns]
     info = {name: vector_of([next(mapped) for _ in files]) for name, files in manifest.info.items()}
-    table = Table(manifest.schema, sizes, columns, manifest.widths, True)
-    loaded = [*sizes.values(), *splits.values(), *(rows for _, rows in indexes.values())]
+    table = Table(manifest.schema, sizes, columns, manifest.widths, local=True)
+    loaded = [*sizes.values(), *splits.values(), *(split.rows for split in row_splits.values())]
     try:
         check_sizes(table)
         _check_splits(splits, manifest.num_graphs)
-        for name, (into, rows) in indexes.items():
-            checked_row_split(name, Index(rows, into), table)
+        for name, split in row_splits.items():
+            checked_row_split(name, Index(split.rows, split.into), table)
     except (IndexError, TypeError, ValueError) as error:
         damage = describe_damage(loaded)
         raise ValueError(f"{folder} is damaged: {error}. {damage}".strip()) from None
-    search = manifest.search and EdgeSearch.from_json(manifest.search[0], load(manifest.search[1]))
-    check_files([*loaded, search and search.counts])
-    row_splits = {name: RowSplit(*index) for name, index in indexes.items()}
+    search = None
+    if manifest.search is not None:
+        search = EdgeSearch.from_json(manifest.search.arguments, load(manifest.search.counts))
+        loaded.append(search.counts)
+    check_files(loaded)
     metadata = Metadata(splits, info, manifest.attrs, row_splits=row_splits, search=search)
-    return Contents(GraphColumns(table), metadata)
+    return DatasetContents(GraphColumns(table), metadata)
 
 
 def _map_columns(origins: list[Origin]) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,24 @@ from ..metadata.text import Text
 from ..progress import progress_bar
 from .checks import check_columns, check_files, files_behind
 from .lock import FolderLock
-from .manifest import FORMAT, MANIFEST, OWN_FILE, FileEntry, Manifest, encode_manifest
+from .manifest import (
+    FORMAT,
+    MANIFEST,
+    OWN_FILE,
+    FileEntry,
+    Manifest,
+    RowSplitEntry,
+    SearchEntry,
+    encode_manifest,
+)
 from .npy import GrowingFile, Origin, origin_of
+
+
+class _Original(NamedTuple):
+    """A whole file of another store that is being copied, and its recorded checksum."""
+
+    array: Array
+    crc32: int
 
 
 class TableWriter:
@@ -34,10 +50,10 @@ class TableWriter:
         self._folder, self._token = Path(path), secrets.token_hex(6)
         self._lock = FolderLock(self._folder)
         self._folder_is_new = not self._folder.exists()
-        self._bar: Any = progress_bar(None, "graphs", False)
+        self._bar = progress_bar(None, "graphs", False)
         self._files: dict[str, GrowingFile] = {}
         self._kept: dict[str, FileEntry] = {}
-        self._copied: dict[str, tuple[Array, int]] = {}
+        self._copied: dict[str, _Original] = {}
         self._last: Table | None = None
         self.num_graphs = 0
 
@@ -64,7 +80,7 @@ class TableWriter:
             if origin is None or origin.entry.crc32 is None or not columns.is_whole(i):
                 check_files([column])
             elif not self._link(key, origin):
-                self._copied[key] = column, origin.entry.crc32
+                self._copied[key] = _Original(column, origin.entry.crc32)
         for _, table in columns.chunks():
             self.append(table)
 
@@ -91,28 +107,10 @@ class TableWriter:
     def commit(self, metadata: Metadata) -> None:
         """Make what was appended the store, in one atomic rename, and close."""
         assert self._last is not None, "callers append at least one table"
-        schema, draft = self._last.schema, self._folder / f"{self._token}-manifest.tmp"
+        draft = self._folder / f"{self._token}-manifest.tmp"
         self._check_lock()
         with self._naming_the_store():
-            rows = [split.rows for split in metadata.row_splits.values()]
-            splits = iter(self._write_whole("split", [*metadata.splits.values(), *rows]))
-            if search := metadata.search:  # The counts are one more file of sizes.
-                self._write(f"sizes-{len(schema.axes) - 1}", search.counts)
-            sizes = self._finish("sizes", len(schema.axes) - (search is None))
-            manifest = Manifest(
-                schema,
-                self.num_graphs,
-                sizes=sizes[: len(schema.axes) - 1],
-                columns=self._finish("column", len(schema.columns)),
-                widths=self._last.widths,
-                splits={name: next(splits) for name in metadata.splits},
-                row_splits={
-                    name: (x.into, next(splits)) for name, x in metadata.row_splits.items()
-                },
-                info=self._write_info(metadata.info),
-                attrs=metadata.attrs,
-                search=search and (search.to_json(), sizes[-1]),
-            )
+            manifest = self._finish_files(self._last, metadata)
             with draft.open("wb") as file:
                 file.write(encode_manifest(manifest))
                 file.flush()
@@ -131,6 +129,33 @@ class TableWriter:
         if self._folder_is_new:
             with contextlib.suppress(OSError):  # It goes only if it is empty.
                 self._folder.rmdir()
+
+    def _finish_files(self, last: Table, metadata: Metadata) -> Manifest:
+        """Write the metadata, and bring every file to the disk."""
+        rows = [split.rows for split in metadata.row_splits.values()]
+        split_files = iter(self._write_whole("split", [*metadata.splits.values(), *rows]))
+        splits = {name: next(split_files) for name in metadata.splits}
+        row_splits = {
+            name: RowSplitEntry(split.into, next(split_files))
+            for name, split in metadata.row_splits.items()
+        }
+        num_axes, search = len(last.schema.axes) - 1, None  # The globals need no file of sizes.
+        if metadata.search is not None:  # The counts are one more such file.
+            key = f"sizes-{num_axes}"
+            self._write(key, metadata.search.counts)
+            search = SearchEntry(metadata.search.to_json(), self._finish_file(key))
+        return Manifest(
+            last.schema,
+            self.num_graphs,
+            sizes=self._finish("sizes", num_axes),
+            columns=self._finish("column", len(last.schema.columns)),
+            widths=last.widths,
+            splits=splits,
+            row_splits=row_splits,
+            info=self._write_info(metadata.info),
+            attrs=metadata.attrs,
+            search=search,
+        )
 
     def _check_lock(self) -> None:
         if not self._lock.is_held:
@@ -167,10 +192,10 @@ class TableWriter:
 
     def _finish_file(self, key: str) -> FileEntry:
         entry = self._files[key].finish()
-        if key in self._copied:  # A copy with the same checksum spares a second pass over the file.
-            source, checksum = self._copied[key]
-            if entry.crc32 != checksum:
-                check_files([source])
+        original = self._copied.get(key)
+        # A copy with the same checksum spares a second pass over the file.
+        if original is not None and entry.crc32 != original.crc32:
+            check_files([original.array])
         return entry
 
     def _write_whole(self, kind: str, arrays: Sequence[Array]) -> list[FileEntry]:
@@ -180,12 +205,13 @@ class TableWriter:
         return self._finish(kind, len(arrays))
 
     def _write_info(self, info: Mapping[str, Vector]) -> dict[str, list[FileEntry]]:
-        parts = {
+        by_name = {
             name: arrays_of(vector.compact() if isinstance(vector, Text) else vector)
             for name, vector in info.items()
         }
-        entries = iter(self._write_whole("info", [x for arrays in parts.values() for x in arrays]))
-        return {name: [next(entries) for _ in arrays] for name, arrays in parts.items()}
+        flat = [array for arrays in by_name.values() for array in arrays]
+        entries = iter(self._write_whole("info", flat))
+        return {name: [next(entries) for _ in arrays] for name, arrays in by_name.items()}
 
     def _file_name(self, key: str) -> str:
         return f"{self._token}-{key}.npy"
