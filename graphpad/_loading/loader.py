@@ -12,10 +12,11 @@ from .._core.graphs.graph import Graph
 from .._padding.buckets import as_budgets
 from .._padding.budget import Budget
 from .._padding.fill import Fill
+from .._planning.checks import check_no_bucket_dropped, check_not_emptied
 from .._planning.history import History, How
 from .._planning.options import PlanOptions
 from .._planning.order import Packing
-from .._planning.plan import Plan, check_no_bucket_dropped, check_not_emptied, watched
+from .._planning.plan import Plan, watched
 from .collect import OrderedOutputs, as_whole_source
 from .delivery.delivery import Delivery
 from .delivery.placement import check_shards, count_pieces, on_leading_axis

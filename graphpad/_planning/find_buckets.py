@@ -8,13 +8,13 @@ import numpy as np
 from .._core.arrays import as_count
 from .._core.graphs.schema import Schema
 from .._padding.budget import Budget
-from .find_budget import Splits, budget_with_room, checked_minimums, pooled_sizes, room_for_any
+from .find_budget import SomeGraphs, budget_with_room, checked_minimums, pooled_sizes, room_for_any
 
 _MOST_CANDIDATES = 256  # bucket boundaries that are tried
 
 
 def find_buckets(
-    data: Splits,
+    data: SomeGraphs,
     count: int,
     *,
     multiple_of: int = 8,

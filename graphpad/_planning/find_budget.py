@@ -18,13 +18,15 @@ from .._padding.budget import Budget
 from .._padding.limits import spare_rows
 
 Policy = Literal["mean", "worst_case"]
-Splits: TypeAlias = Dataset | Iterable[Dataset] | Mapping[str, Dataset] | Graph | Iterable[Graph]
+SomeGraphs: TypeAlias = (
+    Dataset | Iterable[Dataset] | Mapping[str, Dataset] | Graph | Iterable[Graph]
+)
 
 _MOST_GROWTH = 3  # how far beyond batch_size a budget may grow to balance its axes
 
 
 def find_budget(
-    data: Splits,
+    data: SomeGraphs,
     batch_size: int,
     *,
     policy: Policy = "mean",
@@ -69,9 +71,8 @@ def find_budget(
     batch_size = int(min(batch_size, most_graphs))
     schema, sizes = pooled_sizes(data, "find_budget")
     if quantile < 1:
-        within = (sizes <= np.quantile(sizes, quantile, axis=1, method="higher")[:, None]).all(
-            axis=0
-        )
+        most = np.quantile(sizes, quantile, axis=1, method="higher")
+        within = (sizes <= most[:, None]).all(axis=0)
         if not within.any():
             raise ValueError(f"no graph is within the {quantile} quantile of every set; raise it")
         sizes = sizes[:, within]
@@ -108,18 +109,18 @@ def _room_for_average(
     return graphs, np.maximum(np.ceil(np.round(count * (mean - least), 6)), largest - least)
 
 
-def pooled_sizes(data: Splits, function: str) -> tuple[Schema, np.ndarray]:
+def pooled_sizes(data: SomeGraphs, function: str) -> tuple[Schema, np.ndarray]:
     """The schema, and `[sets, graphs]` sizes over all the splits or graphs."""
-    parts = []
+    pieces = []
     for table in _tables(data, function):  # Of graphs from an iterator, only the sizes are kept.
         schema = table.schema
-        parts.append(np.stack([table.sizes[axis] for axis in schema.axes[1:]]))
-    if not sum(part.size for part in parts):
+        pieces.append(np.stack([table.sizes[axis] for axis in schema.axes[1:]]))
+    if not sum(piece.size for piece in pieces):
         raise ValueError(f"{function} needs at least one graph to learn from")
-    return schema, np.concatenate(parts, axis=1, dtype=np.int64)
+    return schema, np.concatenate(pieces, axis=1, dtype=np.int64)
 
 
-def _tables(data: Splits, function: str) -> Iterator[Table]:
+def _tables(data: SomeGraphs, function: str) -> Iterator[Table]:
     items: Any = data.values() if isinstance(data, Mapping) else data
     if isinstance(items, Dataset) or not isinstance(items, Iterable):
         items = [items]

@@ -43,9 +43,8 @@ def pack_decreasing(
     for ranked in _decreasing_orders(weights[1:] / capacity[1:, None], needed[1:], by_kind):
         ordered = weights[:, ranked]
         firsts = np.append(True, np.diff(ordered, axis=1).any(axis=0)).nonzero()[0]
-        members, lengths = _fill_bins(
-            ordered[:, firsts], np.diff(firsts, append=len(ranked)), capacity
-        )
+        counts = np.diff(firsts, append=len(ranked))
+        members, lengths = _fill_bins(ordered[:, firsts], counts, capacity)
         if len(lengths) < to_beat:
             best, to_beat = (ranked, members, lengths), len(lengths)
         if to_beat <= fewest:
@@ -82,7 +81,7 @@ def _decreasing_orders(
     yield order(shares.max(axis=0), ties=textbook)
 
 
-class _Block:
+class _KindBlock:
     """Consecutive kinds as the bits of an int, with the first kind in the highest bit.
 
     Attributes:
@@ -112,7 +111,7 @@ def _fill_bins(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The kind of each graph, bin after bin, and how many graphs each bin has."""
     firsts = range(0, len(counts), _KINDS_IN_A_BLOCK)
-    blocks = [_Block(kinds[:, first : first + _KINDS_IN_A_BLOCK], first) for first in firsts]
+    blocks = [_KindBlock(kinds[:, first : first + _KINDS_IN_A_BLOCK], first) for first in firsts]
     needs, left, empty = _nonzero_weights(kinds), counts.tolist(), capacity.tolist()
     members, lengths = list[int](), list[int]()
     while unfinished := [block for block in blocks if block.remaining]:
@@ -139,7 +138,10 @@ def _nonzero_weights(kinds: np.ndarray) -> list[list[tuple[int, int]]]:
 
 
 def _fill_one_bin(
-    blocks: list[_Block], needs: list[list[tuple[int, int]]], left: list[int], capacity: list[int]
+    blocks: list[_KindBlock],
+    needs: list[list[tuple[int, int]]],
+    left: list[int],
+    capacity: list[int],
 ) -> list[tuple[int, int]]:
     """The kinds that go into the next bin, and how many graphs of each."""
     room, contents = dict[int, int](), []  # `room` has only the axes that are in use.
@@ -184,9 +186,8 @@ def _mix(
         first_trade = np.full(num_bins, count)
         for end in (a, b):
             np.minimum.at(first_trade, bins[end[trades]], trades)
-        is_first = (first_trade[bins[a[trades]]] == trades) & (
-            first_trade[bins[b[trades]]] == trades
-        )
+        is_first = first_trade[bins[a[trades]]] == trades
+        is_first &= first_trade[bins[b[trades]]] == trades
         a, b, moved = a[trades[is_first]], b[trades[is_first]], moved[:, trades[is_first]]
         room[:, bins[a]] += moved
         room[:, bins[b]] -= moved

@@ -17,7 +17,7 @@ import numpy as np
 How = Literal["named", "loop", "read"]
 
 
-class _Use(NamedTuple):
+class _PlanUse(NamedTuple):
     """One use of a plan, by the `owner` of a `History`."""
 
     owner: object
@@ -27,14 +27,14 @@ class _Use(NamedTuple):
     epoch: int | None
 
 
-_uses_by_data = weakref.WeakKeyDictionary[object, list[_Use]]()
+_uses_by_data = weakref.WeakKeyDictionary[object, list[_PlanUse]]()
 
 
 class History:
     """The uses of all plans for `data`, as one loader or one call sees them and adds to them."""
 
     def __init__(self, data: object) -> None:
-        self._uses, self._owner = list[_Use](), object()
+        self._uses, self._owner = list[_PlanUse](), object()
         with contextlib.suppress(TypeError):  # Other kinds of data may allow no weak reference.
             self._uses = _uses_by_data.setdefault(data, self._uses)
 
@@ -42,7 +42,7 @@ class History:
         return len(self._uses)
 
     def add(self, how: How, ids: np.ndarray, budgets: Hashable, epoch: int | None) -> None:
-        self._uses.append(_Use(self._owner, how, (budgets, ids.shape[1:]), _digest(ids), epoch))
+        self._uses.append(_PlanUse(self._owner, how, (budgets, ids.shape[1:]), _digest(ids), epoch))
 
     def check_outputs(self, ids: np.ndarray, budgets: Hashable, made_since: int) -> None:
         """Raise if outputs must be from another plan than this one.
@@ -66,7 +66,7 @@ class History:
             "outputs from an earlier program, pickle their plan with them."
         )
 
-    def _likely(self, uses: list[_Use]) -> list[_Use]:
+    def _likely(self, uses: list[_PlanUse]) -> list[_PlanUse]:
         """Without a loader's earlier loops, and without all that preceded this owner's runs."""
         if any(use.owner is self._owner for use in _runs(uses)):
             uses = uses[[use.owner for use in uses].index(self._owner) :]
@@ -74,7 +74,7 @@ class History:
         return [use for use in uses if use.how != "loop" or use is last_loops[use.owner]]
 
 
-def _runs(uses: list[_Use]) -> list[_Use]:
+def _runs(uses: list[_PlanUse]) -> list[_PlanUse]:
     return [use for use in uses if use.how != "read"]
 
 

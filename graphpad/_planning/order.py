@@ -111,17 +111,17 @@ def _pack_by_window(
 ) -> np.ndarray:
     needed = capacity.needed(weights).max()
     windows = max(1, min(round(len(order) / _WINDOW_GRAPHS), int(needed) // _WINDOW_BATCHES))
-    parts, by_graph = [], np.ascontiguousarray(weights.T)  # one cache miss for each graph
+    pieces, by_graph = [], np.ascontiguousarray(weights.T)  # one cache miss for each graph
     for window in np.array_split(order, windows):
         own = np.ascontiguousarray(by_graph.take(window, axis=0).T)
         safe = capacity.is_safe(own)
         if not safe.all():  # These fit only exactly, so each is a batch of its own.
-            parts.append(window[~safe, None])
+            pieces.append(window[~safe, None])
             window, own = window[safe], own[:, safe]
         if window.size:
-            parts.append(_graphs_at(pack_tightly(own, capacity, rng), window))
-    places = rng.permutation(sum(map(len, parts)))
-    return stack_rows(parts, capacity.limits.budget.graphs, places)
+            pieces.append(_graphs_at(pack_tightly(own, capacity, rng), window))
+    places = rng.permutation(sum(map(len, pieces)))
+    return stack_rows(pieces, capacity.limits.budget.graphs, places)
 
 
 def _graphs_at(positions: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -59,15 +59,15 @@ def pack_tightly(
 
 
 def stack_rows(
-    parts: list[np.ndarray], width: int | None = None, places: np.ndarray | None = None
+    pieces: list[np.ndarray], width: int | None = None, places: np.ndarray | None = None
 ) -> np.ndarray:
     """Concatenate matrices whose tails of -1 differ in length, putting row `i` at `places[i]`."""
-    width = max(part.shape[1] for part in parts) if width is None else width
-    rows, first = np.full((sum(map(len, parts)), width), -1, np.int32), 0
-    for part in parts:
-        span = slice(first, first + len(part))
-        rows[span if places is None else places[span], : part.shape[1]] = part[:, :width]
-        first += len(part)
+    width = max(piece.shape[1] for piece in pieces) if width is None else width
+    rows, first = np.full((sum(map(len, pieces)), width), -1, np.int32), 0
+    for piece in pieces:
+        span = slice(first, first + len(piece))
+        rows[span if places is None else places[span], : piece.shape[1]] = piece[:, :width]
+        first += len(piece)
     return rows
 
 

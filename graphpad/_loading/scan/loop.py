@@ -15,9 +15,10 @@ from ..._core.arrays import PyTree
 from ..._core.graphs.graph import Graph
 from ..._ops.control.comparison import assert_same_structure
 from ..._padding.fill import Fill
+from ..._planning.checks import check_not_emptied
 from ..._planning.history import History
 from ..._planning.options import PlanOptions
-from ..._planning.plan import Plan, check_not_emptied
+from ..._planning.plan import Plan
 from ..delivery.delivery import Delivery
 from ..delivery.placement import check_shards, on_leading_axis
 from ..delivery.precision import DataCheck

@@ -24,8 +24,9 @@ from ..._padding.budget import Budget
 from ..._padding.fill import Fill, resolve_fill
 from ..._padding.limits import Limits, limits_of
 from ..._planning.capacity import BinCapacity
+from ..._planning.checks import check_plan
 from ..._planning.options import PlanOptions
-from ..._planning.plan import Plan, check_plan, plan_epoch
+from ..._planning.plan import Plan, plan_epoch
 from .cutter import Cutter, SearchingCutter
 from .places import OutputPlaces, with_default_axis
 
