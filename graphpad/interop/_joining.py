@@ -8,35 +8,35 @@ import numpy as np
 _EXACT_IN_FLOAT64 = 2**53
 
 
-def join_rows(parts: Sequence[np.ndarray], label: str, name: Callable[[int], str]) -> np.ndarray:
-    """A new array with the rows of all `parts`. Messages call part `i` `name(i)`.
+def join_rows(pieces: Sequence[np.ndarray], label: str, name: Callable[[int], str]) -> np.ndarray:
+    """A new array with the rows of all `pieces`. Messages call piece `i` `name(i)`.
 
-    A part with no rows has no say in the dtype or the shape. Other dtypes are promoted as NumPy
+    A piece with no rows has no say in the dtype or the shape. Other dtypes are promoted as NumPy
     does, unless that would change a value.
     """
-    filled = [number for number, part in enumerate(parts) if len(part)]
+    filled = [number for number, piece in enumerate(pieces) if len(piece)]
     if not filled:
-        return max(parts, key=np.ndim).copy()
-    first, dtype = parts[filled[0]], parts[filled[0]].dtype
+        return max(pieces, key=np.ndim).copy()
+    first, dtype = pieces[filled[0]], pieces[filled[0]].dtype
     for number in filled:
-        part = parts[number]
-        common = dtype if part.dtype == dtype else _common_dtype(dtype, part.dtype)
-        if common is None or part.shape[1:] != first.shape[1:]:
+        piece = pieces[number]
+        common = dtype if piece.dtype == dtype else _common_dtype(dtype, piece.dtype)
+        if common is None or piece.shape[1:] != first.shape[1:]:
             raise ValueError(
-                f"{label} has rows of {part.dtype}{list(part.shape[1:])} in {name(number)}, and of "
-                f"{first.dtype}{list(first.shape[1:])} in {name(filled[0])}; give it one dtype and "
-                "one shape for a row in all graphs"
+                f"{label} has rows of {piece.dtype}{list(piece.shape[1:])} in {name(number)}, and "
+                f"of {first.dtype}{list(first.shape[1:])} in {name(filled[0])}; give it one dtype "
+                "and one shape for a row in all graphs"
             )
         dtype = common
     if dtype.kind in "fc":
         for number in filled:
-            part = parts[number]
-            if part.dtype.kind in "iu" and first_rounded(part.astype(dtype), part) is not None:
+            piece = pieces[number]
+            if piece.dtype.kind in "iu" and first_rounded(piece.astype(dtype), piece) is not None:
                 raise ValueError(
                     f"{label} has integers in {name(number)} that would be rounded as {dtype}, "
                     "which it must be to go with the other graphs; give it one dtype in all"
                 )
-    return np.concatenate([parts[number] for number in filled], dtype=dtype)
+    return np.concatenate([pieces[number] for number in filled], dtype=dtype)
 
 
 def _common_dtype(a: np.dtype, b: np.dtype) -> np.dtype | None:
@@ -57,7 +57,7 @@ def first_rounded(column: np.ndarray, rows: Sequence[Any] | np.ndarray) -> int |
     return None
 
 
-def part_and_row(sizes: np.ndarray, row: int) -> tuple[int, int]:
-    """Which part a joined row came from, and its number there."""
-    part = int(np.searchsorted(sizes.cumsum(), row, side="right"))
-    return part, row - int(sizes[:part].sum())
+def graph_and_row(sizes: np.ndarray, row: int) -> tuple[int, int]:
+    """Which graph a joined row came from, and its number there."""
+    graph = int(np.searchsorted(sizes.cumsum(), row, side="right"))
+    return graph, row - int(sizes[:graph].sum())

@@ -13,7 +13,7 @@ from .._core.graphs.graph import Graph, num_rows_of
 from .._data.dataset import dataset_of_graph
 from .._ops.edits.additions import SHIFT
 from .._padding.batching import unpad
-from ._joining import first_rounded, part_and_row
+from ._joining import first_rounded, graph_and_row
 from ._shared import by_name, check_convertible, each_of
 
 
@@ -96,11 +96,11 @@ def _joined(listings: Sequence[_Listing], skipped: set[str], in_info: set[str]) 
         return f" of graph {graph}" if len(listings) > 1 else ""
 
     def node_name(row: int) -> str:
-        graph, node = part_and_row(n_node, row)
+        graph, node = graph_and_row(n_node, row)
         return f"node {listings[graph].nodes[node]!r}{in_graph(graph)}"
 
     def edge_name(row: int) -> str:
-        graph, edge = part_and_row(n_listed, row)
+        graph, edge = graph_and_row(n_listed, row)
         listing = listings[graph]
         ends = listing.nodes[listing.senders[edge]], listing.nodes[listing.receivers[edge]]
         return f"edge {ends!r}{in_graph(graph)}"

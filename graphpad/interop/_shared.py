@@ -9,7 +9,7 @@ from .._core.features.trees import named_leaves
 from .._core.graphs.graph import Graph, schema_of
 
 
-def is_homogeneous(graph: Graph) -> bool:
+def _is_homogeneous(graph: Graph) -> bool:
     """Whether the graph has just the two sets that `Graph.from_edges` makes."""
     schema = schema_of(graph)
     ends = [schema.columns[field.columns[0]].into for field in schema.fields if field.path is None]
@@ -22,7 +22,7 @@ def is_homogeneous(graph: Graph) -> bool:
 
 def check_convertible(graph: Graph, library: str, *, homogeneous: bool) -> None:
     """Refuse what `library` has no place for, or would batch wrongly."""
-    if homogeneous and not is_homogeneous(graph):
+    if homogeneous and not _is_homogeneous(graph):
         raise ValueError(
             f'{library} needs just the sets "nodes" and "edges", and this graph has '
             f"{list(schema_of(graph).sets)}"

@@ -56,7 +56,8 @@ def from_ase(
         )
     if isinstance(atoms, require("ase.db.core", "atoms").Database):
         atoms = atoms.select()
-    if not isinstance(atoms := as_atoms(atoms), require("ase", "atoms").Atoms):
+    atoms = as_atoms(atoms)
+    if not isinstance(atoms, require("ase", "atoms").Atoms):
         frames = _frames(atoms, progress)
         return dataset_of_frames(frames, lambda number: f"frame {number}", dtype, info, path)
     if path is not None or info:

@@ -97,7 +97,8 @@ class _Evaluator:
             np.array_equal(fixed[key], self._fixed[key]) for key in fixed
         )
         verlet = self._verlet if is_same else None
-        verlet = verlet and verlet.update(atoms.positions, atoms.cell.array)
+        if verlet is not None:
+            verlet = verlet.update(atoms.positions, atoms.cell.array)
         if verlet is None or verlet.failed[0]:  # A new list says what is wrong.
             verlet, self._room = self._new_list(atoms, fixed), 0
         self._verlet, self._fixed = verlet, fixed
@@ -107,9 +108,8 @@ class _Evaluator:
         return jax.device_get(self._model(_selected(graph, is_short, self._room)))
 
     def _new_list(self, atoms: Any, fixed: dict[str, np.ndarray]) -> VerletList:
-        nodes = {key: x for key, x in fixed.items() if key != "pbc"} | {
-            "positions": atoms.positions
-        }
+        nodes = {key: x for key, x in fixed.items() if key != "pbc"}
+        nodes["positions"] = atoms.positions
         cells = {"cell": atoms.cell.array[None], "pbc": atoms.pbc[None]}
         graph = Graph({"nodes": NodeSet(len(atoms), nodes)}, cells)
         padded = pad(graph, Budget(2, nodes=_bucket(len(atoms) + 1)))
@@ -119,7 +119,12 @@ class _Evaluator:
 def _bucket(count: int) -> int:
     """The next power of two. Large counts have finer steps, since their padding costs more."""
     power = 1 << max(count - 1, 15).bit_length()
-    step = power if power <= 1024 else power // 4 if power <= 2**16 else power // 16
+    if power <= 1024:
+        step = power
+    elif power <= 2**16:
+        step = power // 4
+    else:
+        step = power // 16
     return max(-(-count // step), 1) * step
 
 
@@ -132,9 +137,8 @@ def _short_edges(verlet: VerletList, cutoff: float) -> tuple[Graph, Array, Array
 
 @jax.jit(static_argnums=2)
 def _selected(graph: Graph, is_short: Array, room: int) -> Graph:
-    return without_anchors(
-        select(graph, {"edges": is_short}, own_budget(graph).replace(edges=room))
-    )
+    budget = own_budget(graph).replace(edges=room)
+    return without_anchors(select(graph, {"edges": is_short}, budget))
 
 
 def _reference_energy(numbers: np.ndarray, references: Mapping[int, float]) -> float:

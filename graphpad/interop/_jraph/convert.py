@@ -1,4 +1,4 @@
-"""jraph's `GraphsTuple`."""
+"""A graph as a `GraphsTuple`, and back."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..._core.arrays import PyTree, as_int32, check_unmasked, describe, starts_of
+from ..._core.arrays import Array, PyTree, as_int32, check_unmasked, describe, starts_of
 from ..._core.features.trees import is_compound, label_of, named_leaves
 from ..._core.graphs.graph import Graph
 from ..._data.dataset import Dataset, dataset_of_graph
 from .._joining import join_rows
+from .._shared import by_name
 
 
 def dataset_of_tuples(items: Iterable[Any]) -> Dataset:
@@ -24,10 +25,10 @@ def dataset_of_tuples(items: Iterable[Any]) -> Dataset:
     num_nodes, num_edges = _totals(n_node, num_graphs), _totals(n_edge, num_graphs)
 
     ends = []
-    parts: list[Any]
+    pieces: list[Any]
     for name in ("senders", "receivers"):
-        parts = [[] if getattr(item, name) is None else getattr(item, name) for item in tuples]
-        local = as_int32(_column(parts, name, num_edges), name)
+        pieces = [[] if getattr(item, name) is None else getattr(item, name) for item in tuples]
+        local = as_int32(_column(pieces, name, num_edges), name)
         ends.append(local + starts_of(num_nodes).repeat(num_edges))
 
     globals_ = _features([item.globals for item in tuples], "globals", num_graphs)
@@ -44,7 +45,7 @@ def dataset_of_tuples(items: Iterable[Any]) -> Dataset:
     return dataset_of_graph(graph, info=info)
 
 
-def _totals(sizes: Any, num_graphs: np.ndarray) -> np.ndarray:
+def _totals(sizes: Array, num_graphs: np.ndarray) -> np.ndarray:
     """The rows of each tuple, from the rows of each graph."""
     running = np.concatenate([[0], sizes.cumsum(dtype=np.int64)])
     return np.diff(running[num_graphs.cumsum()], prepend=0)
@@ -65,8 +66,8 @@ def _features(trees: Sequence[PyTree], owner: str, rows: np.ndarray) -> PyTree:
             )
     columns = []
     for path, position in named_leaves(structure.unflatten(range(len(flat[0][0])))):
-        parts = [leaves[position] for leaves, _ in flat]
-        columns.append(_column(parts, label_of(owner, path), rows, numbers))
+        pieces = [leaves[position] for leaves, _ in flat]
+        columns.append(_column(pieces, label_of(owner, path), rows, numbers))
     return structure.unflatten(columns)
 
 
@@ -78,21 +79,21 @@ def _is_leaf(node: object) -> bool:
 
 
 def _column(
-    parts: Sequence[Any], label: str, rows: np.ndarray, numbers: Sequence[int] | None = None
+    pieces: Sequence[Any], label: str, rows: np.ndarray, numbers: Sequence[int] | None = None
 ) -> np.ndarray:
-    """Join the parts that the tuples `numbers` have. Tuple `i` must have `rows[i]` rows."""
-    chosen = range(len(parts)) if numbers is None else numbers
+    """Join the pieces that the tuples `numbers` have. Tuple `i` must have `rows[i]` rows."""
+    chosen = range(len(pieces)) if numbers is None else numbers
     arrays, expected = [], rows.tolist()
-    for number, part in zip(chosen, parts, strict=True):
-        if type(part) is not np.ndarray:
-            part = _as_array(part, f'"{label}" of tuple {number}')
-        if part.shape[:1] != (expected[number],):
+    for number, piece in zip(chosen, pieces, strict=True):
+        if type(piece) is not np.ndarray:
+            piece = _as_array(piece, f'"{label}" of tuple {number}')
+        if piece.shape[:1] != (expected[number],):
             raise ValueError(
-                f'"{label}" is {describe(part)} in tuple {number}, but its sizes call for '
+                f'"{label}" is {describe(piece)} in tuple {number}, but its sizes call for '
                 f"{expected[number]} rows"
             )
-        arrays.append(part.astype(object) if part.dtype.kind in "UT" else part)
-    return join_rows(arrays, f'"{label}"', lambda part: f"tuple {chosen[part]}")
+        arrays.append(piece.astype(object) if piece.dtype.kind in "UT" else piece)
+    return join_rows(arrays, f'"{label}"', lambda piece: f"tuple {chosen[piece]}")
 
 
 def _as_array(leaf: Any, what: str) -> np.ndarray:
@@ -107,11 +108,8 @@ def _as_array(leaf: Any, what: str) -> np.ndarray:
 
 def _without_strings(globals_: PyTree) -> tuple[PyTree, dict[str, np.ndarray]]:
     """The globals that are numbers, and the others as a dataset's `info`."""
-    info = {
-        "/".join(map(str, path)) or "globals": column
-        for path, column in named_leaves(globals_)
-        if column.dtype == object
-    }
+    named = by_name(globals_, "globals")
+    info = {name: column for name, column in named.items() if column.dtype == object}
     if not info:
         return globals_, info
     return _pruned(jax.tree.map(lambda x: None if x.dtype == object else x, globals_)), info

@@ -12,13 +12,22 @@ import numpy as np
 from ..._core.arrays import starts_of
 from ..._core.extras import require
 from ..._core.graphs.schema import GLOBALS
-from .columns import EDGE_INDEX, PLAIN, UNSHIFTED, Collated, Column, Key, Targets, how_to_drop
-from .objects import Source
+from .columns import (
+    EDGE_INDEX,
+    PLAIN,
+    UNSHIFTED,
+    Collated,
+    PygColumn,
+    PygKey,
+    PygTargets,
+    how_to_drop,
+)
+from .objects import PygSource
 from .owners import asked_owner, described_indices, is_named, owner_by_name
 from .record import Record
 
 
-def holds_a_batch(source: Source) -> bool:
+def holds_a_batch(source: PygSource) -> bool:
     """Whether the object is a `Batch`, or has a `batch` vector of which `owners` says nothing."""
     if isinstance(source.data, require("torch_geometric.data", "pyg").Batch):
         return True
@@ -30,7 +39,7 @@ def holds_a_batch(source: Source) -> bool:
     )
 
 
-def _batch_vector(source: Source, name: str) -> np.ndarray | None:
+def _batch_vector(source: PygSource, name: str) -> np.ndarray | None:
     """The attribute `batch` of a node set, if it has an integer for each node."""
     store = source.node_stores[name]
     if not source.is_tensor(store.get("batch")):
@@ -42,7 +51,7 @@ def _batch_vector(source: Source, name: str) -> np.ndarray | None:
 class BatchReader:
     """Works out the graph of every row, and sorts the rows by graph."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PygSource) -> None:
         self._source = source
         vectors = {name: _batch_vector(source, name) for name in source.node_stores}
         self._num_graphs = self._count_graphs(vectors)
@@ -51,7 +60,7 @@ class BatchReader:
         self._graph_of = {name: self._node_graphs(name, x) for name, x in vectors.items()}
         self._graph_of |= {name: np.zeros(0, np.int64) for name in source.ends}
         self._sets = list(self._graph_of)
-        self._indices: list[Key] = []
+        self._indices: list[PygKey] = []
 
     def read(self) -> Collated:
         source, columns, others = self._source, {}, []
@@ -64,7 +73,7 @@ class BatchReader:
                     self._graph_of[key.own_set] = self._in_order(columns[key].counts)
                 continue
             values, axis = source.rows_of(key, value, is_collated=True)
-            column = Column(values, [], axis, self._targets(key, value, values, axis))
+            column = PygColumn(values, [], axis, self._targets(key, value, values, axis))
             if getattr(value, "ndim", 0) == 0 and not isinstance(value, (list, tuple)):
                 columns[key] = self._shared_by_all(key, column)
             elif key.name == EDGE_INDEX or _chosen(column.targets) is not None:
@@ -115,12 +124,12 @@ class BatchReader:
         """The graph of each row, for rows that are sorted by graph."""
         return np.arange(self._num_graphs).repeat(counts)
 
-    def _sorted(self, column: Column, graphs: np.ndarray) -> Column:
+    def _sorted(self, column: PygColumn, graphs: np.ndarray) -> PygColumn:
         values = column.values[np.argsort(graphs, kind="stable")]
         counts = np.bincount(graphs, minlength=self._num_graphs)
         return column._replace(values=values, counts=counts)
 
-    def _shared_by_all(self, key: Key, column: Column) -> Column:
+    def _shared_by_all(self, key: PygKey, column: PygColumn) -> PygColumn:
         """A single number or string that was set on the whole batch."""
         if self._num_graphs > 1 and _chosen(column.targets) is not None:
             if not is_named(key, self._source.owners):
@@ -138,7 +147,7 @@ class BatchReader:
 
     # Indices.
 
-    def _targets(self, key: Key, value: Any, rows: np.ndarray, axis: int | None) -> Targets:
+    def _targets(self, key: PygKey, value: Any, rows: np.ndarray, axis: int | None) -> PygTargets:
         """A class's own `__inc__` sees only totals here, so it is held to the record as well."""
         totals = {name: len(self._graph_of[name]) for name in self._sets}
         targets = self._source.targets_of(key, value, rows, axis, totals)
@@ -161,7 +170,7 @@ class BatchReader:
             for names, own in zip(targets, added, strict=True)
         )
 
-    def _read_indices(self, key: Key, column: Column) -> Column:
+    def _read_indices(self, key: PygKey, column: PygColumn) -> PygColumn:
         """Renumber indices from the start of their graphs. Faulty ones are refused later."""
         values, into = column.values, _chosen(column.targets)
         pointed = None if into is None else self._graphs_pointed_at(values, into)
@@ -201,7 +210,7 @@ class BatchReader:
             return None
         return _looked_up(values, [self._graph_of[name] for name in into]).reshape(len(values), -1)
 
-    def _graph_of_each_row(self, key: Key, pointed: np.ndarray) -> np.ndarray:
+    def _graph_of_each_row(self, key: PygKey, pointed: np.ndarray) -> np.ndarray:
         crossing = np.flatnonzero((pointed != pointed[:, :1]).any(axis=1))
         if crossing.size:
             row = crossing[0]
@@ -221,7 +230,7 @@ class BatchReader:
 
     # Features.
 
-    def _graphs_of_rows(self, key: Key, rows: int, axis: int | None) -> np.ndarray:
+    def _graphs_of_rows(self, key: PygKey, rows: int, axis: int | None) -> np.ndarray:
         """The graph of each row of an attribute whose values do not say."""
         source = self._source
         recorded = self._record.counts(key, rows)
@@ -248,7 +257,7 @@ class BatchReader:
             f"to date, or name another set for it in owners=. {how_to_drop(key)}"
         )
 
-    def _graphs_by_record(self, key: Key, recorded: np.ndarray) -> np.ndarray:
+    def _graphs_by_record(self, key: PygKey, recorded: np.ndarray) -> np.ndarray:
         if (recorded == 1).all():
             return self._in_order(recorded)
         for name in self._sets:
@@ -264,7 +273,7 @@ class BatchReader:
         fitting = (name for name in self._sets if np.array_equal(recorded, self._sizes(name)))
         return next((self._graph_of[name] for name in fitting), self._in_order(recorded))
 
-    def _graphs_by_total(self, key: Key, rows: int) -> np.ndarray:
+    def _graphs_by_total(self, key: PygKey, rows: int) -> np.ndarray:
         """For an attribute that was set later, only the number of all its rows is known."""
         choices = {name: self._graph_of[name] for name in self._sets}
         choices[GLOBALS] = self._in_order(1)
@@ -283,7 +292,7 @@ class BatchReader:
         )
 
 
-def _chosen(targets: Targets) -> list[str] | None:
+def _chosen(targets: PygTargets) -> list[str] | None:
     """The likeliest set for each entry, unless the values are plain or point into no set."""
     if not all(names and names[0] != UNSHIFTED for names in targets):
         return None

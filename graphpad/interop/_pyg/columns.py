@@ -16,11 +16,11 @@ Counts: TypeAlias = Sequence[int] | np.ndarray
 
 # The sets whose size is what PyG adds to an attribute, the likeliest first. There is one entry for
 # all values, or one for each value in a row. An entry is empty if no set has such a size.
-Targets: TypeAlias = tuple[tuple[str, ...], ...]
-PLAIN: Targets = ((UNSHIFTED,),)
+PygTargets: TypeAlias = tuple[tuple[str, ...], ...]
+PLAIN: PygTargets = ((UNSHIFTED,),)
 
 
-class Key(NamedTuple):
+class PygKey(NamedTuple):
     """An attribute. In a `HeteroData`, `store` is its set or `"globals"`, and otherwise `None`."""
 
     store: str | None
@@ -39,7 +39,7 @@ class Key(NamedTuple):
         return self.name if self.store in (None, GLOBALS) else f"{self.store}__{self.name}"
 
 
-class Column(NamedTuple):
+class PygColumn(NamedTuple):
     """One attribute of all graphs.
 
     Attributes:
@@ -54,7 +54,7 @@ class Column(NamedTuple):
     values: np.ndarray
     counts: Counts
     axis: int | None = 0
-    targets: Targets = PLAIN
+    targets: PygTargets = PLAIN
     lacking: int | None = None
 
 
@@ -65,27 +65,29 @@ class Collated(NamedTuple):
     is_heterogeneous: bool
     sizes: dict[str, Counts]
     ends: dict[str, tuple[str, str]]
-    columns: dict[Key, Column]
+    columns: dict[PygKey, PygColumn]
 
 
-def concatenate(parts: Sequence[Collated]) -> Collated:
-    """The graphs of all parts. A graph has no rows of a set or an attribute that it lacks."""
-    firsts = list(itertools.accumulate((part.num_graphs for part in parts), initial=0))
-    for part, first in zip(parts, firsts, strict=False):
-        if part.is_heterogeneous != parts[0].is_heterogeneous:
+def concatenate(pieces: Sequence[Collated]) -> Collated:
+    """The graphs of all pieces. A graph has no rows of a set or an attribute that it lacks."""
+    firsts = list(itertools.accumulate((piece.num_graphs for piece in pieces), initial=0))
+    for piece, first in zip(pieces, firsts, strict=False):
+        if piece.is_heterogeneous != pieces[0].is_heterogeneous:
             raise TypeError(
                 f"only one of the graphs 0 and {first} is a HeteroData; a dataset needs one kind"
             )
 
     def all_counts(found: Sequence[Counts | None]) -> np.ndarray:
-        filled = ([0] * p.num_graphs if x is None else x for p, x in zip(parts, found, strict=True))
+        filled = (
+            [0] * p.num_graphs if x is None else x for p, x in zip(pieces, found, strict=True)
+        )
         return np.fromiter(itertools.chain.from_iterable(filled), np.int64)
 
-    names = dict.fromkeys(name for part in parts for name in part.sizes)
-    sizes: dict[str, Counts] = {n: all_counts([p.sizes.get(n) for p in parts]) for n in names}
+    names = dict.fromkeys(name for piece in pieces for name in piece.sizes)
+    sizes: dict[str, Counts] = {n: all_counts([p.sizes.get(n) for p in pieces]) for n in names}
     columns = {}
-    for key in dict.fromkeys(key for part in parts for key in part.columns):
-        found = [part.columns.get(key) for part in parts]
+    for key in dict.fromkeys(key for piece in pieces for key in piece.columns):
+        found = [piece.columns.get(key) for piece in pieces]
         present = [column for column in found if column is not None]
         graphs = [first for first, column in zip(firsts, found, strict=False) if column is not None]
         lacking = firsts[found.index(None)] if len(present) < len(found) else None
@@ -93,28 +95,30 @@ def concatenate(parts: Sequence[Collated]) -> Collated:
         columns[key] = join_columns(key, present, graphs.__getitem__)._replace(
             counts=counts, lacking=lacking
         )
-    ends = {name: ends for part in parts for name, ends in part.ends.items()}
-    return Collated(firsts[-1], parts[0].is_heterogeneous, sizes, ends, columns)
+    ends = {name: ends for piece in pieces for name, ends in piece.ends.items()}
+    return Collated(firsts[-1], pieces[0].is_heterogeneous, sizes, ends, columns)
 
 
-def join_columns(key: Key, parts: Sequence[Column], graph_of: Callable[[int], int]) -> Column:
-    """The parts end to end. Part `i` starts at the graph `graph_of(i)`."""
-    is_text = [part.values.dtype == object for part in parts]
+def join_columns(
+    key: PygKey, pieces: Sequence[PygColumn], graph_of: Callable[[int], int]
+) -> PygColumn:
+    """The pieces end to end. Piece `i` starts at the graph `graph_of(i)`."""
+    is_text = [piece.values.dtype == object for piece in pieces]
     if any(is_text) and not all(is_text):
         raise ValueError(
             f"{key.label!r} is a string in graph {graph_of(is_text.index(True))}, and is none in "
             f"graph {graph_of(is_text.index(False))}. {how_to_drop(key)}"
         )
-    arrays = [part.values for part in parts]
+    arrays = [piece.values for piece in pieces]
     values = join_rows(arrays, repr(key.label), lambda i: f"graph {graph_of(i)}")
-    counts = list(itertools.chain.from_iterable(part.counts for part in parts))
-    axis = next((part.axis for part in parts if len(part.values)), parts[0].axis)
-    targets = _common_targets(list(dict.fromkeys(part.targets for part in parts)))
-    return Column(values, counts, axis, targets)
+    counts = list(itertools.chain.from_iterable(piece.counts for piece in pieces))
+    axis = next((piece.axis for piece in pieces if len(piece.values)), pieces[0].axis)
+    targets = _common_targets(list(dict.fromkeys(piece.targets for piece in pieces)))
+    return PygColumn(values, counts, axis, targets)
 
 
-def _common_targets(found: Sequence[Targets]) -> Targets:
-    """The sets that are possible in every part."""
+def _common_targets(found: Sequence[PygTargets]) -> PygTargets:
+    """The sets that are possible in every piece."""
     width = max(map(len, found))
     if any(len(targets) not in (1, width) for targets in found):
         return ((),)
@@ -125,5 +129,5 @@ def _common_targets(found: Sequence[Targets]) -> Targets:
     )
 
 
-def how_to_drop(key: Key) -> str:
+def how_to_drop(key: PygKey) -> str:
     return f"To leave it out, pass owners={{{key.label!r}: None}}."

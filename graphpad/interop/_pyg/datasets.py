@@ -10,8 +10,8 @@ from ..._core.arrays import rows_of_runs
 from ..._core.extras import require
 from .._shared import each_of
 from .batches import BatchReader, holds_a_batch
-from .columns import EDGE_INDEX, Collated, Column, concatenate
-from .objects import Source, read_object
+from .columns import EDGE_INDEX, Collated, PygColumn, concatenate
+from .objects import PygSource, read_object
 from .owners import Owners
 
 # PyG takes the number of nodes from the first of these that a store has.
@@ -25,7 +25,7 @@ def is_graph_object(item: object) -> bool:
 
 def read_graph_object(data: Any, owners: Owners) -> Collated:
     """The graph or graphs of one `Data`, `HeteroData` or `Batch`."""
-    source = Source(data, owners)
+    source = PygSource(data, owners)
     return BatchReader(source).read() if holds_a_batch(source) else read_object(source)
 
 
@@ -86,7 +86,7 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
     storage = getattr(dataset, "_data", None)
     if not is_graph_object(storage):
         return None
-    source = Source(storage, owners)
+    source = PygSource(storage, owners)
     base = require("torch_geometric.data", "pyg").Data
     if source.has_own_increments or any("batch" in s for s in source.node_stores.values()):
         return None
@@ -126,7 +126,7 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
             if len(values) != counts.sum():
                 return None
             targets = source.targets_of(key, value, values, axis, {})
-            columns[key] = Column(values, counts, axis, targets)
+            columns[key] = PygColumn(values, counts, axis, targets)
         else:
             return None
         if key.name == EDGE_INDEX:
@@ -134,7 +134,7 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
     return Collated(len(ids), source.is_heterogeneous, sizes, source.ends, columns)
 
 
-def _node_counts(source: Source, slices: Any, name: str) -> np.ndarray | None:
+def _node_counts(source: PygSource, slices: Any, name: str) -> np.ndarray | None:
     """The nodes that each stored graph has in the set `name`, if the storage shows them."""
     store = source.node_stores[name]
     if (given := getattr(store, "_num_nodes", None)) is not None:

@@ -14,16 +14,16 @@ from .columns import (
     PLAIN,
     UNSHIFTED,
     Collated,
-    Column,
-    Key,
-    Targets,
+    PygColumn,
+    PygKey,
+    PygTargets,
     how_to_drop,
     join_columns,
 )
 from .owners import Owners, has_index_name, is_dropped, is_named
 
 
-class Source:
+class PygSource:
     """A `Data` or a `HeteroData`, whether it holds one graph or many.
 
     Attributes:
@@ -55,22 +55,22 @@ class Source:
             self.node_stores = {"nodes": self._stores[None]}
             self.ends = {"edges": ("nodes", "nodes")}
 
-    def attributes(self) -> Iterator[tuple[Key, Any]]:
+    def attributes(self) -> Iterator[tuple[PygKey, Any]]:
         """Every attribute that `owners` does not drop. Each `edge_index` comes first."""
         for name, store in self._stores.items():
             if EDGE_INDEX in store:
-                yield Key(name, EDGE_INDEX), store[EDGE_INDEX]
+                yield PygKey(name, EDGE_INDEX), store[EDGE_INDEX]
         for name, store in self._stores.items():
             for attribute, value in store.items():
-                key = Key(name, attribute)
+                key = PygKey(name, attribute)
                 if attribute not in (EDGE_INDEX, "num_nodes") and not is_dropped(key, self.owners):
                     yield key, value
 
-    def key_of(self, name: str, attribute: str) -> Key:
+    def key_of(self, name: str, attribute: str) -> PygKey:
         """An attribute in the store that holds the set `name`."""
-        return Key(name if self.is_heterogeneous else None, attribute)
+        return PygKey(name if self.is_heterogeneous else None, attribute)
 
-    def recorded(self, records: Mapping[Any, Any] | None, key: Key) -> Any:
+    def recorded(self, records: Mapping[Any, Any] | None, key: PygKey) -> Any:
         """What one of the dicts that PyG fills as it collates has for an attribute, or `None`."""
         if records is not None and key.store not in (None, GLOBALS):
             records = records.get(self._edge_types.get(key.store, key.store))
@@ -85,7 +85,7 @@ class Source:
             and not value.is_nested
         )
 
-    def as_array(self, key: Key, value: Any) -> np.ndarray:
+    def as_array(self, key: PygKey, value: Any) -> np.ndarray:
         """The value in NumPy, perhaps in the same memory. A string has the dtype `object`."""
         if self.is_tensor(value):
             if hasattr(value, "as_tensor"):  # PyG's EdgeIndex and Index wrap a tensor.
@@ -105,7 +105,9 @@ class Source:
                 return array
         raise ValueError(f"{key.label!r} is not a dense tensor. {how_to_drop(key)}")
 
-    def rows_of(self, key: Key, value: Any, *, is_collated: bool) -> tuple[np.ndarray, int | None]:
+    def rows_of(
+        self, key: PygKey, value: Any, *, is_collated: bool
+    ) -> tuple[np.ndarray, int | None]:
         """The value with its rows on the first axis, and the axis on which PyG has them."""
         array = self.as_array(key, value)
         if array.ndim == 0:
@@ -118,7 +120,7 @@ class Source:
         axis %= array.ndim
         return (np.moveaxis(array, axis, 0) if axis else array), axis
 
-    def column_of(self, key: Key, value: Any, sizes: Mapping[str, int]) -> Column:
+    def column_of(self, key: PygKey, value: Any, sizes: Mapping[str, int]) -> PygColumn:
         """A copy of the attribute of one graph, whose sets have these `sizes`."""
         values, axis = self.rows_of(key, value, is_collated=False)
         if axis and is_named(key, self.owners) and len(values) not in sizes.values():
@@ -126,17 +128,17 @@ class Source:
             if len(given) in sizes.values() and len(given) > 1:  # It has a row for each item.
                 values, axis = given, 0
         targets = self.targets_of(key, value, values, axis, sizes)
-        return Column(values.copy(), [len(values)], axis, targets)
+        return PygColumn(values.copy(), [len(values)], axis, targets)
 
-    def column_of_items(self, key: Key, items: Sequence[Any]) -> Column:
+    def column_of_items(self, key: PygKey, items: Sequence[Any]) -> PygColumn:
         """An attribute that is no tensor, which PyG keeps as a list with an item for each graph."""
         if all(isinstance(item, str) for item in items):
-            return Column(np.array(items, object), np.ones(len(items), np.int64))
+            return PygColumn(np.array(items, object), np.ones(len(items), np.int64))
         return join_columns(key, [self.column_of(key, item, {}) for item in items], int)
 
     def targets_of(
-        self, key: Key, value: Any, rows: np.ndarray, axis: int | None, sizes: Mapping[str, int]
-    ) -> Targets:
+        self, key: PygKey, value: Any, rows: np.ndarray, axis: int | None, sizes: Mapping[str, int]
+    ) -> PygTargets:
         """The sets that the object's `__inc__` says an attribute points into."""
         usual = self._usual_targets(key)
         if rows.dtype == object:
@@ -161,7 +163,7 @@ class Source:
             return PLAIN  # PyG numbers such groups on from graph to graph.
         return tuple(targets) or ((),)
 
-    def _usual_targets(self, key: Key) -> Targets:
+    def _usual_targets(self, key: PygKey) -> PygTargets:
         """What the `__inc__` of PyG's own classes says."""
         if "batch" in key.name:
             return PLAIN
@@ -173,7 +175,7 @@ class Source:
         return PLAIN
 
 
-def read_object(source: Source) -> Collated:
+def read_object(source: PygSource) -> Collated:
     """The one graph that `source` holds."""
     stores = source.node_stores if source.is_heterogeneous else {"nodes": source.data}
     sizes = {name: int(store.num_nodes or 0) for name, store in stores.items()}
@@ -193,7 +195,7 @@ def _is_numbers(value: Any) -> bool:
     return isinstance(value, (np.ndarray, np.generic, int, float, complex))
 
 
-def _as_pairs(key: Key, array: np.ndarray, axis: int | None) -> tuple[np.ndarray, int]:
+def _as_pairs(key: PygKey, array: np.ndarray, axis: int | None) -> tuple[np.ndarray, int]:
     """An `edge_index` as a sender and a receiver in each row."""
     if array.size == 0:
         return np.zeros((0, 2), np.int64), 1

@@ -4,27 +4,27 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from ..._core.graphs.schema import GLOBALS
-from .columns import EDGE_INDEX, Key
+from .columns import EDGE_INDEX, PygKey
 
 Owners: TypeAlias = Mapping[str, str | None]
 
 _NODE_KEYS = ("x", "pos", "z", "normal")
 
 
-def is_named(key: Key, owners: Owners) -> bool:
+def is_named(key: PygKey, owners: Owners) -> bool:
     return key.name != EDGE_INDEX and (key.label in owners or key.name in owners)
 
 
-def is_dropped(key: Key, owners: Owners) -> bool:
+def is_dropped(key: PygKey, owners: Owners) -> bool:
     return is_named(key, owners) and _entry(key, owners) is None
 
 
-def _entry(key: Key, owners: Owners) -> str | None:
+def _entry(key: PygKey, owners: Owners) -> str | None:
     return owners[key.label] if key.label in owners else owners[key.name]
 
 
 def asked_owner(
-    key: Key, owners: Owners, sets: Collection[str], edge_sets: Collection[str]
+    key: PygKey, owners: Owners, sets: Collection[str], edge_sets: Collection[str]
 ) -> str | None:
     """The one of `sets`, or `"globals"`, that `owners` gives an attribute to, if it names it.
 
@@ -46,7 +46,7 @@ def asked_owner(
     )
 
 
-def owner_by_name(key: Key) -> str | None:
+def owner_by_name(key: PygKey) -> str | None:
     if key.store is not None:
         return key.store
     if key.name in _NODE_KEYS or key.name.startswith("node_"):
@@ -54,7 +54,7 @@ def owner_by_name(key: Key) -> str | None:
     return "edges" if key.name.startswith("edge_") else None
 
 
-def described_indices(key: Key, indices: Iterable[Key]) -> list[Key]:
+def described_indices(key: PygKey, indices: Iterable[PygKey]) -> list[PygKey]:
     """Those of `indices` that `key` is named after, as `edge_label` is after `edge_label_index`."""
     found = []
     for other in indices:

@@ -11,8 +11,8 @@ from ..._core.features.ragged import Ragged
 from ..._core.graphs.graph import Graph
 from ..._core.graphs.schema import GLOBALS
 from ..._core.graphs.sets import EdgeSet, NodeSet
-from .._joining import part_and_row
-from .columns import EDGE_INDEX, UNSHIFTED, Collated, Column, Key, how_to_drop
+from .._joining import graph_and_row
+from .columns import EDGE_INDEX, UNSHIFTED, Collated, PygColumn, PygKey, how_to_drop
 from .owners import Owners, asked_owner, described_indices, has_index_name, is_named, owner_by_name
 
 _MOST_TARGETS = 32  # A longer vector is not likely to be as long as a set by chance.
@@ -35,8 +35,8 @@ class Placer:
             name: (Index(none, source), Index(none, target))
             for name, (source, target) in collated.ends.items()
         }
-        self._with_own_sets: list[Key] = []
-        self._features: list[tuple[str, Key, Any]] = []
+        self._with_own_sets: list[PygKey] = []
+        self._features: list[tuple[str, PygKey, Any]] = []
 
     def build(self) -> tuple[Graph, dict[str, np.ndarray]]:
         """The graph and the `info`."""
@@ -70,7 +70,7 @@ class Placer:
                 sets[name] = NodeSet(sizes, features.get(name))
         return Graph(sets, features.get(GLOBALS))
 
-    def _strings(self, key: Key, column: Column) -> np.ndarray:
+    def _strings(self, key: PygKey, column: PygColumn) -> np.ndarray:
         if not self._is_dataset:
             raise ValueError(
                 f"{key.label!r} is not a dense tensor, and only a dataset keeps strings; to get "
@@ -82,7 +82,7 @@ class Placer:
 
     # Indices.
 
-    def _add_edges(self, key: Key, column: Column) -> None:
+    def _add_edges(self, key: PygKey, column: PygColumn) -> None:
         ends = self._collated.ends.get(key.own_set)
         if ends is None:
             raise ValueError(f"{key.label!r} is not on an edge type, so its ends are unknown")
@@ -100,7 +100,7 @@ class Placer:
             raise ValueError(f"{key.label!r} must hold node numbers of its own graph, but {fault}")
         self._ends[key.own_set] = self._index_pair(key, column, list(ends))
 
-    def _pointed_into(self, key: Key, column: Column) -> list[str] | None:
+    def _pointed_into(self, key: PygKey, column: PygColumn) -> list[str] | None:
         """The set that all values point into, or one for each value in a row. `None` if plain."""
         if all(UNSHIFTED in names for names in column.targets):
             return None
@@ -127,7 +127,7 @@ class Placer:
             f"its set in owners=. {how_to_drop(key)}"
         )
 
-    def _why_no_indices(self, column: Column, into: list[str]) -> str | None:
+    def _why_no_indices(self, column: PygColumn, into: list[str]) -> str | None:
         values = column.values
         if len(into) > 1 and values.shape[1:] != (2,):
             return "it does not hold pairs"
@@ -138,13 +138,13 @@ class Placer:
             is_outside = (part < 0) | (part >= expand(limits, part.ndim))
             if is_outside.any():
                 at = tuple(np.argwhere(is_outside)[0])
-                graph, _ = part_and_row(np.asarray(column.counts), at[0])
+                graph, _ = graph_and_row(np.asarray(column.counts), at[0])
                 return (
                     f'it holds {part[at]} in graph {graph}, where "{name}" has {limits[at[0]]} rows'
                 )
         return None
 
-    def _makes_a_set(self, key: Key, column: Column) -> bool:
+    def _makes_a_set(self, key: PygKey, column: PygColumn) -> bool:
         """Pairs and faces do, and so does a vector of indices that is as long as nothing else."""
         if is_named(key, self._owners) or column.axis is None:
             return False
@@ -152,7 +152,7 @@ class Placer:
             return column.axis != 0 or len(column.targets) > 1 or not self._fitting(column)
         return column.lacking is None and not (_is_one_each(column) or self._fitting(column))
 
-    def _add_set(self, key: Key, column: Column, into: list[str]) -> None:
+    def _add_set(self, key: PygKey, column: PygColumn, into: list[str]) -> None:
         name = key.own_set
         if name in self._sizes or name == GLOBALS:
             raise ValueError(
@@ -166,21 +166,21 @@ class Placer:
             index = self._index(key, column.values, column, into[0])
             self._features.append((name, key, index))
 
-    def _index_pair(self, key: Key, column: Column, into: list[str]) -> tuple[Index, Index]:
+    def _index_pair(self, key: PygKey, column: PygColumn, into: list[str]) -> tuple[Index, Index]:
         senders, receivers = column.values.T
         return (
             self._index(key, senders, column, into[0]),
             self._index(key, receivers, column, into[1]),
         )
 
-    def _index(self, key: Key, local: np.ndarray, column: Column, into: str) -> Index:
+    def _index(self, key: PygKey, local: np.ndarray, column: PygColumn, into: str) -> Index:
         starts = as_int32(starts_of(self._sizes[into]), f'the rows of "{into}"')
         shifts = expand(np.repeat(starts, column.counts), local.ndim)
         return Index(np.ascontiguousarray(as_int32(local, repr(key.label)) + shifts), into)
 
     # Features.
 
-    def _add_feature(self, key: Key, column: Column, into: list[str] | None) -> None:
+    def _add_feature(self, key: PygKey, column: PygColumn, into: list[str] | None) -> None:
         owner = self._owner(key, column, is_index=into is not None)
         if owner != GLOBALS and column.axis is None:  # Each graph's rows are stacked as one.
             values = column.values
@@ -208,7 +208,7 @@ class Placer:
             raise self._uneven_error(key, column, is_index=into is not None)
         self._features.append((owner, key, leaf if into is None else Index(leaf, into[0])))
 
-    def _owner(self, key: Key, column: Column, *, is_index: bool) -> str:
+    def _owner(self, key: PygKey, column: PygColumn, *, is_index: bool) -> str:
         if owner := asked_owner(key, self._owners, self._sizes, self._collated.ends):
             return owner
         if column.axis is None:
@@ -230,12 +230,12 @@ class Placer:
         _refuse_if_in_doubt(key, column, fitting[0])
         return fitting[0]
 
-    def _fitting(self, column: Column) -> list[str]:
+    def _fitting(self, column: PygColumn) -> list[str]:
         """The sets that have as many rows as the column in every graph."""
         names = self._collated.sizes
         return [name for name in names if np.array_equal(self._sizes[name], column.counts)]
 
-    def _check_rows(self, key: Key, column: Column, owner: str) -> None:
+    def _check_rows(self, key: PygKey, column: PygColumn, owner: str) -> None:
         sizes = self._sizes[owner]
         wrong = np.flatnonzero(sizes != column.counts)
         if wrong.size:
@@ -249,7 +249,7 @@ class Placer:
                 f'owners={{{key.label!r}: "globals"}}. {how_to_drop(key)}'
             )
 
-    def _uneven_error(self, key: Key, column: Column, *, is_index: bool) -> ValueError:
+    def _uneven_error(self, key: PygKey, column: PygColumn, *, is_index: bool) -> ValueError:
         counts = np.asarray(column.counts)
         other = int((counts != counts[0]).argmax())
         found = (
@@ -268,7 +268,7 @@ class Placer:
         )
 
 
-def _refuse_if_in_doubt(key: Key, column: Column, owner: str) -> None:
+def _refuse_if_in_doubt(key: PygKey, column: PygColumn, owner: str) -> None:
     """Where all graphs have one size, a vector of that length may as well be each graph's own."""
     counts = np.asarray(column.counts)
     if column.values.ndim != 1 or not counts[0] or (counts != counts[0]).any():
@@ -288,18 +288,18 @@ def _refuse_if_in_doubt(key: Key, column: Column, owner: str) -> None:
         )
 
 
-def _is_one_each(column: Column) -> bool:
+def _is_one_each(column: PygColumn) -> bool:
     return bool((np.asarray(column.counts) == 1).all())
 
 
-def _lacking_error(key: Key, graph: int) -> ValueError:
+def _lacking_error(key: PygKey, graph: int) -> ValueError:
     return ValueError(
         f"graph {graph} lacks {key.label!r}, which other graphs have; give it to all. "
         f"{how_to_drop(key)}"
     )
 
 
-def _one_row_each(values: np.ndarray, column: Column) -> np.ndarray:
+def _one_row_each(values: np.ndarray, column: PygColumn) -> np.ndarray:
     """Each graph's value in the shape that it has in PyG, less a first axis of length 1."""
     if column.axis is None:
         return values

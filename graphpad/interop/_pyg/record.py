@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .columns import EDGE_INDEX, Column, Key
-from .objects import Source
+from .columns import EDGE_INDEX, PygColumn, PygKey
+from .objects import PygSource
 
 
 class Record:
     """The notes of one batch. A method gives `None` if there is no note that can be true."""
 
-    def __init__(self, source: Source, num_graphs: int) -> None:
+    def __init__(self, source: PygSource, num_graphs: int) -> None:
         self._source, self._num_graphs = source, num_graphs
         self._slices = getattr(source.data, "_slice_dict", None)
         self._increments = getattr(source.data, "_inc_dict", None)
 
-    def is_bookkeeping(self, key: Key) -> bool:
+    def is_bookkeeping(self, key: PygKey) -> bool:
         """Whether PyG added the attribute to say where rows lie, as `follow_batch` does too."""
         if key.name in ("batch", "ptr"):
             return key.store is None or key.store in self._source.node_stores
@@ -27,13 +27,13 @@ class Record:
             and self._source.recorded(self._slices, key._replace(name=stem)) is not None
         )
 
-    def has_an_item_for_each_graph(self, key: Key, value: Any) -> bool:
+    def has_an_item_for_each_graph(self, key: PygKey, value: Any) -> bool:
         """A list of tensors does not, whatever its length: PyG batches each position by itself."""
         if isinstance(self._source.recorded(self._slices, key), list):
             return False
         return isinstance(value, (list, tuple)) and len(value) == self._num_graphs
 
-    def counts(self, key: Key, rows: int | None = None) -> np.ndarray | None:
+    def counts(self, key: PygKey, rows: int | None = None) -> np.ndarray | None:
         """The rows of an attribute that each graph had, if those add up to `rows`."""
         counts = self._differences(self._source.recorded(self._slices, key))
         return counts if counts is not None and rows in (None, counts.sum()) else None
@@ -49,14 +49,14 @@ class Record:
             return None
         return np.diff(bounds.numpy(force=True))
 
-    def increments(self, key: Key) -> np.ndarray | None:
+    def increments(self, key: PygKey) -> np.ndarray | None:
         """What was added in each graph: one number, or one for each value in a row."""
         increments = self._source.recorded(self._increments, key)
         if not self._source.is_tensor(increments) or len(increments) != self._num_graphs:
             return None
         return increments.numpy(force=True).reshape(self._num_graphs, -1)
 
-    def unshifted(self, key: Key, column: Column) -> Column:
+    def unshifted(self, key: PygKey, column: PygColumn) -> PygColumn:
         """The column with the values that the graphs had before PyG shifted them."""
         values, increments = column.values, self.increments(key)
         counts = self.counts(key, len(values))
