@@ -4,8 +4,8 @@ from ._ase.atoms import from_ase, to_ase
 from ._ase.calculator import to_calculator
 from ._jraph.convert import from_jraph, to_jraph
 from ._networkx import from_networkx, to_networkx
-from ._pyg import export as _export
 from ._pyg import from_pyg, to_pyg
+from ._pyg import plain_classes as _plain_classes
 from ._scipy import from_adjacency, from_scipy, to_adjacency, to_scipy
 
 __all__ = [
@@ -27,6 +27,6 @@ __all__ = [
 
 def __getattr__(name: str) -> type:
     """Pickles find the subclasses that `to_pyg` makes here, so their module is free to move."""
-    if name not in _export.PLAIN_CLASSES:
+    if name not in _plain_classes.PLAIN_CLASSES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _export.plain_class(name)
+    return _plain_classes.plain_class(name)

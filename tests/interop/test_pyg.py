@@ -9,6 +9,7 @@ import pytest
 
 import graphpad as gp
 from graphpad.interop import from_pyg, to_pyg
+from graphpad.interop._pyg import private
 
 from helpers import ROOT, assert_same, sized
 
@@ -107,6 +108,17 @@ WAYS = {
     "stored": lambda items, **options: from_pyg(Stored(items), **options).graph,
 }
 every_way = pytest.mark.parametrize("convert", WAYS.values(), ids=WAYS)
+
+
+def test_pyg_still_has_the_private_attributes_that_are_read():
+    items = [pyg.Data(num_nodes=n, edge_index=torch.tensor([[0], [1]])) for n in (2, 3)]
+    batch = batch_of(*items)
+    assert private.collated_graphs(batch) == 2
+    assert private.collated_slices(batch)["edge_index"].tolist() == [0, 1, 2]
+    assert private.collated_increments(batch)["edge_index"].tolist() == [0, 2]
+    storage = private.dataset_storage(Stored(items))
+    assert private.collated_node_counts(storage.stores[0]) == [2, 3]
+    assert private.type_of_store(library()["writes"]) == ("author", "writes", "paper")
 
 
 def test_a_batch_has_the_attributes_that_were_set_later():

@@ -17,14 +17,17 @@ from .columns import (
     PLAIN,
     UNSHIFTED,
     Collated,
+    Counts,
     PygColumn,
     PygKey,
     PygTargets,
     how_to_drop,
 )
 from .objects import PygSource
-from .owners import asked_owner, described_indices, is_named, owner_by_name
+from .owners import Evidence, KnownSets, decide_owner, is_named
+from .private import collated_graphs
 from .record import Record
+from .shifting import has_group_name
 
 
 def holds_a_batch(source: PygSource) -> bool:
@@ -82,15 +85,15 @@ class BatchReader:
                 others.append((key, column))
         for key, column in others:
             graphs = self._graphs_of_rows(key, len(column.values), column.axis)
-            if "batch" in key.name:
+            if has_group_name(key.name):
                 column = self._record.unshifted(key, column)
             columns[key] = self._sorted(column, graphs)
-        sizes: dict[str, Any] = {name: self._sizes(name) for name in self._sets}
+        sizes: dict[str, Counts] = {name: self._sizes(name) for name in self._sets}
         return Collated(self._num_graphs, source.is_heterogeneous, sizes, source.ends, columns)
 
     def _count_graphs(self, vectors: dict[str, np.ndarray | None]) -> int:
         """The last graphs may have no nodes, and then the `batch` vectors do not show them."""
-        counts = [getattr(self._source.data, "_num_graphs", 1)]
+        counts = [collated_graphs(self._source.data) or 1]
         counts += [int(x.max()) + 1 for x in vectors.values() if x is not None and x.size]
         counts += [len(s["ptr"]) - 1 for s in self._source.node_stores.values() if "ptr" in s]
         return max(counts)
@@ -109,7 +112,7 @@ class BatchReader:
             raise ValueError(
                 f'the batch vector of "{name}" holds {vector.min()}, which is no graph'
             )
-        collated = getattr(self._source.data, "_num_graphs", 0)
+        collated = collated_graphs(self._source.data) or 0
         if "ptr" in store and len(store["ptr"]) - 1 < collated:
             raise ValueError(
                 f'only {len(store["ptr"]) - 1} of the {collated} graphs had the type "{name}", and '
@@ -120,7 +123,7 @@ class BatchReader:
     def _sizes(self, name: str) -> np.ndarray:
         return np.bincount(self._graph_of[name], minlength=self._num_graphs)
 
-    def _in_order(self, counts: Any) -> np.ndarray:
+    def _in_order(self, counts: Counts | int) -> np.ndarray:
         """The graph of each row, for rows that are sorted by graph."""
         return np.arange(self._num_graphs).repeat(counts)
 
@@ -152,7 +155,7 @@ class BatchReader:
         totals = {name: len(self._graph_of[name]) for name in self._sets}
         targets = self._source.targets_of(key, value, rows, axis, totals)
         increments = self._record.increments(key)
-        if not self._source.has_own_increments or increments is None or "batch" in key.name:
+        if not self._source.has_own_increments or increments is None or has_group_name(key.name):
             return targets
 
         def was_shifted_by(name: str, added: np.ndarray) -> bool:
@@ -231,20 +234,40 @@ class BatchReader:
     # Features.
 
     def _graphs_of_rows(self, key: PygKey, rows: int, axis: int | None) -> np.ndarray:
-        """The graph of each row of an attribute whose values do not say."""
-        source = self._source
+        """The graph of each row of an attribute whose values do not say.
+
+        Its owner is settled later, for all graphs, so here several may remain if they agree.
+        """
         recorded = self._record.counts(key, rows)
-        owner = asked_owner(key, source.owners, self._graph_of, source.ends)
-        if axis is None:
-            owner = GLOBALS
-        for other in described_indices(key, self._indices):
-            if owner is None and len(self._graph_of[other.own_set]) == rows:
-                owner = other.own_set
-        owner = owner or owner_by_name(key)
-        if owner is None:
+        if axis is None:  # Whatever owns it, PyG has stacked one row for each graph.
+            return self._graphs_in(GLOBALS, key, rows, recorded)
+        sets = KnownSets(self._graph_of, self._sets, self._source.ends, self._indices)
+        verdict = decide_owner(key, self._source.owners, sets, self._evidence(rows, recorded))
+        if verdict.is_by_length:
             if recorded is None:
-                return self._graphs_by_total(key, rows)
-            return self._graphs_by_record(key, recorded)
+                return self._graphs_by_total(key, rows, verdict.candidates)
+            for name in verdict.candidates:
+                self._check_up_to_date(key, recorded, name)
+        return self._graphs_in(verdict.candidates[0], key, rows, recorded)
+
+    def _evidence(self, rows: int, recorded: np.ndarray | None) -> Evidence:
+        """For an attribute that was set later, only the number of all its rows is known."""
+        is_one_each = recorded is not None and bool((recorded == 1).all())
+
+        def fits(name: str) -> bool:
+            if name == GLOBALS:
+                return rows == self._num_graphs if recorded is None else is_one_each
+            if recorded is None or name not in self._sets:
+                return rows == len(self._graph_of[name])
+            now, then = self._sizes(name), self._sizes_when_batched(name)
+            return np.array_equal(recorded, now) or np.array_equal(recorded, then)
+
+        return Evidence(is_stacked=False, is_index=False, is_one_each=is_one_each, fits=fits)
+
+    def _graphs_in(
+        self, owner: str, key: PygKey, rows: int, recorded: np.ndarray | None
+    ) -> np.ndarray:
+        """The graph of each row of an attribute of `owner`."""
         if owner != GLOBALS and len(self._graph_of[owner]) == rows:
             return self._graph_of[owner]
         if owner == GLOBALS and recorded is not None:
@@ -257,38 +280,27 @@ class BatchReader:
             f"to date, or name another set for it in owners=. {how_to_drop(key)}"
         )
 
-    def _graphs_by_record(self, key: PygKey, recorded: np.ndarray) -> np.ndarray:
-        if (recorded == 1).all():
-            return self._in_order(recorded)
-        for name in self._sets:
-            fits = np.array_equal(recorded, self._sizes(name))
-            if fits and key.name == "y":
-                return self._graph_of[name]
-            if not fits and np.array_equal(recorded, self._sizes_when_batched(name)):
-                raise ValueError(
-                    f'{key.label!r} has the {recorded.sum()} rows that "{name}" had when the batch '
-                    f"was made, but that set has changed, and has {len(self._graph_of[name])}. "
-                    f"Bring it up to date, or name its set in owners=. {how_to_drop(key)}"
-                )
-        fitting = (name for name in self._sets if np.array_equal(recorded, self._sizes(name)))
-        return next((self._graph_of[name] for name in fitting), self._in_order(recorded))
+    def _check_up_to_date(self, key: PygKey, recorded: np.ndarray, name: str) -> None:
+        if name != GLOBALS and not np.array_equal(recorded, self._sizes(name)):
+            raise ValueError(
+                f'{key.label!r} has the {recorded.sum()} rows that "{name}" had when the batch '
+                f"was made, but that set has changed, and has {len(self._graph_of[name])}. "
+                f"Bring it up to date, or name its set in owners=. {how_to_drop(key)}"
+            )
 
-    def _graphs_by_total(self, key: PygKey, rows: int) -> np.ndarray:
-        """For an attribute that was set later, only the number of all its rows is known."""
-        choices = {name: self._graph_of[name] for name in self._sets}
-        choices[GLOBALS] = self._in_order(1)
-        fitting = {name: graphs for name, graphs in choices.items() if len(graphs) == rows}
+    def _graphs_by_total(self, key: PygKey, rows: int, candidates: list[str]) -> np.ndarray:
+        """The graph of each row, if that is the same whichever of the `candidates` owns them."""
         if self._num_graphs == 1:
             return np.zeros(rows, np.int64)
-        if key.name == "y" and "nodes" in fitting:
-            fitting.pop("edges", None)
-        found = list(fitting.values())
-        if found and all(np.array_equal(graphs, found[0]) for graphs in found):
-            return found[0]
+        choices = {name: self._graph_of[name] for name in self._sets}
+        choices[GLOBALS] = self._in_order(1)
+        first, *others = (choices[name] for name in candidates)
+        if len(first) == rows and all(np.array_equal(graphs, first) for graphs in others):
+            return first
         totals = ", ".join(f'{len(graphs)} in "{name}"' for name, graphs in choices.items())
         raise ValueError(
             f"{key.label!r} has {rows} rows, and the batch has {totals}; say whose it is, as with "
-            f'owners={{{key.label!r}: "{next(iter(fitting), GLOBALS)}"}}. {how_to_drop(key)}'
+            f'owners={{{key.label!r}: "{candidates[0]}"}}. {how_to_drop(key)}'
         )
 
 

@@ -10,9 +10,10 @@ from ..._core.arrays import rows_of_runs
 from ..._core.extras import require
 from .._shared import each_of
 from .batches import BatchReader, holds_a_batch
-from .columns import EDGE_INDEX, Collated, PygColumn, concatenate
+from .columns import EDGE_INDEX, Collated, Counts, PygColumn, concatenate
 from .objects import PygSource, read_object
 from .owners import Owners
+from .private import collated_node_counts, dataset_storage
 
 # PyG takes the number of nodes from the first of these that a store has.
 _NODE_COUNTERS = ("x", "feat", "pos", "node_type", "n_id")
@@ -34,19 +35,19 @@ def read_many(items: Any, owners: Owners) -> Collated:
     if _is_as_stored(items) and (collated := _read_storage(items, owners)) is not None:
         return collated
     _refuse_random_transform(items)
-    parts, count = [], 0
+    pieces, count = [], 0
     for number, item in enumerate(each_of(items, "from_pyg", "a Data, a HeteroData or a Batch")):
         if not is_graph_object(item):
             raise TypeError(
                 f"from_pyg needs a Data, a HeteroData or a Batch; item {number} is {item!r:.60}"
             )
         try:
-            parts.append(read_graph_object(item, owners))
+            pieces.append(read_graph_object(item, owners))
         except ValueError as error:
             name = "graph" if count == number and "batch" not in item else "item"
             raise ValueError(f"{name} {number}: {error}") from None
-        count += parts[-1].num_graphs
-    return concatenate(parts)
+        count += pieces[-1].num_graphs
+    return concatenate(pieces)
 
 
 def _refuse_random_transform(dataset: Any) -> None:
@@ -82,8 +83,7 @@ def _is_as_stored(dataset: Any) -> bool:
 
 def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
     """It is `None` where only each graph's own object can tell its sizes or its increments."""
-    # PyG's public `data` warns, and tells its callers to use this attribute.
-    storage = getattr(dataset, "_data", None)
+    storage = dataset_storage(dataset)
     if not is_graph_object(storage):
         return None
     source = PygSource(storage, owners)
@@ -98,7 +98,7 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
     if not is_whole:
         ids = ids[np.asarray(chosen)]
 
-    sizes: dict[str, Any] = {}
+    sizes: dict[str, Counts] = {}
     for name in source.node_stores:
         counts = _node_counts(source, dataset.slices, name)
         if counts is None or len(counts) != stored:
@@ -137,7 +137,7 @@ def _read_storage(dataset: Any, owners: Owners) -> Collated | None:
 def _node_counts(source: PygSource, slices: Any, name: str) -> np.ndarray | None:
     """The nodes that each stored graph has in the set `name`, if the storage shows them."""
     store = source.node_stores[name]
-    if (given := getattr(store, "_num_nodes", None)) is not None:
+    if (given := collated_node_counts(store)) is not None:
         return None if None in given else np.array(given, np.int64)
     if source.recorded(slices, source.key_of(name, "num_nodes")) is not None:
         return None

@@ -1,13 +1,13 @@
 """From a graph to PyG's objects."""
 
 import collections
-import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
+from ..._core.arrays import PyTree
 from ..._core.extras import require
 from ..._core.graphs.graph import Graph, check_graph, schema_of
 from ..._core.graphs.schema import GLOBALS
@@ -15,11 +15,25 @@ from ..._core.graphs.sets import NodeSet
 from ..._padding.batching import unbatch
 from .._shared import by_name, check_convertible
 from .columns import EDGE_INDEX
-from .owners import has_index_name
+from .plain_classes import StoreType, new_data
+from .shifting import has_group_name, is_shifted_by_nodes
 
 _RESERVED = (EDGE_INDEX, "num_nodes", "batch", "ptr")  # PyG would overwrite or misread these.
 
-PLAIN_CLASSES = ("_PlainData", "_PlainHeteroData")
+
+class _Outgoing(NamedTuple):
+    """A feature, and what goes in front of its name if that is taken."""
+
+    prefix: str
+    name: str
+    array: np.ndarray
+
+
+class _FurtherPairs(NamedTuple):
+    """An edge set that PyG keeps as an `attribute` beside the `edge_index` of the set `main`."""
+
+    main: str
+    attribute: str
 
 
 def to_pyg(graph: Graph) -> Any:
@@ -54,11 +68,11 @@ def _to_data(graph: Graph) -> Any:
     is_homogeneous = has_two_sets and main_ends == {"edges": ("nodes", "nodes")}
 
     # Each store has attributes that PyG is to shift, and features with a prefix for their names.
-    structure: dict[Any, dict[str, Any]] = collections.defaultdict(dict)
-    features: dict[Any, list[tuple[str, str, Any]]] = collections.defaultdict(list)
+    structure: dict[StoreType, dict[str, Any]] = collections.defaultdict(dict)
+    features: dict[StoreType, list[_Outgoing]] = collections.defaultdict(list)
     for name, rows in sets.items():
         if isinstance(rows, NodeSet):
-            store: Any = None if is_homogeneous else name
+            store: StoreType = None if is_homogeneous else name
             structure[store]["num_nodes"] = rows.num_rows
             prefix, default = "node", "x"
         else:
@@ -72,8 +86,8 @@ def _to_data(graph: Graph) -> Any:
             structure[store][attribute] = _to_torch(pairs).long()
             prefix = attribute.removesuffix("_index")
             default = f"{prefix}_attr"
-        features[store] += [(prefix, *item) for item in by_name(rows.features, default).items()]
-    features[None] += [("graph", *item) for item in by_name(graph.globals, "y").items()]
+        features[store] += _outgoing(rows.features, prefix, default)
+    features[None] += _outgoing(graph.globals, "graph", "y")
 
     named = {store: _named(found, structure[store]) for store, found in features.items()}
     plain = frozenset(
@@ -82,12 +96,7 @@ def _to_data(graph: Graph) -> Any:
         for name in arrays
         if _would_be_shifted(name, store, is_homogeneous)
     )
-    base = "Data" if is_homogeneous else "HeteroData"
-    if plain:
-        data = plain_class(f"_Plain{base}")()
-        data._plain_features = plain
-    else:
-        data = getattr(require("torch_geometric.data", "pyg"), base)()
+    data = new_data(is_homogeneous, plain)
     for store, arrays in named.items():
         storage = data.stores[0] if store is None else data[store]
         for name, value in structure[store].items():
@@ -104,21 +113,25 @@ def _ends_of(graph: Graph, name: str) -> tuple[str, str]:
     return ends
 
 
-def _further_pairs(ends: Mapping[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
-    """For a set that is named as `from_pyg` names further pairs, its main set and its attribute."""
+def _further_pairs(ends: Mapping[str, tuple[str, str]]) -> dict[str, _FurtherPairs]:
+    """The sets that are named as `from_pyg` names further pairs."""
     found = {}
     for name in ends:
         main, _, attribute = name.rpartition("__")
         main = main or "edges"
         is_pairs = attribute.endswith("_index") and attribute != EDGE_INDEX
-        if is_pairs and "batch" not in attribute and ends.get(main) == ends[name]:
-            found[name] = main, attribute
+        if is_pairs and not has_group_name(attribute) and ends.get(main) == ends[name]:
+            found[name] = _FurtherPairs(main, attribute)
     return found
 
 
-def _named(features: list[tuple[str, str, Any]], taken: Mapping[str, Any]) -> dict[str, Any]:
+def _outgoing(features: PyTree, prefix: str, default: str) -> list[_Outgoing]:
+    return [_Outgoing(prefix, name, array) for name, array in by_name(features, default).items()]
+
+
+def _named(features: list[_Outgoing], taken: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """The features of one store, each with a name of its own."""
-    uses = collections.Counter(name for _, name, _ in features)
+    uses = collections.Counter(feature.name for feature in features)
     arrays = {}
     for prefix, name, array in features:
         if uses[name] > 1 or name in _RESERVED or name in taken:
@@ -132,43 +145,11 @@ def _named(features: list[tuple[str, str, Any]], taken: Mapping[str, Any]) -> di
     return arrays
 
 
-def _would_be_shifted(name: str, store: Any, is_homogeneous: bool) -> bool:
-    if is_homogeneous:
-        return "batch" in name or has_index_name(name)
-    return "batch" in name or (isinstance(store, tuple) and "index" in name)
-
-
-class _PlainFeatures:
-    """Makes PyG batch the attributes in `_plain_features` as features, whatever their names."""
-
-    _plain_features: frozenset[tuple[Any, str]]
-
-    def _is_plain(self, key: str, store: Any) -> bool:
-        return (getattr(store, "_key", None), key) in getattr(self, "_plain_features", ())
-
-    def __inc__(self, key: str, value: Any, store: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if self._is_plain(key, store):
-            return 0
-        return super().__inc__(key, value, store, *args, **kwargs)  # type: ignore[misc]
-
-    def __cat_dim__(
-        self, key: str, value: Any, store: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
-        if self._is_plain(key, store):
-            return 0
-        return super().__cat_dim__(key, value, store, *args, **kwargs)  # type: ignore[misc]
-
-    def stores_as(self, data: Any) -> Any:
-        """PyG calls this on each new object, both as it batches and as it takes a batch apart."""
-        self._plain_features = getattr(data, "_plain_features", frozenset())
-        return super().stores_as(data)  # type: ignore[misc]
-
-
-@functools.cache
-def plain_class(name: str) -> type:
-    """One of `PLAIN_CLASSES`. They need PyG, so they are made on use."""
-    base = getattr(require("torch_geometric.data", "pyg"), name.removeprefix("_Plain"))
-    return type(name, (_PlainFeatures, base), {"__module__": "graphpad.interop"})
+def _would_be_shifted(name: str, store: StoreType, is_homogeneous: bool) -> bool:
+    if has_group_name(name):
+        return True
+    is_of_edges = isinstance(store, tuple)
+    return is_shifted_by_nodes(name, is_heterogeneous=not is_homogeneous, is_of_edges=is_of_edges)
 
 
 def _to_torch(array: np.ndarray) -> Any:

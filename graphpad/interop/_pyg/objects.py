@@ -14,13 +14,15 @@ from .columns import (
     PLAIN,
     UNSHIFTED,
     Collated,
+    Counts,
     PygColumn,
     PygKey,
     PygTargets,
     how_to_drop,
     join_columns,
 )
-from .owners import Owners, has_index_name, is_dropped, is_named
+from .owners import Owners, is_dropped, is_named
+from .shifting import has_group_name, has_index_name, is_shifted_by_nodes
 
 
 class PygSource:
@@ -159,20 +161,19 @@ class PygSource:
             likely = [UNSHIFTED] if increment == 0 else []
             names = dict.fromkeys([*usual[position % len(usual)], *sizes])
             targets.append((*likely, *(name for name in names if sizes.get(name) == increment)))
-        if "batch" in key.name and usual == PLAIN and not has_index_name(key.name):
-            return PLAIN  # PyG numbers such groups on from graph to graph.
+        if has_group_name(key.name) and not has_index_name(key.name):
+            return PLAIN
         return tuple(targets) or ((),)
 
     def _usual_targets(self, key: PygKey) -> PygTargets:
         """What the `__inc__` of PyG's own classes says."""
-        if "batch" in key.name:
+        is_typed, is_of_edges = self.is_heterogeneous, key.store in self.ends
+        if not is_shifted_by_nodes(key.name, is_heterogeneous=is_typed, is_of_edges=is_of_edges):
             return PLAIN
         if key.store is None:
-            return (("nodes",),) if has_index_name(key.name) else PLAIN
-        if key.store in self.ends and "index" in key.name:
-            source, target = self.ends[key.store]
-            return (source,), (target,)
-        return PLAIN
+            return (("nodes",),)
+        source, target = self.ends[key.store]
+        return (source,), (target,)
 
 
 def read_object(source: PygSource) -> Collated:
@@ -185,7 +186,7 @@ def read_object(source: PygSource) -> Collated:
         columns[key] = source.column_of(key, value, sizes)
         if key.name == EDGE_INDEX:
             sizes[key.own_set] = len(columns[key].values)
-    counts: dict[str, Any] = {name: [size] for name, size in sizes.items()}
+    counts: dict[str, Counts] = {name: [size] for name, size in sizes.items()}
     return Collated(1, source.is_heterogeneous, counts, source.ends, columns)
 
 

@@ -1,21 +1,29 @@
-"""Giving each column to a set, by one decision for all graphs, and building the graph."""
+"""Building the graph from the columns of all graphs, each in the set that owns it."""
 
 import collections
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import as_int32, expand, starts_of
 from ..._core.features.index import Index
 from ..._core.features.ragged import Ragged
+from ..._core.features.trees import Leaf
 from ..._core.graphs.graph import Graph
 from ..._core.graphs.schema import GLOBALS
 from ..._core.graphs.sets import EdgeSet, NodeSet
 from .._joining import graph_and_row
 from .columns import EDGE_INDEX, UNSHIFTED, Collated, PygColumn, PygKey, how_to_drop
-from .owners import Owners, asked_owner, described_indices, has_index_name, is_named, owner_by_name
+from .owners import Evidence, KnownSets, Owners, decide_owner, is_named, needs_own_set, sole_owner
+from .shifting import has_index_name
 
-_MOST_TARGETS = 32  # A longer vector is not likely to be as long as a set by chance.
+
+class _Placed(NamedTuple):
+    """An attribute as a feature of the set `owner`."""
+
+    owner: str
+    key: PygKey
+    leaf: Leaf
 
 
 class Placer:
@@ -36,7 +44,7 @@ class Placer:
             for name, (source, target) in collated.ends.items()
         }
         self._with_own_sets: list[PygKey] = []
-        self._features: list[tuple[str, PygKey, Any]] = []
+        self._features: list[_Placed] = []
 
     def build(self) -> tuple[Graph, dict[str, np.ndarray]]:
         """The graph and the `info`."""
@@ -59,7 +67,7 @@ class Placer:
 
     def _graph(self) -> Graph:
         uses = collections.Counter((owner, key.name) for owner, key, _ in self._features)
-        features: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+        features: dict[str, dict[str, Leaf]] = collections.defaultdict(dict)
         for owner, key, leaf in self._features:
             features[owner][key.name if uses[owner, key.name] == 1 else key.label] = leaf
         sets: dict[str, NodeSet | EdgeSet] = {}
@@ -79,6 +87,21 @@ class Placer:
         strings = np.full(self._collated.num_graphs, "", object)
         strings[np.flatnonzero(column.counts)] = column.values
         return strings
+
+    def _known_sets(self) -> KnownSets:
+        collated = self._collated
+        return KnownSets(self._sizes, collated.sizes, collated.ends, self._with_own_sets)
+
+    def _evidence(self, column: PygColumn, *, is_index: bool) -> Evidence:
+        """A column fits a set if it has as many rows in every graph."""
+        is_one_each = bool((np.asarray(column.counts) == 1).all())
+
+        def fits(name: str) -> bool:
+            if name == GLOBALS:
+                return is_one_each
+            return np.array_equal(self._sizes[name], column.counts)
+
+        return Evidence(column.axis is None, is_index, is_one_each, fits)
 
     # Indices.
 
@@ -133,24 +156,19 @@ class Placer:
             return "it does not hold pairs"
         if values.size and values.dtype.kind not in "iu":
             return f"it is {values.dtype}"
-        for part, name in zip(values.T if len(into) > 1 else [values], into, strict=True):
+        for indices, name in zip(values.T if len(into) > 1 else [values], into, strict=True):
             limits = self._sizes[name].repeat(column.counts)
-            is_outside = (part < 0) | (part >= expand(limits, part.ndim))
+            is_outside = (indices < 0) | (indices >= expand(limits, indices.ndim))
             if is_outside.any():
                 at = tuple(np.argwhere(is_outside)[0])
                 graph, _ = graph_and_row(np.asarray(column.counts), at[0])
-                return (
-                    f'it holds {part[at]} in graph {graph}, where "{name}" has {limits[at[0]]} rows'
-                )
+                value, rows = indices[at], limits[at[0]]
+                return f'it holds {value} in graph {graph}, where "{name}" has {rows} rows'
         return None
 
     def _makes_a_set(self, key: PygKey, column: PygColumn) -> bool:
-        """Pairs and faces do, and so does a vector of indices that is as long as nothing else."""
-        if is_named(key, self._owners) or column.axis is None:
-            return False
-        if column.values.ndim > 1:
-            return column.axis != 0 or len(column.targets) > 1 or not self._fitting(column)
-        return column.lacking is None and not (_is_one_each(column) or self._fitting(column))
+        evidence = self._evidence(column, is_index=True)
+        return needs_own_set(key, column, self._owners, self._known_sets(), evidence)
 
     def _add_set(self, key: PygKey, column: PygColumn, into: list[str]) -> None:
         name = key.own_set
@@ -164,7 +182,7 @@ class Placer:
             self._ends[name] = self._index_pair(key, column, [into[0], into[-1]])
         else:
             index = self._index(key, column.values, column, into[0])
-            self._features.append((name, key, index))
+            self._features.append(_Placed(name, key, index))
 
     def _index_pair(self, key: PygKey, column: PygColumn, into: list[str]) -> tuple[Index, Index]:
         senders, receivers = column.values.T
@@ -181,7 +199,9 @@ class Placer:
     # Features.
 
     def _add_feature(self, key: PygKey, column: PygColumn, into: list[str] | None) -> None:
-        owner = self._owner(key, column, is_index=into is not None)
+        evidence = self._evidence(column, is_index=into is not None)
+        verdict = decide_owner(key, self._owners, self._known_sets(), evidence)
+        owner = sole_owner(key, column, verdict)
         if owner != GLOBALS and column.axis is None:  # Each graph's rows are stacked as one.
             values = column.values
             counts = np.asarray(column.counts) * values.shape[1]
@@ -206,34 +226,7 @@ class Placer:
             leaf = Ragged.from_lengths(values, [np.asarray(column.counts)])
         else:
             raise self._uneven_error(key, column, is_index=into is not None)
-        self._features.append((owner, key, leaf if into is None else Index(leaf, into[0])))
-
-    def _owner(self, key: PygKey, column: PygColumn, *, is_index: bool) -> str:
-        if owner := asked_owner(key, self._owners, self._sizes, self._collated.ends):
-            return owner
-        if column.axis is None:
-            return GLOBALS
-        for other in described_indices(key, self._with_own_sets):
-            if np.array_equal(self._sizes[other.own_set], column.counts):
-                return other.own_set
-        fitting, owner = self._fitting(column), owner_by_name(key)
-        if owner is not None and (owner in fitting or not is_index):
-            return owner
-        if _is_one_each(column) or not fitting:
-            return GLOBALS
-        if len(fitting) > 1 and key.name != "y":
-            raise ValueError(
-                f"{key.label!r} has {len(column.values)} rows, and so have both the {fitting[0]} "
-                f"and the {fitting[1]}; say whose it is with "
-                f'owners={{{key.label!r}: "{fitting[0]}"}}'
-            )
-        _refuse_if_in_doubt(key, column, fitting[0])
-        return fitting[0]
-
-    def _fitting(self, column: PygColumn) -> list[str]:
-        """The sets that have as many rows as the column in every graph."""
-        names = self._collated.sizes
-        return [name for name in names if np.array_equal(self._sizes[name], column.counts)]
+        self._features.append(_Placed(owner, key, leaf if into is None else Index(leaf, into[0])))
 
     def _check_rows(self, key: PygKey, column: PygColumn, owner: str) -> None:
         sizes = self._sizes[owner]
@@ -266,30 +259,6 @@ class Placer:
             f'{found}. To keep it as a Ragged, pass owners={{{key.label!r}: "globals"}}. '
             f"{how_to_drop(key)}"
         )
-
-
-def _refuse_if_in_doubt(key: PygKey, column: PygColumn, owner: str) -> None:
-    """Where all graphs have one size, a vector of that length may as well be each graph's own."""
-    counts = np.asarray(column.counts)
-    if column.values.ndim != 1 or not counts[0] or (counts != counts[0]).any():
-        return
-    are_several, are_floats = len(counts) > 1, column.values.dtype.kind == "f"
-    if key.name != "y":
-        is_in_doubt = are_several and counts[0] == 3  # It may be a vector in space, as a dipole is.
-    elif counts[0] <= _MOST_TARGETS:
-        is_in_doubt = are_several or are_floats
-    else:
-        is_in_doubt = are_several and are_floats
-    if is_in_doubt:
-        raise ValueError(
-            f"{key.label!r} has {counts[0]} values in every graph, and every graph has as many "
-            f'{owner}; say whose it is with owners={{{key.label!r}: "{owner}"}} or '
-            f'owners={{{key.label!r}: "globals"}}'
-        )
-
-
-def _is_one_each(column: PygColumn) -> bool:
-    return bool((np.asarray(column.counts) == 1).all())
 
 
 def _lacking_error(key: PygKey, graph: int) -> ValueError:

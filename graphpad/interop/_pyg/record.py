@@ -6,6 +6,7 @@ import numpy as np
 
 from .columns import EDGE_INDEX, PygColumn, PygKey
 from .objects import PygSource
+from .private import collated_increments, collated_slices
 
 
 class Record:
@@ -13,8 +14,8 @@ class Record:
 
     def __init__(self, source: PygSource, num_graphs: int) -> None:
         self._source, self._num_graphs = source, num_graphs
-        self._slices = getattr(source.data, "_slice_dict", None)
-        self._increments = getattr(source.data, "_inc_dict", None)
+        self._slices = collated_slices(source.data)
+        self._increments = collated_increments(source.data)
 
     def is_bookkeeping(self, key: PygKey) -> bool:
         """Whether PyG added the attribute to say where rows lie, as `follow_batch` does too."""
