@@ -48,6 +48,19 @@ def test_indexing_and_subsets():
             bad()
 
 
+def test_a_dataset_with_no_sizes_to_read_shows_its_schema():
+    shown = []
+    jax.eval_shape(lambda data: shown.append(repr(data)), DATA)
+    shown.append(repr(jax.eval_shape(lambda data: data, DATA)))
+    assert shown[0] == shown[1]
+    assert shown[0].startswith("Dataset(Schema(")
+
+
+def test_a_mapped_dataset_outgrows_the_room_that_its_first_graphs_suggest():
+    data = gp.Dataset(gp.Graph.from_edges([], [], [1, 2, 50], nodes=np.arange(53)))
+    assert_same(data.map(lambda graph: graph, chunk_size=1).graph, data.graph)
+
+
 @pytest.mark.parametrize("nodes", [256, 257, 65536, 65537])
 def test_indices_survive_their_narrow_storage(nodes):
     graph = gp.Graph.from_edges([nodes - 1], [0], nodes)

@@ -22,8 +22,7 @@ DATA = gp.Dataset.from_graphs(
 
 
 @pytest.fixture
-def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: None)  # Only a power cut would show it.
+def store(tmp_path):
     DATA.save(tmp_path / "store")
     return tmp_path / "store"
 

@@ -68,10 +68,16 @@ def save_by_writer(data, folder):
 
 # An interrupt on the line that leaves a `with` block keeps Python from closing the block's file.
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-@pytest.mark.parametrize("replacing", [True, False], ids=["over a store", "new folder"])
-@pytest.mark.parametrize("save", [gp.Dataset.save, save_by_writer])
-def test_an_interrupt_at_each_line_of_a_save(tmp_path, monkeypatch, save, replacing):
-    monkeypatch.setattr(os, "fsync", lambda _: None)  # Only a power cut would show it.
+@pytest.mark.parametrize(
+    ("save", "replacing"),
+    [
+        pytest.param(gp.Dataset.save, True, id="save over a store"),
+        pytest.param(gp.Dataset.save, False, id="save in a new folder", marks=pytest.mark.slow),
+        pytest.param(save_by_writer, True, id="writer over a store", marks=pytest.mark.slow),
+        pytest.param(save_by_writer, False, id="writer in a new folder", marks=pytest.mark.slow),
+    ],
+)
+def test_an_interrupt_at_each_line_of_a_save(tmp_path, save, replacing):
     folder, outcomes, errors = tmp_path / "store", [], []
     paths = ["graphpad/_data/store/", "graphpad/io/_writer.py", "/dataset.py"]
     for line in itertools.count():
@@ -93,8 +99,7 @@ def test_an_interrupt_at_each_line_of_a_save(tmp_path, monkeypatch, save, replac
     assert len(outcomes) > 200
 
 
-def test_a_store_is_replaced_at_each_line_of_opening_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: None)
+def test_a_store_is_replaced_at_each_line_of_opening_it(tmp_path):
     opened = []
 
     def open_store():
