@@ -20,7 +20,7 @@ from .._core.tables.table import Table, total_rows_by_axis
 from .._ops.edits.additions import SHIFT
 from .._padding.batching import unpad
 from .._search.host.search import search_on_host
-from .._search.systems import Names, Pairs, systems_of
+from .._search.systems import GeometryNames, Pairs, systems_of
 from .intake import columns_of_graph
 from .store.checks import checked_chunks
 
@@ -31,7 +31,7 @@ class EdgeSearch(NamedTuple):
     """The arguments of `radius_graph`, and the number of edges that it finds in each graph."""
 
     cutoff: float
-    names: Names
+    names: GeometryNames
     counts: np.ndarray
 
     def pairs(self, graph: Graph, first: int) -> Pairs:
@@ -47,7 +47,7 @@ class EdgeSearch(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any], counts: np.ndarray) -> "EdgeSearch":
-        names = Names(*(fields[key] for key in Names._fields)).checked()
+        names = GeometryNames(*(fields[key] for key in GeometryNames._fields)).checked()
         return cls(float(fields["cutoff"]), names, counts)
 
     def refusal(self, what: str) -> ValueError:
@@ -100,7 +100,7 @@ def _as_graph(table: Table) -> Graph:
     return to_graph(table, total_rows_by_axis(table))
 
 
-def _no_edges(like: Graph, names: Names, num_graphs: int) -> EdgeSet:
+def _no_edges(like: Graph, names: GeometryNames, num_graphs: int) -> EdgeSet:
     """The set that a search of such graphs makes, but with no rows in it."""
     axes = systems_of(like, names, any_dimensions=True).pbc.shape[1]
     ends = Index(np.zeros(0, np.int32), names.nodes)
@@ -108,7 +108,7 @@ def _no_edges(like: Graph, names: Names, num_graphs: int) -> EdgeSet:
     return EdgeSet(np.zeros(num_graphs, np.int32), ends, ends, features)
 
 
-def with_empty_edge_set(columns: GraphColumns, names: Names) -> GraphColumns:
+def with_empty_edge_set(columns: GraphColumns, names: GeometryNames) -> GraphColumns:
     """The same arrays, beside the set that a search makes, or in place of one of its name."""
     edges = _no_edges(_as_graph(columns.gather(slice(1))), names, len(columns))
     blank = Graph({names.nodes: NodeSet(edges.sizes), names.edges: edges})
@@ -151,7 +151,7 @@ def _check_edit(search: EdgeSearch, before: Schema, after: Schema) -> None:
         raise search.refusal(f"it cannot do without {sorted(old - new)}")
 
 
-def _read_by(names: Names, schema: Schema) -> list[Field]:
+def _read_by(names: GeometryNames, schema: Schema) -> list[Field]:
     """The positions, which may be a set's one bare array, the cell and `pbc`."""
     places = {
         (names.nodes, ()),
@@ -198,7 +198,7 @@ def counted_in(columns: GraphColumns, search: EdgeSearch) -> EdgeSearch:
     return search
 
 
-def geometry_of(table: Table, names: Names) -> dict[str, Array]:
+def geometry_of(table: Table, names: GeometryNames) -> dict[str, Array]:
     """By label, the columns that a search reads."""
     return {f.label: table.columns[f.columns[0]] for f in _read_by(names, table.schema)}
 

@@ -14,7 +14,7 @@ from .._ops.edits.additions import SHIFT, counts_cells
 from .._ops.masks import graph_ids, real_rows
 from .._search.motion import moved_by, safe_ranges, wraps_between
 from .._search.systems import (
-    Names,
+    GeometryNames,
     Systems,
     cannot_be_searched,
     feature,
@@ -27,7 +27,7 @@ from .attach import attach_traced, own_budget
 from .neighbours import compiled_search, edge_set
 
 
-class Search(NamedTuple):
+class ListState(NamedTuple):
     """The arrays of a list.
 
     Attributes:
@@ -44,8 +44,10 @@ class Search(NamedTuple):
     searched: tuple[Array, Array]
 
 
-def followed(last: Search, atoms: Graph, names: Names, cutoff: float, skin: float) -> Search:
-    """The search for `atoms`, which differ from the last in their positions and cells."""
+def followed(
+    last: ListState, atoms: Graph, names: GeometryNames, cutoff: float, skin: float
+) -> ListState:
+    """The state for `atoms`, which differ from the last in their positions and cells."""
     failed = cannot_be_searched(systems_of(atoms, names), cutoff + skin)
     # Under `vmap` the lists take turns, since a mapped `cond` would search at every step.
     renewed = functools.partial(_renewed, names=names, cutoff=cutoff, skin=skin)
@@ -61,8 +63,8 @@ def followed(last: Search, atoms: Graph, names: Names, cutoff: float, skin: floa
 
 
 def _renewed(
-    last: Search, atoms: Graph, failed: Array, names: Names, cutoff: float, skin: float
-) -> Search:
+    last: ListState, atoms: Graph, failed: Array, names: GeometryNames, cutoff: float, skin: float
+) -> ListState:
     """The last search if it still holds for `atoms`, or a new one. Its graphs' floats are stale."""
     now = systems_of(atoms, names)
     before = now._replace(positions=last.searched[0], cell=last.searched[1])
@@ -79,14 +81,14 @@ def _renewed(
     wrapped = before._replace(positions=moved_by(before, wraps))
     holds = (safe_ranges(wrapped, now, cutoff + skin) >= cutoff).all() | last.graph.overflow
 
-    def keep() -> Search:
+    def keep() -> ListState:
         return last
 
-    def wrap() -> Search:
+    def wrap() -> ListState:
         graph, bare = (_shifted(x, names.nodes, wraps) for x in (last.graph, last.atoms))
-        return Search(graph, last.needed, bare, (wrapped.positions, wrapped.cell))
+        return ListState(graph, last.needed, bare, (wrapped.positions, wrapped.cell))
 
-    def search() -> Search:
+    def search() -> ListState:
         bare = with_geometry(last.atoms, names, now.positions, now.cell if has_cell else None)
         bare = _shifted(bare, names.nodes, (before, now)) if has_cell else bare
         budget = own_budget(last.graph)
@@ -94,7 +96,7 @@ def _renewed(
             bare, cutoff + skin, budget[names.edges], names, None
         )
         graph = attach_traced(bare, names.edges, edge_set(pairs, names.nodes), cause, budget, None)
-        return Search(graph, jnp.maximum(last.needed, needed), bare, (now.positions, now.cell))
+        return ListState(graph, jnp.maximum(last.needed, needed), bare, (now.positions, now.cell))
 
     choice, works = jnp.where(holds, 1 + jnp.int32(wraps.any()), 0), (search, keep, wrap)
     return jax.lax.switch(choice, [lambda work=work: _varying_as(choice, work()) for work in works])
@@ -133,9 +135,9 @@ def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
     return jax.tree.map_with_path(chosen, graph)
 
 
-def _varying_as(choice: Array, search: Search) -> Search:
+def _varying_as(choice: Array, state: ListState) -> ListState:
     """The same values, typed under `shard_map` as differing between devices wherever `choice` does.
 
     A `switch` needs that of all branches when the devices share a list. XLA drops the selection.
     """
-    return jax.tree.map(lambda leaf: jnp.where(choice > 0, leaf, leaf), search)
+    return jax.tree.map(lambda leaf: jnp.where(choice > 0, leaf, leaf), state)

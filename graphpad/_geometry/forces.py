@@ -20,7 +20,13 @@ from .._ops.masks import mask
 from .._ops.reducing.reductions import zero_unless
 from .._ops.reducing.segments import aggregate, broadcast, pool
 from .._search.cells import times
-from .._search.systems import Names, float_dtype, optional_global, positions_of, with_geometry
+from .._search.systems import (
+    GeometryNames,
+    float_dtype,
+    optional_global,
+    positions_of,
+    with_geometry,
+)
 from .vectors import check_edges, edge_vectors
 
 
@@ -59,7 +65,7 @@ def with_forces(
     """
     if not callable(energy_fn):
         raise TypeError(f"with_forces needs a function, got {type(energy_fn).__name__}")
-    keys = Names(edges=name, positions=positions, cell=cell or "cell").checked()
+    keys = GeometryNames(edges=name, positions=positions, cell=cell or "cell").checked()
 
     def predict(graph: Graph, /, *args: Any, **kwargs: Any) -> dict[str, Array]:
         check_graph(graph, "a function from with_forces", stacked=True, part=True)
@@ -95,7 +101,7 @@ def _checked(energy: Any, graph: Graph) -> Array:
 
 @jax.named_scope("with_forces")
 def _derivatives(
-    energies: Callable[[Graph, Array], Array], graph: Graph, names: Names
+    energies: Callable[[Graph, Array], Array], graph: Graph, names: GeometryNames
 ) -> dict[str, Array]:
     """Most of the stress comes from the vectors, which are short, and so keep their digits."""
     vectors = edge_vectors(graph, names.positions, names.cell, name=names.edges)

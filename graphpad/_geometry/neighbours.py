@@ -19,7 +19,7 @@ from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .._search.compiled.search import Outcome, search_nearest, search_within
 from .._search.host.search import search_on_host
-from .._search.systems import Names, Pairs, positions_of, systems_of
+from .._search.systems import GeometryNames, Pairs, positions_of, systems_of
 from .attach import (
     attach_in_dataset,
     attach_on_host,
@@ -100,7 +100,7 @@ def radius_graph(
     >>> gp.radius_graph(atom, 1.5).edges["shift"].tolist()
     [[-1, 0], [1, 0]]
     """
-    names = Names(name, nodes, positions, cell, pbc).checked()
+    names = GeometryNames(name, nodes, positions, cell, pbc).checked()
     if store_edges:
         return _connect(graphs, cutoff, None, budget, names, fill, path, "radius_graph")
     if not isinstance(graphs, Dataset):
@@ -139,7 +139,7 @@ def knn_graph(
     >>> gp.knn_graph(line, 1).senders
     array([1, 0, 1], dtype=int32)
     """
-    names = Names(name, nodes, positions, cell, pbc).checked()
+    names = GeometryNames(name, nodes, positions, cell, pbc).checked()
     return _connect(graphs, cutoff, as_count(k, "k", 1), budget, names, fill, path, "knn_graph")
 
 
@@ -163,7 +163,7 @@ def _connect(
     cutoff: float | Array | None,
     k: int | None,
     budget: Budget | None,
-    names: Names,
+    names: GeometryNames,
     fill: Fill,
     path: StorePath | None,
     function: str,
@@ -197,14 +197,16 @@ def _connect(
     return cast(Graphs, attach_traced(graph, names.edges, edges, cause, budget, fill))
 
 
-def _compiles(graph: Graph, names: Names) -> bool:
+def _compiles(graph: Graph, names: GeometryNames) -> bool:
     """Whether a concrete graph is searched on its device."""
     shape = np.shape(positions_of(graph, names.nodes, names.positions))
     return graph_namespace(graph) is not np and shape[1:] in ((2,), (3,))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def compiled_search(graph: Graph, cutoff: Array, room: int, names: Names, k: int | None) -> Outcome:
+def compiled_search(
+    graph: Graph, cutoff: Array, room: int, names: GeometryNames, k: int | None
+) -> Outcome:
     systems = systems_of(graph, names)
     if k is None:
         return search_within(systems, cutoff, room)

@@ -31,7 +31,7 @@ from .._padding.budget import Budget
 from .._padding.pad import pad_like
 from .._search.host.search import search_on_host
 from .._search.systems import (
-    Names,
+    GeometryNames,
     cannot_be_searched,
     feature,
     float_dtype,
@@ -40,7 +40,7 @@ from .._search.systems import (
     with_geometry,
 )
 from .attach import check_has_entry, check_replaceable, with_set, without_set
-from .following import Search, followed
+from .following import ListState, followed
 from .neighbours import as_length, edge_set
 
 
@@ -78,7 +78,7 @@ class VerletList(Node):
     """
 
     # `_atoms` is the graph without its edges, which an overflow leaves whole. `_searched` is as in
-    # `Search`. `_real` is the least number of graphs and of nodes that `update` takes.
+    # `ListState`. `_real` is the least number of graphs and of nodes that `update` takes.
     # These names are in users' pickles, which is why `_keys` is a plain tuple, and why the property
     # `graph` stands in front of an entry of that name.
     _children = ("graph", "needed", "_atoms", "_searched")
@@ -109,7 +109,7 @@ class VerletList(Node):
         pbc: str = "pbc",
     ) -> None:
         check_graph(graph, "VerletList")
-        names = Names(name, nodes, positions, cell, pbc).checked()
+        names = GeometryNames(name, nodes, positions, cell, pbc).checked()
         check_replaceable(schema_of(graph), name)
         self._set(
             cutoff=as_length(cutoff, "cutoff"),
@@ -162,17 +162,17 @@ class VerletList(Node):
         return self
 
     @property
-    def _names(self) -> Names:
-        return Names(*self._keys)
+    def _names(self) -> GeometryNames:
+        return GeometryNames(*self._keys)
 
     @property
-    def _search(self) -> Search:
-        return Search(vars(self)["graph"], self.needed, self._atoms, self._searched)
+    def _state(self) -> ListState:
+        return ListState(vars(self)["graph"], self.needed, self._atoms, self._searched)
 
     @property
     def graph(self) -> Graph:
         """Return a padded graph of JAX arrays, with the edges and the latest positions and cell."""
-        graph, names = self._search.graph, self._names
+        graph, names = self._state.graph, self._names
         cell, pbc, failed = _cells_and_failures(self._atoms, names, self.cutoff + self.skin)
         positions = positions_of(graph, names.nodes, names.positions)
         return anchored(graph, names.nodes, Anchors(positions, cell, pbc, failed))
@@ -180,7 +180,7 @@ class VerletList(Node):
     @property
     def overflow(self) -> Array:
         """Tell whether any search has run out of room. If so, `graph` is NaN until you `grow`."""
-        return jnp.asarray(self._search.graph.overflow)
+        return jnp.asarray(self._state.graph.overflow)
 
     @property
     def failed(self) -> Array:
@@ -252,8 +252,8 @@ class VerletList(Node):
                 cell = jnp.where(expand(real, 3), cell[None].astype(old.dtype), old)
             cell = _padded_like(old, cell, real)
         moved = with_geometry(atoms, names, positions, cell)
-        search = followed(self._search, moved, names, self.cutoff, self.skin)
-        return self._copy(**dict(zip(self._children, search, strict=True)))
+        state = followed(self._state, moved, names, self.cutoff, self.skin)
+        return self._copy(**dict(zip(self._children, state, strict=True)))
 
     def _copy(self, **changes: Any) -> Self:
         copy = unchecked(type(self))
@@ -297,7 +297,7 @@ class VerletList(Node):
         """A list for host `atoms`, with headroom over their edges or those `needed` before."""
         name, joined, needed = self._names.edges, self._joined(atoms), int(self.needed)
         room = math.ceil(max(needed, num_rows_of(joined, name)) * (1 + self.headroom))
-        budget = _shapes(atoms, joined, name, max(room, num_rows_of(self._search.graph, name)))
+        budget = _shapes(atoms, joined, name, max(room, num_rows_of(self._state.graph, name)))
         return self._copy()._start(atoms, joined, budget, needed)
 
     def _as_last_searched(self) -> Graph:
@@ -318,21 +318,23 @@ class VerletList(Node):
         (0, 2)
         """
         settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
-        keys = dict(zip(("name", *Names._fields[1:]), self._keys, strict=True))
+        keys = dict(zip(("name", *GeometryNames._fields[1:]), self._keys, strict=True))
         atoms = self.grow()._atoms if self.overflow and "graph" not in changes else self._atoms
         atoms = unpad(atoms) if any(self._real) else atoms  # That is how it was given.
         given = {"graph": atoms, "fixed": tuple(atoms.sets), **settings, **keys}
         return type(self)(**given | changes)
 
     def __repr__(self) -> str:
-        return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self._search.graph!r})"
+        return f"VerletList(cutoff={self.cutoff}, skin={self.skin}, graph={self._state.graph!r})"
 
 
 _compiled_update = jax.jit(VerletList._update)
 
 
 @jax.jit(static_argnums=(1, 2))
-def _cells_and_failures(atoms: Graph, names: Names, radius: float) -> tuple[Array, Array, Array]:
+def _cells_and_failures(
+    atoms: Graph, names: GeometryNames, radius: float
+) -> tuple[Array, Array, Array]:
     if leading_axes(atoms):
         return map_shards(lambda shard: _cells_and_failures(shard, names, radius), atoms)
     systems = systems_of(atoms, names)
@@ -356,7 +358,7 @@ def _shapes(atoms: Graph, joined: Graph, name: str, room: int) -> Budget:
     return Budget(rows.pop("globals"), rows | {name: room})
 
 
-def _with_float_geometry(graph: Graph, names: Names) -> Graph:
+def _with_float_geometry(graph: Graph, names: GeometryNames) -> Graph:
     """Positions that were given as whole numbers must be able to move by less."""
     systems_of(graph, names)
     positions = positions_of(graph, names.nodes, names.positions)

@@ -41,7 +41,7 @@ from .._core.graphs.sets import EdgeSet, NodeSet
 from .._core.graphs.stacking import map_shards
 from .._core.tables.convert import to_table
 from .._core.tables.table import Table, on_device
-from .portions import Part, Parts, Prefix, Scattered, cut, first_false, pointers
+from .portions import Portion, Portions, Prefix, Scattered, cut, first_false, pointers
 from .reducing.segments import per_leaf
 
 
@@ -118,10 +118,10 @@ def trim(layer: Graph | Layer, name: str, values: PyTree) -> PyTree:
 def _last_layers(graph: Graph, count: int) -> list[Layer]:
     if leading_axes(graph):
         return map_shards(functools.partial(_last_layers, count=count), graph)
-    whole: Parts = {name: Prefix.whole(graph, name) for name in graph.sets}
-    by_layer = _parts_by_layer(graph, whole, count)
-    checks = [part.fits() for parts in by_layer for part in parts.values()]
-    checks += [_is_intact(graph, name, part) for name, part in whole.items()]
+    whole: Portions = {name: Prefix.whole(graph, name) for name in graph.sets}
+    by_layer = _portions_by_layer(graph, whole, count)
+    checks = [portion.fits() for portions in by_layer for portion in portions.values()]
+    checks += [_is_intact(graph, name, portion) for name, portion in whole.items()]
     is_sample = all_of(checks)
     if is_sample is False:
         raise ValueError(
@@ -139,7 +139,7 @@ def _ends_of(rows: NodeSet | EdgeSet) -> list[Index]:
     return [leaf for leaf in jax.tree.leaves(rows, is_leaf=is_compound) if isinstance(leaf, Index)]
 
 
-def _is_intact(graph: Graph, name: str, whole: Part) -> MaybeTracedBool:
+def _is_intact(graph: Graph, name: str, whole: Portion) -> MaybeTracedBool:
     """Whether a set's indices are in range, and drawn edges are in order of receiver."""
     rows = graph.sets[name]
     faults = [(x.values < 0) | (x.values >= num_rows_of(graph, x.into)) for x in _ends_of(rows)]
@@ -151,38 +151,38 @@ def _is_intact(graph: Graph, name: str, whole: Part) -> MaybeTracedBool:
     return to_python_bool(first_false(~functools.reduce(operator.or_, faults)) >= whole.count)
 
 
-def _parts_by_layer(graph: Graph, whole: Parts, count: int) -> list[Parts]:
+def _portions_by_layer(graph: Graph, whole: Portions, count: int) -> list[Portions]:
     """For each layer, the nodes that it writes, and its edges."""
     hops, sets = hops_of(graph), graph.sets
     edge_sets = [name for name in hops if isinstance(sets[name], EdgeSet)]
     kind = Prefix if graph.num_graphs <= 2 else Scattered
-    near: Parts = {name: kind.none_of(whole[name]) for name in hops if name not in edge_sets}
+    near: Portions = {name: kind.none_of(whole[name]) for name in hops if name not in edge_sets}
 
     def length(name: str, hop: int) -> int:
-        """A part has a row more than it can need, for padding to point at."""
+        """A portion has a row more than it can need, for padding to point at."""
         most = whole[name].length
         return min(hops[name][hop] + 1, most) if hop < len(hops[name]) else most
 
-    def reach(index: Index, rows: Part) -> None:
+    def reach(index: Index, rows: Portion) -> None:
         near[index.into] = near[index.into].with_rows(rows.pick(index.values), rows.is_real())
 
     for index in _ends_of(sets[SEEDS]):
         reach(index, whole[SEEDS])
-    by_layer = list[Parts]()
+    by_layer = list[Portions]()
     for hop in range(count):
-        parts = {name: part.resized(length(name, hop)) for name, part in near.items()}
+        portions = {name: portion.resized(length(name, hop)) for name, portion in near.items()}
         for name in edge_sets:
             ends = sets[name].receivers
-            parts[name] = parts[ends.into].pointing_here(
+            portions[name] = portions[ends.into].pointing_here(
                 ends.values, whole[name], length(name, hop + 1)
             )
-            reach(sets[name].senders, parts[name])
-        by_layer.insert(0, parts)
+            reach(sets[name].senders, portions[name])
+        by_layer.insert(0, portions)
     return by_layer
 
 
-def _layer(graph: Graph, table: Table, before: Parts, own: Parts) -> Layer:
-    """The layer that has its `own` parts, and comes after one that had the parts `before`."""
+def _layer(graph: Graph, table: Table, before: Portions, own: Portions) -> Layer:
+    """The layer that has its `own` portions, and comes after one that had the portions `before`."""
     edge_sets = [name for name in table.schema.edge_sets if name != SEEDS]
     read = cut(graph, table, before | {name: own[name] for name in edge_sets})
     written = cut(graph, table, own)
@@ -190,8 +190,8 @@ def _layer(graph: Graph, table: Table, before: Parts, own: Parts) -> Layer:
     for name in hops_of(graph):
         sizes = before[name].sizes(table.sizes[name], graph.num_real)
         sets[read_name(name)] = NodeSet(sizes, num_rows=before[name].length)
-        if isinstance(part := own[name], Scattered):
-            kept[name] = pointers(part.rows, part, before[name])
+        if isinstance(portion := own[name], Scattered):
+            kept[name] = pointers(portion.rows, portion, before[name])
     for name in edge_sets:
         senders = read.sets[name].senders
         sets[name] = sets[name].replace(senders=senders.replace(into=read_name(senders.into)))

@@ -1,9 +1,9 @@
-"""Some of a batch's rows, as a smaller padded graph. These are the parts of `layers.py`."""
+"""Some of a batch's rows, as a smaller padded graph. `layers.py` makes its layers of these."""
 
 import abc
 import dataclasses
 import functools
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,10 +17,10 @@ from .masks import count_real_rows
 
 
 @dataclasses.dataclass(frozen=True)
-class Part(abc.ABC):
+class Portion(abc.ABC):
     """`count` of the `total` rows of an axis of a batch, which are padded to `length` rows."""
 
-    count: Any
+    count: Array
     length: int
     total: int
 
@@ -37,12 +37,12 @@ class Part(abc.ABC):
         """Whether each of some rows of the batch is one of its own."""
 
     @abc.abstractmethod
-    def with_rows(self, rows: Array, is_real: Array) -> "Part":
-        """A part that has those of some rows as well which are real."""
+    def with_rows(self, rows: Array, is_real: Array) -> "Portion":
+        """A portion that has those of some rows as well which are real."""
 
     @abc.abstractmethod
-    def pointing_here(self, ids: Array, whole: "Part", length: int) -> "Part":
-        """The real rows of another axis whose `ids`, which are sorted, point at this part."""
+    def pointing_here(self, ids: Array, whole: "Portion", length: int) -> "Portion":
+        """The real rows of another axis whose `ids`, which are sorted, point at this portion."""
 
     def resized(self, length: int) -> Self:
         return dataclasses.replace(self, length=length)
@@ -54,14 +54,14 @@ class Part(abc.ABC):
         """Whether it is padded as a batch must be."""
         return self.length == self.total or to_python_bool(self.count < self.length)
 
-    def sizes(self, in_batch: Array, num_real: Any) -> Array:
+    def sizes(self, in_batch: Array, num_real: int | Array) -> Array:
         """Each graph's rows in it, from those in the batch. The first padding one owns the rest."""
         xp, bounds = namespace([in_batch, self.count]), self.renumber(splits_of(in_batch))
         is_first_padding = xp.arange(len(in_batch), dtype=np.int32) == num_real
         return xp.where(is_first_padding, self.length - self.count, bounds[1:] - bounds[:-1])
 
 
-class Prefix(Part):
+class Prefix(Portion):
     """The first rows."""
 
     @classmethod
@@ -70,7 +70,7 @@ class Prefix(Part):
         return cls(count_real_rows(graph, sizes_of(graph, name)), total, total)
 
     @classmethod
-    def none_of(cls, whole: Part) -> Self:
+    def none_of(cls, whole: Portion) -> Self:
         return cls(whole.count * 0, whole.length, whole.total)
 
     def pick(self, values: Array) -> Array:
@@ -82,18 +82,18 @@ class Prefix(Part):
     def has(self, rows: Array) -> Array:
         return rows < self.count
 
-    def with_rows(self, rows: Array, is_real: Array) -> Part:
+    def with_rows(self, rows: Array, is_real: Array) -> Portion:
         xp = namespace([rows, is_real])
         counts = xp.append(xp.where(is_real, rows + 1, 0), self.count)
         return dataclasses.replace(self, count=counts[counts.argmax()])
 
-    def pointing_here(self, ids: Array, whole: Part, length: int) -> Part:
+    def pointing_here(self, ids: Array, whole: Portion, length: int) -> Portion:
         keep = self.has(ids[:length]) & whole.is_real()[:length]
         return Prefix(first_false(keep), length, whole.total)
 
 
 @dataclasses.dataclass(frozen=True)
-class Scattered(Part):
+class Scattered(Portion):
     """The rows for which `keep` is true."""
 
     keep: Array
@@ -103,7 +103,7 @@ class Scattered(Part):
         return cls(keep.sum(dtype=np.int32), length, len(keep), keep)
 
     @classmethod
-    def none_of(cls, whole: Part) -> Self:
+    def none_of(cls, whole: Portion) -> Self:
         return cls.of(whole.is_real() & False, whole.length)
 
     @functools.cached_property
@@ -130,38 +130,40 @@ class Scattered(Part):
     def has(self, rows: Array) -> Array:
         return rows_at(self.keep, rows)
 
-    def with_rows(self, rows: Array, is_real: Array) -> Part:
+    def with_rows(self, rows: Array, is_real: Array) -> Portion:
         counts = count_ids(namespace([rows]).where(is_real, rows, self.total), self.total + 1)
         return self.of(self.keep | (counts[:-1] > 0), self.length)
 
-    def pointing_here(self, ids: Array, whole: Part, length: int) -> Part:
+    def pointing_here(self, ids: Array, whole: Portion, length: int) -> Portion:
         return self.of(self.has(ids) & whole.is_real(), length)
 
 
-Parts = dict[str, Part]
+Portions = dict[str, Portion]
 
 
-def first_false(flags: Array) -> Any:
+def first_false(flags: Array) -> Array:
     """Its place, or the length. XLA compiles one kernel for an `argmin`, and four for a sum."""
     return namespace([flags]).append(flags, False).argmin().astype(np.int32)
 
 
-def cut(graph: Graph, table: Table, parts: Parts) -> Graph:
-    """A graph with these parts of its sets. The ragged values of other rows become padding."""
-    parts, columns = dict(parts), []
+def cut(graph: Graph, table: Table, portions: Portions) -> Graph:
+    """A graph with these portions of its sets. The ragged values of other rows become padding."""
+    portions, columns = dict(portions), []
     for (_, axis, into), column in zip(table.schema.columns, table.columns, strict=True):
-        if into in parts and axis not in parts:
-            parts[axis] = Scattered.of(parts[into].has(column), len(column))
-        if axis in parts:
-            column = parts[axis].pick(column)
-        columns.append(pointers(column, parts[axis], parts[into]) if into in parts else column)
-    lengths = axis_lengths(graph) | {axis: part.length for axis, part in parts.items()}
-    sizes = {axis: part.sizes(table.sizes[axis], graph.num_real) for axis, part in parts.items()}
-    table = table._replace(sizes={**table.sizes, **sizes}, columns=columns)
-    return to_graph(table, lengths, padding_of(graph))
+        if into in portions and axis not in portions:
+            portions[axis] = Scattered.of(portions[into].has(column), len(column))
+        if axis in portions:
+            column = portions[axis].pick(column)
+        if into in portions:
+            column = pointers(column, portions[axis], portions[into])
+        columns.append(column)
+    lengths, sizes = dict(axis_lengths(graph)), dict(table.sizes)
+    for axis, portion in portions.items():
+        lengths[axis], sizes[axis] = portion.length, portion.sizes(sizes[axis], graph.num_real)
+    return to_graph(table._replace(sizes=sizes, columns=columns), lengths, padding_of(graph))
 
 
-def pointers(ids: Array, own: Part, into: Part) -> Array:
-    """Indices into a part, from the batch's, for the rows of `own`. Padding points at padding."""
+def pointers(ids: Array, own: Portion, into: Portion) -> Array:
+    """Indices into `into`, from the batch's, for the rows of `own`. Padding points at padding."""
     is_real = expand(own.is_real(), ids.ndim)
     return namespace([ids, is_real]).where(is_real, into.renumber(ids), np.int32(into.length - 1))

@@ -14,7 +14,7 @@ from .._core.extras import require
 _HUB = 32  # A node with this many times the mean degree has neighbours in most parts anyway.
 
 
-class Nodes(NamedTuple):
+class Workload(NamedTuple):
     """Each node's set and share of the work, and the pairs of nodes that are best kept together."""
 
     sets: np.ndarray
@@ -23,10 +23,10 @@ class Nodes(NamedTuple):
     receivers: np.ndarray
 
 
-def by_neighbours(nodes: Nodes, count: int) -> np.ndarray:
+def by_neighbours(workload: Workload, count: int) -> np.ndarray:
     """Halve each piece along a breadth-first search from its rim, as Cuthill and McKee order it."""
-    adjacency = _adjacency(nodes)
-    rows = np.arange(len(nodes.work), dtype=np.int32).repeat(np.diff(adjacency.indptr))
+    adjacency = _adjacency(workload)
+    rows = np.arange(len(workload.work), dtype=np.int32).repeat(np.diff(adjacency.indptr))
     degrees = np.diff(adjacency.indptr)
     is_hub = degrees > _HUB * max(degrees.mean(), 1)
     is_plain = ~(is_hub[rows] | is_hub[adjacency.indices])
@@ -35,10 +35,10 @@ def by_neighbours(nodes: Nodes, count: int) -> np.ndarray:
         is_inside = is_plain & (pieces[rows] == pieces[adjacency.indices])
         return _ranks_from_rim(rows[is_inside], adjacency.indices[is_inside], len(pieces))
 
-    return _bisect(nodes, count, ranks)
+    return _bisect(workload, count, ranks)
 
 
-def by_positions(nodes: Nodes, count: int, positions: np.ndarray) -> np.ndarray:
+def by_positions(workload: Workload, count: int, positions: np.ndarray) -> np.ndarray:
     """Halve each piece across the coordinate along which it is most spread out."""
 
     def coordinates(pieces: np.ndarray) -> np.ndarray:
@@ -47,39 +47,42 @@ def by_positions(nodes: Nodes, count: int, positions: np.ndarray) -> np.ndarray:
         widest = np.argmax([np.bincount(pieces, x * x) for x in centred], axis=0)
         return positions[np.arange(len(pieces)), widest[pieces]]
 
-    return _bisect(nodes, count, coordinates)
+    return _bisect(workload, count, coordinates)
 
 
-def by_metis(nodes: Nodes, count: int) -> np.ndarray:
+def by_metis(workload: Workload, count: int) -> np.ndarray:
     pymetis = require("pymetis", "metis")
-    if len(nodes.work) <= count:  # METIS prints complaints about so few.
-        return np.arange(len(nodes.work), dtype=np.int32)
-    adjacency, dtype = _adjacency(nodes), pymetis.zero_copy_dtype()
+    if len(workload.work) <= count:  # METIS prints complaints about so few.
+        return np.arange(len(workload.work), dtype=np.int32)
+    adjacency, dtype = _adjacency(workload), pymetis.zero_copy_dtype()
     lists = pymetis.CSRAdjacency(adjacency.indptr.astype(dtype), adjacency.indices.astype(dtype))
-    weights = np.ceil(16 * nodes.work / nodes.work.mean()).astype(dtype)
+    weights = np.ceil(16 * workload.work / workload.work.mean()).astype(dtype)
     return np.asarray(pymetis.part_graph(count, lists, vweights=weights)[1], np.int32)
 
 
-def _adjacency(nodes: Nodes) -> Any:
+def _adjacency(workload: Workload) -> Any:
     """A SciPy matrix that has each pair once in each direction, and no loops."""
     from scipy.sparse import csr_array  # It is slow to import.
 
-    is_pair, size = nodes.senders != nodes.receivers, len(nodes.work)
-    ends = nodes.senders[is_pair], nodes.receivers[is_pair]
+    is_pair, size = workload.senders != workload.receivers, len(workload.work)
+    ends = workload.senders[is_pair], workload.receivers[is_pair]
     matrix = csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
     return matrix + matrix.T
 
 
-def _bisect(nodes: Nodes, count: int, keys: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _bisect(workload: Workload, count: int, keys: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """A piece is named by its first part. `keys` puts the nodes of each piece in an order.
 
     Each set is cut by itself, because its largest share decides the shapes of all parts.
     """
-    firsts, spans = np.zeros(len(nodes.work), np.int32), np.full(len(nodes.work), count, np.int32)
+    firsts, spans = (
+        np.zeros(len(workload.work), np.int32),
+        np.full(len(workload.work), count, np.int32),
+    )
     for _ in range((count - 1).bit_length()):
-        groups = nodes.sets.astype(np.int64) * count + firsts
+        groups = workload.sets.astype(np.int64) * count + firsts
         order = np.lexsort((keys(firsts), groups))
-        groups, work = groups[order], nodes.work[order]
+        groups, work = groups[order], workload.work[order]
         runs, before = np.cumsum(is_first := is_first_of_run(groups)) - 1, work.cumsum() - work
         shares = np.empty(len(order))
         shares[order] = (before - before[is_first][runs] + work / 2) / np.bincount(runs, work)[runs]

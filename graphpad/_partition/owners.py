@@ -8,7 +8,7 @@ import numpy as np
 from .._core.arrays import describe, starts_of
 from .._core.graphs.graph import Graph, field_arrays, num_rows_of, schema_of
 from .._ops.reducing.segments import index_field, single_indices, target_of
-from .cutting import Nodes, by_metis, by_neighbours, by_positions
+from .cutting import Workload, by_metis, by_neighbours, by_positions
 
 _CHOICES = 'a part number for each node, positions of shape [nodes, dimensions], or "metis"'
 
@@ -28,9 +28,9 @@ def owners_by_set(graph: Graph, count: int, by: Any) -> dict[str, np.ndarray]:
     elif count == 1 or not sum(sizes.values()):
         parts = np.zeros(sum(sizes.values()), np.int32)
     elif isinstance(by, np.ndarray):
-        parts = by_positions(_nodes(graph, sizes, homes), count, by)
+        parts = by_positions(_workload(graph, sizes, homes), count, by)
     else:
-        parts = (by_metis if by else by_neighbours)(_nodes(graph, sizes, homes), count)
+        parts = (by_metis if by else by_neighbours)(_workload(graph, sizes, homes), count)
     return {name: parts[nodes] for name, nodes in homes.items()}
 
 
@@ -54,7 +54,7 @@ def _homes(graph: Graph, sizes: Mapping[str, int]) -> dict[str, np.ndarray]:
     return homes
 
 
-def _nodes(graph: Graph, sizes: Mapping[str, int], homes: Mapping[str, np.ndarray]) -> Nodes:
+def _workload(graph: Graph, sizes: Mapping[str, int], homes: Mapping[str, np.ndarray]) -> Workload:
     """All nodes together are half of the work, and all edges the other half."""
     schema, total = schema_of(graph), sum(sizes.values())
     edges = sum((np.bincount(homes[x], minlength=total) for x in schema.edge_sets), np.zeros(total))
@@ -65,7 +65,7 @@ def _nodes(graph: Graph, sizes: Mapping[str, int], homes: Mapping[str, np.ndarra
             (ids,) = field_arrays(graph, field)
             senders.append(homes[target_of(graph, field)][ids.ravel()])
             receivers.append(homes[field.owner].repeat(np.prod(ids.shape[1:], dtype=int)))
-    return Nodes(
+    return Workload(
         sets=np.arange(len(sizes), dtype=np.int32).repeat(list(sizes.values())),
         work=1 / total + edges / max(edges.sum(), 1),
         senders=np.concatenate(senders),

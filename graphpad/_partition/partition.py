@@ -78,7 +78,7 @@ def partition(
     for name in ordered:
         graph = graph.with_features(name, without_by_sender(graph.sets[name].features))
     owners = owners_by_set(graph, axis.size, by)
-    rows = {name: _Rows.of(parts, axis.size) for name, parts in owners.items()}
+    rows = {name: _RowsInParts.of(parts, axis.size) for name, parts in owners.items()}
     parts = _split(graph, rows, axis, fill, ordered)
     if graph_namespace(given) is np:
         return parts
@@ -165,7 +165,7 @@ def _check_features(schema: Schema) -> None:
             )
 
 
-class _Rows(NamedTuple):
+class _RowsInParts(NamedTuple):
     """Where the rows of one set go. They keep their order, and each part ends with padding.
 
     Attributes:
@@ -200,7 +200,7 @@ class _Rows(NamedTuple):
         parts[self.origins < 0] = padding
         return parts
 
-    def split_indices(self, ids: np.ndarray, into: "_Rows") -> np.ndarray:
+    def split_indices(self, ids: np.ndarray, into: "_RowsInParts") -> np.ndarray:
         """Padding is spread over the padding rows of `into`, as in a batch."""
         parts, rows = np.nonzero(self.origins < 0)
         firsts = into.sizes[parts]
@@ -208,7 +208,7 @@ class _Rows(NamedTuple):
 
 
 def _split(
-    graph: Graph, rows: Mapping[str, _Rows], axis: Axis, fill: Fill, ordered: Container[str]
+    graph: Graph, rows: Mapping[str, _RowsInParts], axis: Axis, fill: Fill, ordered: Container[str]
 ) -> GraphPart:
     """The edge sets that are `ordered` have been through `sort_edges`."""
     table, columns = to_table(graph), list[Any]()
@@ -232,7 +232,9 @@ def _split(
     return as_parts(stacked, {name: own.origins for name, own in rows.items()}, axis)
 
 
-def _remote(ids: Array, own: _Rows, into: _Rows, axis: Axis, is_ordered: bool) -> RemoteIndices:
+def _remote(
+    ids: Array, own: _RowsInParts, into: _RowsInParts, axis: Axis, is_ordered: bool
+) -> RemoteIndices:
     sources, slots = into.owners[ids], into.places[ids]
     targets = np.broadcast_to(expand(own.owners, ids.ndim), ids.shape)
     is_far = sources != targets

@@ -29,7 +29,7 @@ _FLAT_CELL = (
 )
 
 
-class Names(NamedTuple):
+class GeometryNames(NamedTuple):
     """The edge set to make, the set that it joins, and the keys of the leaves to read."""
 
     edges: str = "edges"
@@ -100,7 +100,9 @@ def positions_of(graph: Graph, nodes: str, key: str) -> Array:
     return positions
 
 
-def with_geometry(graph: Graph, names: Names, positions: Array, cell: Array | None) -> Graph:
+def with_geometry(
+    graph: Graph, names: GeometryNames, positions: Array, cell: Array | None
+) -> Graph:
     """The graph with new values for its positions, and for its cell unless that is `None`."""
     features = graph.sets[names.nodes].features
     moved = positions if is_array(features) else with_feature(features, names.positions, positions)
@@ -139,7 +141,7 @@ def float_dtype(array: Array) -> np.dtype:
     return np.dtype(np.float64 if is_wide else np.float32)
 
 
-def systems_of(graph: Graph, names: Names, *, any_dimensions: bool = False) -> Systems:
+def systems_of(graph: Graph, names: GeometryNames, *, any_dimensions: bool = False) -> Systems:
     """The systems of an unstacked graph. NumPy's are in float64.
 
     With `any_dimensions`, points that have no cell may have any number of coordinates.

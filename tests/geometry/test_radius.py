@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import graphpad as gp
 from graphpad._search.compiled.grid import grid_of, probe
-from graphpad._search.systems import Names, systems_of
+from graphpad._search.systems import GeometryNames, systems_of
 
 from atoms import (
     brute_force,
@@ -115,7 +115,7 @@ def test_mostly_empty_space(name):
 @jax.jit
 def work_of(graph):
     """The most probes of any atom, and the candidates for a mean atom."""
-    grid = grid_of(systems_of(graph, Names()), jnp.float32(1), one_way=False)
+    grid = grid_of(systems_of(graph, GeometryNames()), jnp.float32(1), one_way=False)
     counts = jnp.diff(grid.probe_ends, prepend=0)
     atoms, numbers = jnp.divmod(jnp.arange(32 * len(counts)), 32)
     starts, stops, _ = probe(grid, atoms, numbers)

@@ -1,4 +1,4 @@
-"""The part of a sample that one layer of a model needs. `_ops/layers.py` makes it."""
+"""What one layer of a model needs of a sample. `_ops/layers.py` makes it."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn

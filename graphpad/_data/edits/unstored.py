@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._search.systems import Names
+from ..._search.systems import GeometryNames
 from ..contents import DatasetContents
 from ..dataset import Dataset, contents_of, dataset_of
 from ..searched import EdgeSearch, counted, counted_in, with_empty_edge_set
@@ -12,7 +12,7 @@ from .mapping import EditedGraphs, with_edited_graphs
 
 
 def with_counted_edges(
-    data: Dataset, cutoff: float, names: Names, path: StorePath | None
+    data: Dataset, cutoff: float, names: GeometryNames, path: StorePath | None
 ) -> Dataset:
     """The dataset with edges that it does not store."""
     contents = contents_of(data)

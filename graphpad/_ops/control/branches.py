@@ -20,8 +20,8 @@ from ..._padding.budget import Budget
 from ..._padding.conditions import fits
 from ..._padding.fill import Fill
 from ..._padding.pad import pad_like
-from . import mesh_switch
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
+from .mesh_switch import switch_on_mesh
 
 
 @jax.named_scope("cond")
@@ -179,7 +179,7 @@ def _choose(
 
     on_host = namespace([index, *jax.tree.leaves(operands)]) is np
     if not on_host:
-        return mesh_switch.switch(
+        return switch_on_mesh(
             index, [traced(name) for name in branches], *transferable(operands, "the leaf ")
         )
     operands = jax.tree.map(in_native_order, operands)

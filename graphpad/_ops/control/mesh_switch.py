@@ -15,7 +15,9 @@ from ..._core.arrays import Array, PyTree, made_varying, varying_axes
 from ..._core.graphs.graph import Graph, Padding, padding_of, with_padding
 
 
-def switch(index: Array, branches: Sequence[Callable[..., PyTree]], *operands: PyTree) -> PyTree:
+def switch_on_mesh(
+    index: Array, branches: Sequence[Callable[..., PyTree]], *operands: PyTree
+) -> PyTree:
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return jax.lax.switch(index, branches, *operands)
     axes = varying_axes(index)

@@ -192,7 +192,7 @@ class _Growth:
             if len(blocks) > 1:
                 rows[axis] = sum(count for _, count in blocks)
                 check_length(rows)
-                grown[axis] = _Runs(self.xp.stack([held for held, _ in blocks]), rows[axis])
+                grown[axis] = _Interleaving(self.xp.stack([held for held, _ in blocks]), rows[axis])
                 sizes[axis] = grown[axis].sizes.sum(axis=0, dtype=np.int32)
         columns = []
         for (_, axis, into), arrays in zip(schema.columns, self._columns, strict=True):
@@ -202,7 +202,7 @@ class _Growth:
         return to_graph(table, rows, padding_of(self.graph))
 
 
-class _Runs:
+class _Interleaving:
     """Rows that lie block by block, and are to lie graph by graph. `sizes` is [block, graph]."""
 
     def __init__(self, sizes: Array, num_rows: int) -> None:

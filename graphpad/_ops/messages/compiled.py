@@ -24,12 +24,13 @@ from .extremes import extremes
 from .loop import Loop, counting
 from .message import (
     Arguments,
+    MessageReduce,
     UserMessage,
     Weighted,
     with_function,
     without_closure,
 )
-from .routes import Edges, Place
+from .routes import MessageEdges, Place
 from .rules import over_blocks
 
 # On a CPU, all messages are made at once if they stay in its cache. A block of plain ones is large
@@ -40,11 +41,11 @@ _LEAST_ROW_BYTES = 256  # An edge is taken to need this much, with its indices a
 
 
 def reduce_messages(
-    edges: Edges,
+    edges: MessageEdges,
     lengths: tuple[int, int],
     given: Arguments,
     message: UserMessage | None,
-    reduce: Any,
+    reduce: MessageReduce,
     *,
     is_of_a_sample: bool,
 ) -> PyTree:
@@ -66,11 +67,15 @@ def reduce_messages(
 
 
 def _traced_in_blocks(
-    loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any, axes: frozenset[Hashable]
+    loop: Loop,
+    edges: MessageEdges,
+    inputs: Sequence[Array],
+    reduce: MessageReduce,
+    axes: frozenset[Hashable],
 ) -> PyTree:
     """Under `shard_map`, all arrays with rows must vary along the `axes` that anything does."""
     axes = axes.union(*map(varying_axes, [*edges, *inputs]))
-    edges = Edges(*(made_varying(array, axes) for array in edges))
+    edges = MessageEdges(*(made_varying(array, axes) for array in edges))
     inputs = [made_varying(array, axes) for array in inputs]
     function, shared, made = without_closure(loop.function, _first_block(loop, edges, inputs))
     if (all_axes := axes.union(*map(varying_axes, shared))) != axes:
@@ -99,18 +104,20 @@ def _block_for(num_edges: int, width: int, *, is_plain: bool) -> int:
     return max((_CPU_BLOCK_BYTES if is_plain else _CPU_FUNCTION_BYTES) // width, 1)
 
 
-def _first_block(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> list[Array]:
+def _first_block(loop: Loop, edges: MessageEdges, inputs: Sequence[Array]) -> list[Array]:
     """Arguments of the types that the loop's function gets."""
     rows = jnp.arange(loop.block, dtype=np.int32)
     return [rows < edges.num_real, *(rows_at(x, rows) for x in inputs)]
 
 
-def _groups(loop: Loop, edges: Edges, end: Place) -> Groups:
+def _groups(loop: Loop, edges: MessageEdges, end: Place) -> Groups:
     groups = Groups(edges.end(end), edges.is_real(), loop.num_rows(end))
     return groups.in_runs() if loop.is_of_a_sample and end is Place.RECEIVERS else groups
 
 
-def _at_once(loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any) -> PyTree:
+def _at_once(
+    loop: Loop, edges: MessageEdges, inputs: Sequence[Array], reduce: MessageReduce
+) -> PyTree:
     rows = [
         x if place is Place.EDGES else copy_to_rows(x, _groups(loop, edges, place))
         for place, x in zip(loop.reads, inputs, strict=True)
@@ -138,16 +145,19 @@ class _Cast:
 
 
 def _in_blocks(
-    loop: Loop, edges: Edges, inputs: Sequence[Array], reduce: Any, kinds: Sequence[Any]
+    loop: Loop,
+    edges: MessageEdges,
+    inputs: Sequence[Array],
+    reduce: MessageReduce,
+    kinds: Sequence[Any],
 ) -> list[Array]:
     """For messages of these `kinds`. The results have the dtypes that `aggregate` gives."""
     dtypes = [_result_dtype(kind, reduce) for kind in kinds]
     is_extreme, wide = reduce in ("max", "min"), tuple(map(sum_dtype, dtypes))
     loop = dataclasses.replace(loop, function=_Cast(loop.function, wide, keeps_ties=is_extreme))
     if is_extreme:
-        totals = extremes(
-            dataclasses.replace(loop, reduce=reduce), *for_custom_jvp(edges, list(inputs))
-        )
+        loop = dataclasses.replace(loop, reduce="max" if reduce == "max" else "min")
+        totals = extremes(loop, *for_custom_jvp(edges, list(inputs)))
     else:
         totals = over_blocks(loop, edges, inputs)
     if reduce != "sum":
@@ -158,7 +168,7 @@ def _in_blocks(
     return [total.astype(dtype) for total, dtype in zip(totals, dtypes, strict=True)]
 
 
-def _result_dtype(kind: Any, reduce: str) -> np.dtype:
+def _result_dtype(kind: Any, reduce: MessageReduce) -> np.dtype:
     if reduce == "mean":
         return mean_dtype(kind)
     is_integer_sum = reduce == "sum" and not is_float(kind)

@@ -17,12 +17,12 @@ import numpy as np
 from ..._core.arrays import Array, is_float
 from ..reducing.reductions import divided, with_tangent_of, zero_unless
 from .loop import Loop
-from .routes import Edges, Place
+from .routes import MessageEdges, Place
 from .rules import over_blocks
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def extremes(loop: Loop, edges: Edges, inputs: list[Array]) -> list[Array]:
+def extremes(loop: Loop, edges: MessageEdges, inputs: list[Array]) -> list[Array]:
     """The outputs of a loop that reduces by `"max"` or `"min"`."""
     return over_blocks(loop, edges, inputs)
 
@@ -33,7 +33,7 @@ def _tangents(loop: Loop, primals: Any, tangents: Any) -> Any:
     return jax.jvp(functools.partial(_by_winners, loop, edges), (inputs,), (tangents[1],))
 
 
-def _by_winners(loop: Loop, edges: Edges, inputs: list[Array]) -> list[Array]:
+def _by_winners(loop: Loop, edges: MessageEdges, inputs: list[Array]) -> list[Array]:
     fixed, count = jax.lax.stop_gradient(inputs), len(loop.writes)
     has_function = not loop.is_plain
     if has_function:
@@ -55,7 +55,7 @@ def _by_winners(loop: Loop, edges: Edges, inputs: list[Array]) -> list[Array]:
 
 
 def _extremes_and_bits(
-    loop: Loop, edges: Edges, inputs: list[Array]
+    loop: Loop, edges: MessageEdges, inputs: list[Array]
 ) -> tuple[list[Array], list[Array]]:
     """The same compiled loop runs twice. The second time, it is given what it found the first."""
     count = len(loop.writes)

@@ -1,21 +1,23 @@
 """`propagate` with NumPy. Each block is reduced together with what the earlier ones came to."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
 from ..._core.arrays import Array, PyTree, expand, is_float, namespace, rows_at
 from ..reducing.groups import Groups
 from ..reducing.reductions import mean_dtype, reduce_groups
-from .message import Arguments, UserMessage, messages_of
-from .routes import Edges, Place
+from .message import Arguments, MessageReduce, UserMessage, messages_of
+from .routes import MessageEdges, Place
 
 _FEWEST_ROWS = 16384  # A block is also as long as the result, so that merging costs it no more.
 
 
 def reduce_on_host(
-    edges: Edges, length: int, given: Arguments, message: UserMessage | None, reduce: Any
+    edges: MessageEdges,
+    length: int,
+    given: Arguments,
+    message: UserMessage | None,
+    reduce: MessageReduce,
 ) -> PyTree | None:
     """For each of `length` receivers, its reduced messages; or `None` if JAX must do the blocks."""
     count, block = int(edges.num_real), max(length, _FEWEST_ROWS)
@@ -38,7 +40,9 @@ def reduce_on_host(
     return jax.tree.unflatten(tree, [total.result(reached, degrees) for total in totals])
 
 
-def _messages(edges: Edges, given: Arguments, message: UserMessage | None, rows: Array) -> PyTree:
+def _messages(
+    edges: MessageEdges, given: Arguments, message: UserMessage | None, rows: Array
+) -> PyTree:
     leaves, structure = jax.tree.flatten(given)
     picked = [
         rows_at(leaf, rows if place is Place.EDGES else edges.end(place)[rows])
@@ -50,9 +54,9 @@ def _messages(edges: Edges, given: Arguments, message: UserMessage | None, rows:
 class _Total:
     """One leaf of the result, with a row for each receiver that has been reached so far."""
 
-    def __init__(self, no_rows: Array, reduce: Any) -> None:
+    def __init__(self, no_rows: Array, reduce: MessageReduce) -> None:
         self._is_mean = reduce == "mean"
-        self._reduce: Any = "sum" if self._is_mean else reduce
+        self._reduce: MessageReduce = "sum" if self._is_mean else reduce
         self._dtype: np.dtype | None = None  # that of the result, if the sum is kept wider
         if self._is_mean or (reduce == "sum" and is_float(no_rows)):
             self._dtype = mean_dtype(no_rows)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._core.arrays import Array, is_float, rows_at, varying_axes
 from ..reducing.reductions import sum_dtype, zero_unless
-from .routes import ENDS, LANES, AsTheyLie, Edges, InBundles, Lane, Place
+from .routes import BUNDLE_SIZE, ENDS, AsTheyLie, InBundles, Lane, MessageEdges, Place
 from .sums import ByDegree, ByStretch, Dealer, Sum, scatter
 
 _COUNTED_AT_ONCE = 16384
@@ -49,16 +49,20 @@ class Loop:
     def num_rows(self, end: Place) -> int:
         return self.num_senders if end is Place.SENDERS else self.num_receivers
 
-    def bundled_end(self, edges: Edges) -> Place | None:
+    def bundled_end(self, edges: MessageEdges) -> Place | None:
         """Sorted edges go in bundles to a sum of plain messages at one end, if those fill up."""
         ends = set(self.writes) - {Place.EDGES}
         if not (self.is_plain and self.reduce == "sum" and len(ends) == 1):
             return None
         (end,) = ends
-        return end if len(edges.by_sender) >= _LEAST_DEGREE * self.num_rows(end) + LANES else None
+        return (
+            end
+            if len(edges.by_sender) >= _LEAST_DEGREE * self.num_rows(end) + BUNDLE_SIZE
+            else None
+        )
 
 
-def counting(loop: Loop, edges: Edges, end: Place) -> Loop:
+def counting(loop: Loop, edges: MessageEdges, end: Place) -> Loop:
     """A loop with no inputs, which counts the real edges of each sender or receiver."""
     block = min(len(edges.senders), _COUNTED_AT_ONCE)
     return Loop(_ones, (), (end,), loop.num_senders, loop.num_receivers, block)
@@ -68,7 +72,7 @@ def _ones(is_real: Array) -> list[Array]:
     return [is_real.astype(np.int32)]
 
 
-class _Plan(NamedTuple):
+class _Prepared(NamedTuple):
     """What a loop works out beforehand. Each sum of floats at the nodes has a dealer."""
 
     route: AsTheyLie | InBundles
@@ -77,8 +81,8 @@ class _Plan(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="loop")
 def run_loop(*operands: Array, loop: Loop) -> list[Array]:
-    """The outputs. The operands are the fields of `Edges`, and then the inputs."""
-    edges, inputs = Edges(*operands[:4]), operands[4:]
+    """The outputs. The operands are the fields of `MessageEdges`, and then the inputs."""
+    edges, inputs = MessageEdges(*operands[:4]), operands[4:]
 
     def mapped(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
         function = functools.partial(function, *fixed)
@@ -87,27 +91,27 @@ def run_loop(*operands: Array, loop: Loop) -> list[Array]:
         return function
 
     def step(number: Array, totals: list[Any]) -> list[Any]:
-        return mapped(_add_block, loop, number)(edges, inputs, plan, totals)
+        return mapped(_add_block, loop, number)(edges, inputs, prepared, totals)
 
     examples = mapped(_example_outputs, loop)(edges, inputs)
-    plan, totals = mapped(_start, loop)(edges, inputs, examples)
+    prepared, totals = mapped(_start, loop)(edges, inputs, examples)
     # Blocks of padding are skipped, unless devices add up a gradient in each, and so keep in step.
     in_step = varying_axes(edges.num_real) and Place.SHARED in loop.writes
-    turns = edges.senders.shape[-1] if in_step else plan.route.length.max()
+    turns = edges.senders.shape[-1] if in_step else prepared.route.length.max()
     totals = jax.lax.fori_loop(np.int32(0), np.int32(1) + (turns - 1) // loop.block, step, totals)
     results = [mapped(Sum.result)(x) if isinstance(x, Sum) else x for x in totals]
     return [x.astype(example.dtype) for x, example in zip(results, examples, strict=True)]
 
 
-def _example_outputs(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> Sequence[Array]:
+def _example_outputs(loop: Loop, edges: MessageEdges, inputs: Sequence[Array]) -> Sequence[Array]:
     """Only their types are used, so they are never computed."""
     (lane,) = AsTheyLie(edges.num_real).lanes(edges, jnp.arange(loop.block, dtype=np.int32))
     return _outputs(loop, edges, inputs, lane)
 
 
 def _start(
-    loop: Loop, edges: Edges, inputs: Sequence[Array], examples: Sequence[Array]
-) -> tuple[_Plan, list[Any]]:
+    loop: Loop, edges: MessageEdges, inputs: Sequence[Array], examples: Sequence[Array]
+) -> tuple[_Prepared, list[Any]]:
     @functools.cache
     def degrees_at(end: Place) -> Array:
         return run_loop(*edges, loop=counting(loop, edges, end))[0]
@@ -131,7 +135,7 @@ def _start(
 
     end, dealers = loop.bundled_end(edges), list(map(dealer_for, loop.writes, examples))
     route = AsTheyLie(edges.num_real) if end is None else InBundles.of(edges, end, degrees_at(end))
-    return _Plan(route, dealers), list(map(total_for, loop.writes, examples, dealers))
+    return _Prepared(route, dealers), list(map(total_for, loop.writes, examples, dealers))
 
 
 def _neutral(reduce: str, dtype: np.dtype) -> Any:
@@ -142,7 +146,7 @@ def _neutral(reduce: str, dtype: np.dtype) -> Any:
     return np.iinfo(dtype).min if reduce == "max" else np.iinfo(dtype).max
 
 
-def _after(inputs: Sequence[Array], edges: Edges, value: Array) -> Array:
+def _after(inputs: Sequence[Array], edges: MessageEdges, value: Array) -> Array:
     """`value`, made to depend on the inputs, or XLA would hold all loops' totals at once."""
     for array in inputs:
         if array.size and array.dtype == value.dtype:
@@ -150,7 +154,9 @@ def _after(inputs: Sequence[Array], edges: Edges, value: Array) -> Array:
     return value
 
 
-def _outputs(loop: Loop, edges: Edges, inputs: Sequence[Array], lane: Lane) -> Sequence[Array]:
+def _outputs(
+    loop: Loop, edges: MessageEdges, inputs: Sequence[Array], lane: Lane
+) -> Sequence[Array]:
     def rows_of(place: Place, array: Array) -> Array:
         if place in ENDS:
             return rows_at(array, lane.take(edges.end(place)))
@@ -166,13 +172,13 @@ def _outputs(loop: Loop, edges: Edges, inputs: Sequence[Array], lane: Lane) -> S
 def _add_block(
     loop: Loop,
     number: Array,
-    edges: Edges,
+    edges: MessageEdges,
     inputs: Sequence[Array],
-    plan: _Plan,
+    prepared: _Prepared,
     totals: Sequence[Any],
 ) -> list[Any]:
     turns = number * loop.block + jnp.arange(loop.block, dtype=np.int32)
-    lanes = plan.route.lanes(edges, turns)
+    lanes = prepared.route.lanes(edges, turns)
     by_output = zip(*(_outputs(loop, edges, inputs, lane) for lane in lanes), strict=True)
 
     def added(place: Place, outputs: Sequence[Array], total: Any, dealer: Dealer | None) -> Any:
@@ -182,9 +188,9 @@ def _add_block(
         output = functools.reduce(operator.add, (x.astype(sum_dtype(x.dtype)) for x in outputs))
         if place is Place.SHARED:
             return total + output
-        targets = plan.route.targets(edges, place, turns)
+        targets = prepared.route.targets(edges, place, turns)
         if dealer is None:
             return scatter(total, targets, output, loop.reduce)
         return total.add(dealer, targets, lanes[0].rows, output)
 
-    return list(map(added, loop.writes, by_output, totals, plan.dealers))
+    return list(map(added, loop.writes, by_output, totals, prepared.dealers))

@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from ..._core.arrays import Array, PyTree, as_array, describe, expand
 from ..reducing.reductions import zero_unless
-from .routes import Edges, Place
+from .routes import MessageEdges, Place
 
 UserMessage = Callable[[PyTree, PyTree, PyTree], PyTree]
+MessageReduce = Literal["sum", "mean", "max", "min"]
 
 
 class Arguments(NamedTuple):
@@ -82,7 +83,9 @@ class Weighted:
         return messages_of(None, rows, len(is_real))
 
 
-def with_function(message: UserMessage, structure: Any, edges: Edges) -> Callable[..., PyTree]:
+def with_function(
+    message: UserMessage, structure: Any, edges: MessageEdges
+) -> Callable[..., PyTree]:
     """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
     has_edges = edges.num_real > 0
 

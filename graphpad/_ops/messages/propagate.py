@@ -1,6 +1,6 @@
 """The public function, which checks its arguments."""
 
-from typing import Literal, get_args
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
@@ -37,10 +37,8 @@ from ..reducing.segments import (
 from ..trust import has_failed, nan_where_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host
-from .message import Arguments, UserMessage
-from .routes import Edges
-
-Reduce = Literal["sum", "mean", "max", "min"]
+from .message import Arguments, MessageReduce, UserMessage
+from .routes import MessageEdges
 
 
 @jax.named_scope("propagate")
@@ -48,7 +46,7 @@ def propagate(
     graph: Graph | Layer,
     name: str,
     values: PyTree,
-    reduce: Reduce = "sum",
+    reduce: MessageReduce = "sum",
     *,
     weights: ArrayLike | None = None,
     message: UserMessage | None = None,
@@ -86,9 +84,10 @@ def propagate(
     """
     graph = mapped_operand_of(graph, "propagate")
     check_name(name, schema_of(graph).edge_sets)
-    if reduce not in get_args(Reduce):
+    if reduce not in get_args(MessageReduce):
         raise ValueError(
-            f"reduce must be one of {get_args(Reduce)}, got {reduce!r}; gp.aggregate has more"
+            f"reduce must be one of {get_args(MessageReduce)}, got {reduce!r}; "
+            "gp.aggregate has more"
         )
     if message is None and not (edges is None and receivers is None):
         raise ValueError("only a message function reads edges= and receivers=; pass message= too")
@@ -120,7 +119,11 @@ def _check_rows(graph: Graph, given: Arguments, axes: list[str]) -> None:
 
 
 def _in_one_shard(
-    graph: Graph, ends: list[Field], given: Arguments, message: UserMessage | None, reduce: Reduce
+    graph: Graph,
+    ends: list[Field],
+    given: Arguments,
+    message: UserMessage | None,
+    reduce: MessageReduce,
 ) -> PyTree:
     for end in ends:
         single_indices(graph, end)
@@ -129,7 +132,7 @@ def _in_one_shard(
     if halo is not None:
         given = given._replace(values=jax.tree.map(halo.spread, given.values))
     count, failed = count_real_rows(graph, sizes_of(graph, name)), has_failed(graph, name, ends)
-    edges = Edges(count, senders, receivers, by_sender_of(graph, name))
+    edges = MessageEdges(count, senders, receivers, by_sender_of(graph, name))
 
     on_host = graph_namespace(graph) is np and namespace(jax.tree.leaves(given)) is np
     result = reduce_on_host(edges, num_receivers, given, message, reduce) if on_host else None
@@ -141,12 +144,14 @@ def _in_one_shard(
     return jax.tree.map(lambda leaf: nan_where_failed(graph, into, nan_if(failed, leaf)), result)
 
 
-def _on_device(edges: Edges, given: Arguments, failed: MaybeTracedBool) -> tuple[Edges, Arguments]:
+def _on_device(
+    edges: MessageEdges, given: Arguments, failed: MaybeTracedBool
+) -> tuple[MessageEdges, Arguments]:
     def moved(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
         return nan_gradient_if(failed, to_jax(leaf, jax.tree_util.keystr(path)[1:]))
 
     if failed is not False:  # All edges then count, so that NaN reaches the function's parameters.
         count = jnp.where(failed, np.int32(len(edges.senders)), edges.num_real)
         edges = edges._replace(num_real=count)
-    edges = Edges(*(to_jax(as_array(array), "the edges") for array in edges))
+    edges = MessageEdges(*(to_jax(as_array(array), "the edges") for array in edges))
     return edges, jax.tree.map_with_path(moved, given)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._core.arrays import Array, owners_from_starts, rows_at, starts_of
 
-LANES = 8
+BUNDLE_SIZE = 8
 
 
 class Place(enum.Enum):
@@ -29,7 +29,7 @@ class Place(enum.Enum):
 ENDS = Place.SENDERS, Place.RECEIVERS
 
 
-class Edges(NamedTuple):
+class MessageEdges(NamedTuple):
     """The first `num_real` edges are real. `by_sender` may be stale, or have no rows at all."""
 
     num_real: Array
@@ -63,12 +63,12 @@ class AsTheyLie(NamedTuple):
 
     length: Array
 
-    def targets(self, edges: Edges, end: Place, turns: Array) -> Array:
+    def targets(self, edges: MessageEdges, end: Place, turns: Array) -> Array:
         """The node at this end for each turn, or -1."""
         (lane,) = self.lanes(edges, turns)
         return jnp.where(lane.is_real, lane.take(edges.end(end)), -1)
 
-    def lanes(self, edges: Edges, turns: Array) -> list[Lane]:
+    def lanes(self, edges: MessageEdges, turns: Array) -> list[Lane]:
         """The last block moves back, so that it lies inside the real edges."""
         first = jnp.maximum(jnp.minimum(turns[0], edges.num_real - len(turns)), 0)
         rows = turns - turns[0] + first
@@ -91,7 +91,7 @@ class InBundles(NamedTuple):
         is_sorted: Whether they are in order.
         order: The edges' numbers in that order, unless they lie so.
         nodes: The node of each bundle.
-        offsets: For each node, what takes `LANES` times a bundle's number to its first edge.
+        offsets: For each node, what takes `BUNDLE_SIZE` times a bundle's number to its first edge.
         stops: For each node, where its edges end.
     """
 
@@ -103,32 +103,36 @@ class InBundles(NamedTuple):
     stops: Array
 
     @classmethod
-    def of(cls, edges: Edges, end: Place, degrees: Array) -> Self:
+    def of(cls, edges: MessageEdges, end: Place, degrees: Array) -> Self:
         order = edges.by_sender if end is Place.SENDERS else None
-        is_sorted, bundles = _is_sorted(edges, edges.end(end), order), -(-degrees // LANES)
+        is_sorted, bundles = _is_sorted(edges, edges.end(end), order), -(-degrees // BUNDLE_SIZE)
         firsts, starts = starts_of(bundles), starts_of(degrees)
-        nodes = owners_from_starts(firsts, len(edges.senders) // LANES + len(degrees))
+        nodes = owners_from_starts(firsts, len(edges.senders) // BUNDLE_SIZE + len(degrees))
         length = jnp.where(is_sorted, firsts[-1] + bundles[-1], edges.num_real)
-        return cls(length, is_sorted, order, nodes, starts - LANES * firsts, starts + degrees)
+        return cls(length, is_sorted, order, nodes, starts - BUNDLE_SIZE * firsts, starts + degrees)
 
-    def targets(self, edges: Edges, end: Place, turns: Array) -> Array:
+    def targets(self, edges: MessageEdges, end: Place, turns: Array) -> Array:
         nodes = jnp.where(
             self.is_sorted, rows_at(self.nodes, turns), rows_at(edges.end(end), turns)
         )
         return jnp.where(turns < self.length, nodes, -1)
 
-    def lanes(self, edges: Edges, turns: Array) -> list[Lane]:
+    def lanes(self, edges: MessageEdges, turns: Array) -> list[Lane]:
         nodes = rows_at(self.nodes, turns)
-        firsts = jnp.where(self.is_sorted, rows_at(self.offsets, nodes) + LANES * turns, turns)
+        firsts = jnp.where(
+            self.is_sorted, rows_at(self.offsets, nodes) + BUNDLE_SIZE * turns, turns
+        )
         stops = jnp.where(self.is_sorted, rows_at(self.stops, nodes), turns + 1)
-        begins = jnp.minimum(firsts, len(edges.senders) - LANES)  # of windows inside the arrays
-        rows = begins[:, None] + jnp.arange(LANES, dtype=np.int32)[None]
+        begins = jnp.minimum(
+            firsts, len(edges.senders) - BUNDLE_SIZE
+        )  # of windows inside the arrays
+        rows = begins[:, None] + jnp.arange(BUNDLE_SIZE, dtype=np.int32)[None]
         is_real = (rows >= firsts[:, None]) & (rows < jnp.minimum(stops, edges.num_real)[:, None])
 
         def windows(array: Array) -> Array:
             def window(begin: Array) -> Array:
                 return jax.lax.dynamic_slice_in_dim(
-                    array, begin, LANES, allow_negative_indices=False
+                    array, begin, BUNDLE_SIZE, allow_negative_indices=False
                 )
 
             return jax.vmap(window)(begins)
@@ -142,10 +146,10 @@ class InBundles(NamedTuple):
 
             return Lane(is_real[:, k], rows[:, k], take)
 
-        return [lane(k) for k in range(LANES)]
+        return [lane(k) for k in range(BUNDLE_SIZE)]
 
 
-def _is_sorted(edges: Edges, ids: Array, order: Array | None) -> Any:
+def _is_sorted(edges: MessageEdges, ids: Array, order: Array | None) -> Any:
     """Whether `order` lists each real edge once, by rising `ids`, as `sort_edges` would."""
     if order is None:
         return ((ids[:-1] <= ids[1:]) | ~edges.is_real()[1:]).all()

@@ -16,15 +16,15 @@ from jax.interpreters import ad, batching, mlir
 
 from ..._core.arrays import Array, is_float
 from .loop import Loop, run_loop
-from .routes import Edges, Place
+from .routes import MessageEdges, Place
 
-_FIRST_INPUT = len(Edges._fields)
+_FIRST_INPUT = len(MessageEdges._fields)
 
 _loop_p = Primitive("edge_blocks")
 _loop_p.multiple_results = True
 
 
-def over_blocks(loop: Loop, edges: Edges, inputs: Sequence[Array]) -> list[Array]:
+def over_blocks(loop: Loop, edges: MessageEdges, inputs: Sequence[Array]) -> list[Array]:
     """The outputs of a loop. Only one that sums can be differentiated."""
     return _loop_p.bind(*edges, *inputs, loop=loop)
 

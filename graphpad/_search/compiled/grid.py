@@ -26,7 +26,7 @@ from ..ordering import order_below
 from ..systems import Systems, most_cells_away
 from .fusion import kept
 
-LANES = 32  # the candidates that are tested together, into the bits of one word
+WORD_BITS = 32  # the candidates that are tested together, into the bits of one word
 
 _BINS_IN_A_CUTOFF = (4, 1, 1)
 _BLOCK_BITS = (5, 2, 2)  # A block has 32 by 4 by 4 bins.
@@ -49,7 +49,7 @@ class Grid(NamedTuple):
         probe_ends: The running total of the atoms' probes.
         ranks: Each atom's place in the sorted order.
         sorted_rows: What the atom at each place adds to a pair that it sends, as in `Found.rows`.
-        sorted_positions: One vector for each axis, with `LANES` spare entries.
+        sorted_positions: One vector for each axis, with `WORD_BITS` spare entries.
         slot_starts: The place at which the atoms of each slot start.
         cell: The vectors of each system's `Basis`, which images count.
         steps: What turns those counts into counts of the system's own vectors, as the wraps are.
@@ -131,7 +131,9 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
         probe_ends=probe_ends,
         ranks=jnp.zeros_like(order).at[order].set(atoms, unique_indices=True),
         sorted_rows=jnp.column_stack([order, jnp.zeros_like(order), rows_at(wraps, order)]),
-        sorted_positions=[resize(axis, num_atoms + LANES) for axis in rows_at(positions, order).T],
+        sorted_positions=[
+            resize(axis, num_atoms + WORD_BITS) for axis in rows_at(positions, order).T
+        ],
         slot_starts=splits_of(count_ids(slots, num_slots)),
         cell=cell,
         steps=steps.astype(np.int32),

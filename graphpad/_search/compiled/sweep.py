@@ -1,7 +1,7 @@
 """Visiting every pair within a cutoff, in compiled code, a fixed number of pairs at a time.
 
-Atoms expand into probes, probes into *words* of `LANES` consecutive candidates, and words into the
-pairs whose bits the distance test has set. Each turn of the loop has room for a fixed number of
+Atoms expand into probes, probes into *words* of `WORD_BITS` consecutive candidates, and words into
+the pairs whose bits the distance test has set. Each turn of the loop has room for a fixed number of
 each, and goes on until one of the three is full. So no system is too dense or too skewed for it.
 """
 
@@ -17,7 +17,7 @@ import numpy as np
 from ..._core.arrays import INT32_MAX, Array, resize, rows_at
 from ..cells import times
 from .fusion import kept
-from .grid import LANES, Grid, probe
+from .grid import WORD_BITS, Grid, probe
 
 State = TypeVar("State")
 
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     rows: Array
 
 
-class _Cursor(NamedTuple):
+class _TurnStart(NamedTuple):
     """Where a turn starts: its atom, its probe, the words of that probe that are done, its pair."""
 
     atom: Array
@@ -66,20 +66,22 @@ def sweep(
     probe_starts = jnp.pad(grid.probe_ends, (1, room), constant_values=(0, INT32_MAX))
     rows = jnp.arange(room + 1, dtype=np.int32)  # The extra one is where the next turn may start.
 
-    def turn(carry: tuple[_Cursor, State]) -> tuple[_Cursor, State]:
+    def turn(carry: tuple[_TurnStart, State]) -> tuple[_TurnStart, State]:
         at, state = carry
         ahead = jax.lax.dynamic_slice_in_dim(probe_starts, at.atom, room + 1) - at.probe
         atom_of_probe = _owners(ahead, room + 1)
         atoms = at.atom + atom_of_probe
         starts, stops, images = probe(grid, atoms, rows - rows_at(ahead, atom_of_probe))
-        starts += jnp.where(rows == 0, at.word * LANES, 0)
+        starts += jnp.where(rows == 0, at.word * WORD_BITS, 0)
         is_due = rows < jnp.minimum(num_probes - at.probe, room)
-        num_words = jnp.where(is_due, jnp.clip((stops - starts - 1) // LANES + 1, 0, room + 1), 0)
+        num_words = jnp.where(
+            is_due, jnp.clip((stops - starts - 1) // WORD_BITS + 1, 0, room + 1), 0
+        )
 
         word_starts = _starts(num_words)
         probes = _owners(word_starts, room + 1)
         words_before = rows - rows_at(word_starts, probes)
-        places = rows_at(starts, probes) + words_before * LANES
+        places = rows_at(starts, probes) + words_before * WORD_BITS
         lanes = jnp.where(rows_at(is_due, probes), rows_at(stops, probes) - places, 0)
         atoms, images = rows_at(atoms, probes), [rows_at(image, probes) for image in images]
         words = _test(grid, cutoff, atoms, images, places, lanes)
@@ -87,16 +89,16 @@ def sweep(
         found, taken, count = _pairs(grid, at.pair, words, atoms, images, places)
         words_done = words_before[taken] + jnp.where(probes[taken] == 0, at.word, 0)
         words_done = jnp.where(probes[taken] == room, 0, words_done)
-        after = _Cursor(atoms[taken], at.probe + probes[taken], words_done, at.pair + count)
+        after = _TurnStart(atoms[taken], at.probe + probes[taken], words_done, at.pair + count)
         return after, visit(state, found)
 
-    def has_more(carry: tuple[_Cursor, State]) -> Array:
+    def has_more(carry: tuple[_TurnStart, State]) -> Array:
         return (carry[0].probe < num_probes) & (carry[0].pair <= most)
 
     # Under shard_map, all that a loop carries must vary between the shards from the start.
     zero = jnp.minimum(num_probes, 0)
     state = jax.tree.map(lambda array: array + zero.astype(array.dtype), state)
-    end, state = jax.lax.while_loop(has_more, turn, (_Cursor(zero, zero, zero, zero), state))
+    end, state = jax.lax.while_loop(has_more, turn, (_TurnStart(zero, zero, zero, zero), state))
     return state, end.pair
 
 
@@ -108,20 +110,20 @@ def _test(
     cell = rows_at(grid.cell, rows_at(grid.owners, atoms))
     squares = []
     for axis, coordinates in enumerate(grid.sorted_positions):
-        candidates = jax.vmap(lambda at, x=coordinates: jax.lax.dynamic_slice(x, [at], [LANES]))(
-            places.astype(np.uint32)
-        )
+        candidates = jax.vmap(
+            lambda at, x=coordinates: jax.lax.dynamic_slice(x, [at], [WORD_BITS])
+        )(places.astype(np.uint32))
         offsets = sum(image.astype(cell.dtype) * cell[:, k, axis] for k, image in enumerate(images))
         # Moving each end half the way makes a pair's two vectors exact opposites, so both pass or
         # neither. Ends at opposite faces meet near the origin, where floats are finest.
         half = jnp.expand_dims(offsets / 2, 1)
         difference = (candidates + half) - (centres[:, axis, None] - half)
         squares.append(difference * difference)
-    bits = np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None]
+    bits = np.uint32(1) << np.arange(WORD_BITS, dtype=np.uint32)[None]
     words = jnp.where(sum(squares) < cutoff * cutoff, bits, 0).sum(axis=1, dtype=np.uint32)
 
     # In XLA a shift by 32 or more gives 0.
-    in_run = ~(np.uint32(2**LANES - 1) << jnp.maximum(lanes, 0).astype(np.uint32))
+    in_run = ~(np.uint32(2**WORD_BITS - 1) << jnp.maximum(lanes, 0).astype(np.uint32))
     if grid.own is not None:
         return words & in_run
     itself = np.uint32(1) << (rows_at(grid.ranks, atoms) - places).astype(np.uint32)

@@ -14,7 +14,7 @@ from ..._data.dataset import Dataset
 from ..._data.edits.chunked import StorePath
 from ..._data.progress import progress_bar
 from ..._padding.batching import unpad
-from ..._search.systems import Names, systems_of
+from ..._search.systems import GeometryNames, systems_of
 from ...io._atoms.ase_frames import as_atoms, frame_of, per_atom_results
 from ...io._atoms.datasets import dataset_of_frames, graph_of_frame
 from ...io._atoms.frame import MOVE_MASK, Frame
@@ -119,7 +119,7 @@ def to_ase(graph: Graph | Dataset) -> Any:
 
 
 def _atoms(graph: Graph, info: Mapping[str, Any]) -> Any:
-    positions, _, cell, pbc = systems_of(graph, Names())
+    positions, _, cell, pbc = systems_of(graph, GeometryNames())
     if positions.shape[1] != 3:
         raise ValueError("ASE needs positions in three dimensions, and these have two")
     arrays = _present(by_name(graph.nodes, "positions"), "nodes")
