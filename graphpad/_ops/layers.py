@@ -7,18 +7,12 @@ one graph, a layer has the first rows of every set. Otherwise its rows are gathe
 import functools
 import itertools
 import operator
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 
-from .._core.arrays import (
-    PyTree,
-    as_array,
-    as_count,
-    is_traced,
-    rows_at,
-)
+from .._core.arrays import PyTree, as_array, as_count, is_traced, rows_at
 from .._core.checks.overflow import Cause, main_cause, unless
 from .._core.checks.report import MaybeTracedBool, all_of, to_python_bool
 from .._core.features.index import Index
@@ -46,7 +40,7 @@ from .reducing.segments import per_leaf
 
 
 @jax.named_scope("layers")
-def layers(graph: Graph, count: int) -> list[Any]:
+def layers(graph: Graph, count: int) -> list[Layer]:
     """Return a view of a sample for each of `count` layers of a model, the outermost first.
 
     Each has only the edges that can still reach a seed. Layer `i` reads the nodes within
@@ -76,7 +70,8 @@ def layers(graph: Graph, count: int) -> list[Any]:
     check_graph(graph, "layers", stacked=True, part=True)
     count, hops = as_count(count, "count"), hops_of(graph)
     trimmed = min(count, *map(len, hops.values())) if hops else 0
-    return [graph] * (count - trimmed) + (_last_layers(graph, trimmed) if trimmed else [])
+    untrimmed = [cast(Layer, graph)] * (count - trimmed)  # A graph does all that a layer does.
+    return untrimmed + _last_layers(graph, trimmed) if trimmed else untrimmed
 
 
 @jax.named_scope("trim")
@@ -128,7 +123,9 @@ def _last_layers(graph: Graph, count: int) -> list[Layer]:
             "the rows of this sample are no longer in the order of their hops; change its ends "
             "with graph.replace, and not as a pytree"
         )
-    if is_traced(cause := main_cause([cause_of(graph), unless(is_sample, Cause.INDEX)])):
+    # A sampler's own indices pass every check, so whichever one fails, the indices are at fault.
+    cause = main_cause([cause_of(graph), unless(is_sample, Cause.INDEX)])
+    if is_traced(cause):
         graph = with_padding(graph, padding_after(cause, as_array(graph.num_real)))
     table = on_device(to_table(graph)) if graph_namespace(graph) is jnp else to_table(graph)
     pairs = itertools.pairwise([{}, *by_layer])
@@ -168,7 +165,7 @@ def _portions_by_layer(graph: Graph, whole: Portions, count: int) -> list[Portio
 
     for index in _ends_of(sets[SEEDS]):
         reach(index, whole[SEEDS])
-    by_layer = list[Portions]()
+    by_layer: list[Portions] = []
     for hop in range(count):
         portions = {name: portion.resized(length(name, hop)) for name, portion in near.items()}
         for name in edge_sets:

@@ -8,7 +8,8 @@ from ..frozen import Node
 from .graph import Graph, check_graph, schema_of
 from .schema import SEEDS
 
-_READ = " (as the layer reads it)"
+_SHOWN = {"sets", "globals", "nodes", "edges", "senders", "n_node", "n_edge"}
+_SHOWN |= {"num_graphs", "num_real", "is_padded", "overflow"}
 
 
 class Layer(Node):
@@ -39,8 +40,7 @@ class Layer(Node):
         self._set(_read=read, _written=written, _kept=kept)
 
     def __getattr__(self, name: str) -> Any:
-        shown = ("sets", "globals", "nodes", "edges", "senders", "n_node", "n_edge")
-        if name in (*shown, "num_graphs", "num_real", "is_padded", "overflow"):
+        if name in _SHOWN:
             return getattr(self._read, name)
         if name == "receivers":
             raise AttributeError(
@@ -65,7 +65,8 @@ def operand_of(graph: Graph | Layer, function: str) -> Graph:
 
 
 def is_of_a_layer(operand: Graph) -> bool:
-    return any(name.endswith(_READ) for name in schema_of(operand).sets)
+    sets = schema_of(operand).sets
+    return any(read_name(name) in sets for name in sets)
 
 
 def is_drawn_in_a_layer(operand: Graph, name: str) -> bool:
@@ -79,16 +80,18 @@ def kept_rows(layer: Layer, name: str) -> Array | None:
 
 def read_name(name: str) -> str:
     """What a layer's operand calls the rows of the set `name` that come into the layer."""
-    return name + _READ
+    return f"{name} (as the layer reads it)"
 
 
 def rows_text(graph: Graph, axis: str, rows: int) -> str:
     """The rows of an axis of an operand, for a message."""
-    if axis.endswith(_READ):
+    sets = schema_of(graph).sets
+    name_of_read = {read_name(name): name for name in sets}
+    if axis in name_of_read:
         return (
-            f'the {rows} rows of "{axis.removesuffix(_READ)}" that this layer reads (the batch\'s '
+            f'the {rows} rows of "{name_of_read[axis]}" that this layer reads (the batch\'s '
             "for the first layer, and otherwise those that the layer before it wrote)"
         )
-    if read_name(axis) in schema_of(graph).sets:
+    if read_name(axis) in sets:
         return f'the {rows} rows of "{axis}" that this layer keeps (gp.trim cuts values to them)'
     return f'the {rows} rows of "{axis}"'
