@@ -17,7 +17,7 @@ from .._core.tables.columns import GraphColumns
 from .._core.tables.convert import to_graph
 from .._core.tables.regroup import regroup_columns, skeletons_of
 from .._core.tables.table import Table, total_rows_by_axis
-from .._ops.edits.additions import SHIFT
+from .._ops.edge_features import SHIFT
 from .._padding.batching import unpad
 from .._search.host.search import search_on_host
 from .._search.systems import GeometryNames, Pairs, systems_of

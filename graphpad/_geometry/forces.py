@@ -15,7 +15,7 @@ from .._core.graphs.graph import Graph, check_graph, leading_axes
 from .._core.graphs.graph_part import GraphPart, axis_of_parts
 from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
-from .._ops.edits.additions import joined_set
+from .._ops.indices import joined_set
 from .._ops.masks import mask
 from .._ops.reducing.reductions import zero_unless
 from .._ops.reducing.segments import aggregate, broadcast, pool

@@ -14,7 +14,7 @@ from .._data.dataset import Dataset
 from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import Graphs, graph_without_path
 from .._data.edits.unstored import with_counted_edges, without_search_for
-from .._ops.edits.additions import SHIFT
+from .._ops.edge_features import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .._search.compiled.search import Outcome, search_nearest, search_within

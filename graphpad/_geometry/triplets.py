@@ -25,7 +25,7 @@ from .._core.tables.table import check_length
 from .._data.dataset import Dataset
 from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import Graphs, graph_without_path
-from .._ops.edits.additions import joined_set
+from .._ops.indices import joined_set
 from .._ops.masks import real_rows
 from .._padding.budget import Budget
 from .._padding.fill import Fill

@@ -16,11 +16,13 @@ from .._core.graphs.graph import (
 from .._core.graphs.moving_graph import anchors_of
 from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
-from .._ops.edits.additions import SHIFT, joined_set
+from .._ops.edge_features import SHIFT
+from .._ops.indices import index_field, joined_set
 from .._ops.masks import real_rows
+from .._ops.operands import mapped_operand_of
+from .._ops.reducing.grouping import groups_at, groups_of
 from .._ops.reducing.groups import copy_to_rows
 from .._ops.reducing.reductions import zero_unless
-from .._ops.reducing.segments import groups_at, groups_of, index_field, mapped_operand_of
 from .._ops.trust import has_failed
 from .._search.cells import times
 from .._search.motion import unwrapped

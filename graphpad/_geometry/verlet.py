@@ -24,15 +24,15 @@ from .._core.graphs.moving_graph import Anchors, anchored
 from .._core.graphs.stacking import map_shards
 from .._core.tables.convert import axis_lengths
 from .._core.transfer import to_jax
-from .._ops.edits.additions import SHIFT
+from .._ops.edge_features import SHIFT
 from .._ops.masks import real_rows
 from .._padding.batching import unpad
 from .._padding.budget import Budget
 from .._padding.pad import pad_like
 from .._search.host.search import search_on_host
+from .._search.soundness import cannot_be_searched
 from .._search.systems import (
     GeometryNames,
-    cannot_be_searched,
     feature,
     float_dtype,
     positions_of,

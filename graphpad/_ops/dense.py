@@ -25,10 +25,11 @@ from .._core.frozen import Public
 from .._core.graphs.graph import Graph, check_graph, check_name, schema_of
 from .._core.graphs.schema import GLOBALS
 from .._core.transfer import to_jax
+from .indices import index_field
 from .masks import axis_of, graph_ids, real_rows
+from .operands import per_leaf
 from .reducing.groups import Groups
 from .reducing.reductions import Reduce, reduce_groups, zero_unless
-from .reducing.segments import index_field, per_leaf
 from .trust import has_failed
 
 

@@ -35,8 +35,8 @@ from .._core.graphs.sets import EdgeSet, NodeSet
 from .._core.graphs.stacking import map_shards
 from .._core.tables.convert import to_table
 from .._core.tables.table import Table, on_device
+from .operands import per_leaf
 from .portions import Portion, Portions, Prefix, Scattered, cut, first_false, pointers
-from .reducing.segments import per_leaf
 
 
 @jax.named_scope("layers")

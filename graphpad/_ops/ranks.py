@@ -9,7 +9,7 @@ from .._core.graphs.layer import Layer, operand_of
 from .._core.graphs.schema import SEEDS
 from .._core.graphs.sets import EdgeSet
 from .masks import real_rows
-from .reducing.segments import per_leaf
+from .operands import per_leaf
 
 
 @jax.named_scope("link_ranks")

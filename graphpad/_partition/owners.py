@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.arrays import describe, starts_of
 from .._core.graphs.graph import Graph, field_arrays, num_rows_of, schema_of
-from .._ops.reducing.segments import index_field, single_indices, target_of
+from .._ops.indices import index_field, single_indices, target_of
 from .cutting import Workload, by_metis, by_neighbours, by_positions
 
 _CHOICES = 'a part number for each node, positions of shape [nodes, dimensions], or "metis"'

@@ -32,7 +32,7 @@ from .._core.tables.convert import to_graph, to_table
 from .._core.transfer import to_numpy
 from .._data.dataset import Dataset
 from .._ops.edits.edge_order import by_sender_columns, without_by_sender
-from .._ops.reducing.segments import index_field
+from .._ops.indices import index_field
 from .._padding.fill import Fill, resolve_fill
 from .exchange import plan_exchange
 from .owners import owners_by_set

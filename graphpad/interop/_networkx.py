@@ -11,7 +11,7 @@ from .._core.arrays import starts_of
 from .._core.extras import require
 from .._core.graphs.graph import Graph, num_rows_of
 from .._data.dataset import dataset_of_graph
-from .._ops.edits.additions import SHIFT
+from .._ops.edge_features import SHIFT
 from .._padding.batching import unpad
 from ._joining import first_rounded, graph_and_row
 from ._shared import by_name, check_convertible, each_of

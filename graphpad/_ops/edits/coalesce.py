@@ -7,10 +7,10 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.graphs.graph import Graph, check_name, num_rows_of
 from ..._core.tables.table import Table
+from ..edge_features import shift_column
 from ..masks import mask
 from ..reducing.groups import Groups
 from ..reducing.reductions import Reduce, reduce_groups, sum_dtype, wrapping_sum
-from .additions import shift_column
 from .edge_order import by_sender_columns
 from .select import select_rows
 

@@ -11,8 +11,8 @@ from ..._core.graphs.schema import GLOBALS, Schema, schema_of_skeleton
 from ..._core.graphs.sets import EdgeSet
 from ..._core.tables.convert import axis_lengths, to_graph
 from ..._core.tables.table import Table
+from ..indices import index_field, single_indices
 from ..masks import graph_ids
-from ..reducing.segments import index_field, single_indices
 
 BY_SENDER = "by_sender"
 

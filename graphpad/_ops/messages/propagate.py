@@ -24,16 +24,10 @@ from ..._core.graphs.schema import Field
 from ..._core.graphs.stacking import map_shards
 from ..._core.transfer import to_jax
 from ..edits.edge_order import by_sender_of
+from ..indices import index_field, single_indices, target_of
 from ..masks import count_real_rows
-from ..reducing.segments import (
-    check_leading_axes,
-    check_rows_of,
-    index_field,
-    mapped_operand_of,
-    single_indices,
-    target_of,
-    targets_of,
-)
+from ..operands import check_leading_axes, check_rows_of, mapped_operand_of
+from ..reducing.grouping import targets_of
 from ..trust import has_failed, nan_where_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host

@@ -1,8 +1,7 @@
 """Reductions and broadcasts that leave padding out of every value and every gradient."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable
 
 import jax
 import jax.numpy as jnp
@@ -16,33 +15,23 @@ from ..._core.arrays import (
     describe,
     namespace,
 )
-from ..._core.checks.overflow import nan_if
-from ..._core.features.trees import as_features, is_compound
 from ..._core.graphs.collectives import sum_once
 from ..._core.graphs.graph import (
     Graph,
-    check_name,
     field_arrays,
-    graph_namespace,
-    leading_axes,
-    num_rows_of,
-    schema_of,
 )
 from ..._core.graphs.graph_part import (
-    GraphPart,
-    RemoteIndices,
-    axis_of_parts,
-    check_in_its_map,
     names_of_mapped_parts,
 )
-from ..._core.graphs.layer import Layer, is_drawn_in_a_layer, operand_of, rows_text
-from ..._core.graphs.schema import GLOBALS, Field
-from ..._core.graphs.stacking import map_shards
+from ..._core.graphs.layer import Layer, operand_of
+from ..._core.graphs.schema import GLOBALS
 from ..._core.transfer import to_jax
-from ..masks import axis_of, graph_ids, real_rows
-from ..trust import has_failed, nan_where_failed
+from ..indices import index_field, target_of
+from ..masks import real_rows
+from ..operands import per_leaf
+from ..trust import nan_where_failed
+from .grouping import groups_at, groups_of, targets_of
 from .groups import Groups, copy_to_rows
-from .links import Halo, Whole
 from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
 
 
@@ -231,112 +220,3 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
         sums = jnp.stack([to_jax(total, "the sum of the values"), count])
         (total, count), xp = jax.lax.psum(sum_once(sums, of_parts), others), jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)
-
-
-def per_leaf(
-    function: Callable[[Graph, Array], Array],
-    graph: Graph | Layer,
-    axis: str,
-    values: PyTree,
-    caller: str,
-    indices: Sequence[Field] = (),
-) -> PyTree:
-    """Apply `function` to each shard of each leaf of `values`, whose rows lie along `axis`.
-
-    The result is NaN if the graph, or one of the `indices` that `function` uses, `has_failed`.
-    """
-    graph = mapped_operand_of(graph, caller)
-
-    def shard(graph: Graph, leaf: Array) -> Any:
-        if leading_axes(graph):
-            return map_shards(shard, graph, leaf)
-        check_rows_of(graph, axis, leaf, caller)
-        failed = has_failed(graph, axis, indices)
-        return nan_if(failed, function(graph, nan_if(failed, leaf)))
-
-    def apply(leaf: Any) -> Any:
-        if is_compound(leaf):
-            raise TypeError(f"{caller} takes dense arrays, got {leaf!r}")
-        check_leading_axes(graph, leaf)
-        if graph_namespace(graph) is jnp:
-            leaf = to_jax(leaf, "values")
-        return shard(graph, leaf)
-
-    return jax.tree.map(apply, as_features(values, "values"), is_leaf=is_compound)
-
-
-def mapped_operand_of(graph: Graph | Layer, caller: str) -> Graph:
-    """The graph that an operation works on. If it is a part, the others must be within reach."""
-    graph = operand_of(graph, caller)
-    if isinstance(graph, GraphPart):
-        check_in_its_map(graph, caller)
-    return graph
-
-
-def check_leading_axes(graph: Graph, values: Array) -> None:
-    lead = leading_axes(graph)
-    if values.shape[: len(lead)] != lead:
-        raise ValueError(f"the graph is stacked as {lead}, but got {describe(values)}")
-
-
-def check_rows_of(graph: Graph, axis: str, values: Array, caller: str) -> None:
-    """Raise unless `values` has a row for each row of an axis of an unstacked graph."""
-    rows = axis_of(graph, axis)[1]
-    if values.shape[:1] != (rows,):
-        raise ValueError(
-            f"{caller} needs one value for each of {rows_text(graph, axis, rows)}, padding "
-            f"included, and got {describe(values)}"
-        )
-
-
-def groups_of(graph: Graph, name: str) -> Groups:
-    """The rows of an axis, grouped by graph."""
-    is_real, sizes = real_rows(graph), axis_of(graph, name)[0]
-    if isinstance(graph, GraphPart):  # Its padding rows make a second group, which stays inside.
-        real, link = real_rows(graph, name), Whole(axis_of_parts(graph))
-        return Groups(jnp.int32(~real), real, 2, jnp.pad(sizes, (0, 1)), link)
-    sizes = namespace([is_real, sizes]).where(is_real, sizes, 0)
-    return Groups(graph_ids(graph, name), real_rows(graph, name), graph.num_graphs, sizes)
-
-
-def groups_at(graph: Graph, field: Field) -> Groups:
-    """The rows of a set, grouped by the row that they point at."""
-    single_indices(graph, field)
-    ids, length, link = targets_of(graph, field)
-    groups = Groups(ids, real_rows(graph, field.owner), length, link=link)
-    is_drawn = is_drawn_in_a_layer(graph, field.owner)
-    if is_drawn and field == index_field(graph, field.owner, "receivers"):
-        return groups.in_runs()
-    return groups
-
-
-def targets_of(graph: Graph, field: Field) -> tuple[Array, int, Halo | None]:
-    """An index's values, and how many rows they choose from. On a part, the last are a halo."""
-    (ids,), rows = field_arrays(graph, field), num_rows_of(graph, target_of(graph, field))
-    if isinstance(graph, GraphPart) and isinstance(ids, RemoteIndices):
-        halo = Halo(axis_of_parts(graph), jnp.asarray(ids.sent), ids.rounds)
-        return jnp.asarray(ids.slots), rows + len(ids.sent), halo
-    return ids, rows, None
-
-
-def single_indices(graph: Graph, field: Field) -> Array:
-    (ids,) = field_arrays(graph, field)
-    if ids.ndim != 1:
-        raise ValueError(f'"{field.label}" must hold one index a row, and is {describe(ids)}')
-    return ids
-
-
-def target_of(graph: Graph, field: Field) -> str:
-    return str(schema_of(graph).columns[field.columns[0]].into)
-
-
-def index_field(graph: Graph, name: str, at: str) -> Field:
-    """The `Index` called `at` in the set `name`."""
-    schema = schema_of(graph)
-    if name != GLOBALS:
-        check_name(name, schema.sets)
-    fields = [f for f in schema.fields if f.owner == name and f.kind == "index"]
-    ends = {field.key: field for field in reversed(fields)}
-    if at not in ends:
-        raise ValueError(f'"{name}" has no Index called {at!r}; it has {sorted(ends)}')
-    return ends[at]

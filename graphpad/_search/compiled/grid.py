@@ -23,7 +23,8 @@ from ..._core.arrays import Array, count_ids, owners_of, resize, rows_at, splits
 from ..._core.checks.overflow import Cause, MaybeTracedCause, main_cause, unless
 from ..cells import basis_of, reach_of, times
 from ..ordering import order_below
-from ..systems import Systems, most_cells_away
+from ..soundness import most_cells_away
+from ..systems import Systems
 from .fusion import kept
 
 WORD_BITS = 32  # the candidates that are tested together, into the bits of one word

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..._core.arrays import INT32_MAX, starts_of
 from ..cells import Basis, reach_of
-from ..systems import MOST_IMAGES_OF_A_NODE, Systems, images_within
+from ..soundness import MOST_IMAGES_OF_A_NODE, images_within
+from ..systems import Systems
 
 # It may raise, given two numbers between which a count lies.
 CheckCount: TypeAlias = Callable[[int, int], None]

@@ -12,7 +12,8 @@ from ..._core.extras import require
 from ..._core.tables.table import check_length
 from ..._core.threads import in_two_threads
 from ..cells import Basis, reach_of, times
-from ..systems import Pairs, Systems, checked_basis
+from ..soundness import checked_basis
+from ..systems import Pairs, Systems
 from .limits import CheckCount, check_images, check_pairs
 from .tree import nearest_pairs, pairs_within
 
