@@ -22,6 +22,7 @@ from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import map_chunks
 from .._data.edits.unstored import without_search_for
 from .._data.searched import SEARCH_BYTES
+from .._ops.budgets import check_fill_has_budget, own_budget
 from .._padding.batching import unpad
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
@@ -55,12 +56,6 @@ def with_set(graph: Graph, name: str, edges: EdgeSet) -> Graph:
 
 def without_set(graph: Graph, name: str) -> Graph:
     return graph.replace(sets={key: rows for key, rows in graph.sets.items() if key != name})
-
-
-def own_budget(graph: Graph) -> Budget:
-    """The budget with the shapes that the graph has now."""
-    lengths = axis_lengths(graph)
-    return Budget(graph.num_graphs, {axis: lengths[axis] for axis in schema_of(graph).axes[1:]})
 
 
 def check_has_entry(budget: Budget, name: str, function: str) -> None:
@@ -112,8 +107,7 @@ def attach_on_host(
     graph: Graph, name: str, make: HostEdges, budget: Budget | None, fill: Fill, function: str
 ) -> Graph:
     """The result for a concrete graph, in the kind of arrays that came in."""
-    if budget is None and fill is not None:
-        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    check_fill_has_budget(fill, budget)
     host = to_host(graph, function)
     real = unpad(host)
     result = with_set(real, name, make(real, 0))

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.arrays import Array, expand, is_float, rows_at
 from .._core.checks.overflow import nan_if
 from .._core.graphs.graph import Graph, nan_if_overflowed, schema_of
+from .._ops.budgets import own_budget
 from .._ops.edge_features import SHIFT, counts_cells
 from .._ops.masks import graph_ids, real_rows
 from .._search.motion import moved_by, safe_ranges, wraps_between
@@ -23,7 +24,7 @@ from .._search.systems import (
     with_feature,
     with_geometry,
 )
-from .attach import attach_traced, own_budget
+from .attach import attach_traced
 from .neighbours import compiled_search, edge_set
 
 

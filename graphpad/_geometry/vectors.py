@@ -17,7 +17,7 @@ from .._core.graphs.moving_graph import anchors_of
 from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
 from .._ops.edge_features import SHIFT
-from .._ops.indices import index_field, joined_set
+from .._ops.indices import end_fields, joined_set
 from .._ops.masks import real_rows
 from .._ops.operands import mapped_operand_of
 from .._ops.reducing.grouping import groups_at, groups_of
@@ -110,7 +110,7 @@ def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, node
         square = dimensions, dimensions
         check_shape(cell, "cell", (graph.num_graphs, *square), square)
         positions = _as_the_shifts_expect(graph, nodes, positions, cell)
-    ends = [index_field(graph, name, end) for end in ("senders", "receivers")]
+    ends = end_fields(graph, name)
     failed = has_failed(graph, name, ends)
     positions = nan_if(failed, positions.astype(float_dtype(positions)))
     starts, stops = (copy_to_rows(positions, groups_at(graph, end)) for end in ends)

@@ -25,7 +25,7 @@ from .._core.frozen import Public
 from .._core.graphs.graph import Graph, check_graph, check_name, schema_of
 from .._core.graphs.schema import GLOBALS
 from .._core.transfer import to_jax
-from .indices import index_field
+from .indices import end_fields
 from .masks import axis_of, graph_ids, real_rows
 from .operands import per_leaf
 from .reducing.groups import Groups
@@ -150,8 +150,7 @@ def to_dense_pairs(
         )
 
     owners = cells = xp.asarray(graph_ids(graph, name))
-    fields = [index_field(graph, name, end) for end in ("senders", "receivers")]
-    failed = has_failed(graph, name, fields)
+    failed = has_failed(graph, name, end_fields(graph, name))
     for end, count in zip(ends, (height, width), strict=True):
         sizes = axis_of(graph, end.into)[0]
         failed = failed | _too_few_slots(graph, end.into, count)

@@ -1,4 +1,4 @@
-"""Finding an `Index` of a graph by the name that users give it."""
+"""Finding a graph's indices by name, and checking what they join."""
 
 from .._core.arrays import Array, describe
 from .._core.graphs.graph import (
@@ -23,7 +23,13 @@ def index_field(graph: Graph, name: str, at: str) -> Field:
     return ends[at]
 
 
+def end_fields(graph: Graph, name: str) -> list[Field]:
+    """The senders and the receivers of the edge set `name`."""
+    return [index_field(graph, name, end) for end in ("senders", "receivers")]
+
+
 def target_of(graph: Graph, field: Field) -> str:
+    """The set that an `Index` points into."""
     return str(schema_of(graph).columns[field.columns[0]].into)
 
 

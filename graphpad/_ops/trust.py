@@ -14,6 +14,7 @@ from .._core.graphs.graph_part import GraphPart
 from .._core.graphs.layer import is_of_a_layer
 from .._core.graphs.moving_graph import failed_graphs
 from .._core.graphs.schema import GLOBALS, Field
+from .indices import target_of
 from .masks import graph_ids, real_rows
 
 
@@ -42,7 +43,8 @@ def nan_where_failed(graph: Graph, name: str, values: Array) -> Array:
 
 
 def _points_outside(graph: Graph, field: Field) -> MaybeTracedBool:
-    (ids,), into = field_arrays(graph, field), str(schema_of(graph).columns[field.columns[0]].into)
+    (ids,) = field_arrays(graph, field)
+    into = target_of(graph, field)
     rows = num_rows_of(graph, into)
     if not is_traced(ids):
         ids = ids if isinstance(ids, np.ndarray) else jax.device_get(ids)

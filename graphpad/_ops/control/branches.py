@@ -3,25 +3,24 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._core.arrays import ArrayLike, PyTree, as_array, describe, in_native_order, namespace
+from ..._core.arrays import Array, ArrayLike, PyTree, as_array, describe, in_native_order, namespace
 from ..._core.graphs.graph import Graph, check_graph
-from ..._core.graphs.schema import GLOBALS
-from ..._core.tables.convert import axis_lengths
 from ..._core.transfer import transferable
 from ..._padding.buckets import by_size
 from ..._padding.budget import Budget
 from ..._padding.conditions import fits
 from ..._padding.fill import Fill
 from ..._padding.pad import pad_like
+from ..budgets import check_fill_has_budget, own_budget
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
-from .mesh_switch import switch_on_mesh
+from .mesh_switch import is_graph, switch_on_mesh
 
 
 @jax.named_scope("cond")
@@ -120,8 +119,7 @@ def run_in_bucket(
     [20, 12]
     """
     check_graph(graph, "run_in_bucket")
-    ladder, rows = by_size(buckets), axis_lengths(graph)
-    own = Budget(rows.pop(GLOBALS), rows)
+    ladder, own = by_size(buckets), own_budget(graph)
     verdicts = {bucket: fits(graph, bucket) for bucket in ladder}
     # Each copy costs compile time, so leave out those that shapes show will never run.
     options = [bucket for bucket in ladder if verdicts[bucket] is not False]
@@ -144,21 +142,21 @@ def _padded(graph: Graph, budget: Budget, fill: Fill) -> Graph:
 
 
 def _choose(
-    index: Any,
-    branches: dict[str, Any],
+    index: Array,
+    branches: Mapping[str, Callable[..., PyTree]],
     operands: tuple[PyTree, ...],
     budget: Budget | None,
     fill: Fill,
 ) -> PyTree:
-    if budget is None and fill is not None:
-        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    check_fill_has_budget(fill, budget)
+    on_host = namespace([index, *jax.tree.leaves(operands)]) is np
     seen: dict[str, PyTree] = {}
 
     def run(name: str, *args: PyTree) -> PyTree:
         return jax.tree.map(
-            lambda x: _padded(x, budget, fill) if budget and isinstance(x, Graph) else x,
+            lambda x: _padded(x, budget, fill) if budget and is_graph(x) else x,
             branches[name](*args),
-            is_leaf=lambda x: isinstance(x, Graph),
+            is_leaf=is_graph,
         )
 
     def traced(name: str) -> Callable[..., PyTree]:
@@ -169,15 +167,14 @@ def _choose(
             try:
                 assert_same_structure(seen[first], seen[name], names=(first, name))
             except TypeError as error:
-                nodes = jax.tree.leaves(out, is_leaf=lambda x: isinstance(x, Graph))
-                if budget is None and any(isinstance(node, Graph) for node in nodes):
+                nodes = jax.tree.leaves(out, is_leaf=is_graph)
+                if budget is None and any(map(is_graph, nodes)):
                     raise TypeError(f"{error}. Pass budget= to pad graphs to one size.") from None
                 raise
             return out if on_host else transferable(out, "the leaf ")
 
         return branch
 
-    on_host = namespace([index, *jax.tree.leaves(operands)]) is np
     if not on_host:
         return switch_on_mesh(
             index, [traced(name) for name in branches], *transferable(operands, "the leaf ")
@@ -192,11 +189,15 @@ def _choose(
                 jax.eval_shape(traced(name), *operands)
     result = run(chosen, *operands)
     for name in names:
-        if name != chosen:
-            other = _run_if_dtypes_may_differ(functools.partial(run, name), operands, result)
-            if other is not None:
-                results = {chosen: result, name: other}
-                assert_same_dtypes({key: results[key] for key in names if key in results})
+        if name == chosen:
+            continue
+        other = _run_if_dtypes_may_differ(functools.partial(run, name), operands, result)
+        if other is None:
+            continue
+        if names.index(name) < names.index(chosen):
+            assert_same_dtypes(other, result, names=(name, chosen))
+        else:
+            assert_same_dtypes(result, other, names=(chosen, name))
     return result
 
 

@@ -1,11 +1,24 @@
 """Comparing two pytrees, with a message that names the first place where they differ."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from ..._core.arrays import PyTree, describe
 from ..._core.graphs.graph import Graph
+
+
+class Difference(NamedTuple):
+    """The first place at which two pytrees differ, and what each has there."""
+
+    path: str
+    first: str
+    second: str
+
+    def message(self, names: tuple[str, str]) -> str:
+        a, b = names
+        place = self.path or "the root"
+        return f"{a} and {b} differ at {place}: {a} has {self.first}, and {b} has {self.second}"
 
 
 def assert_same_structure(
@@ -20,30 +33,31 @@ def assert_same_structure(
     TypeError: first and second differ at ['a']: first has float64[2], and second has float64[3]
     """
     if difference := _difference(first, second, ""):
-        message = _message(names, difference)
+        message = difference.message(names)
         counts = [len(jax.tree.leaves(tree)) for tree in (first, second)]
         if counts[0] != counts[1]:
             message += f" ({counts[0]} leaves against {counts[1]} in all)"
         raise TypeError(message)
 
 
-def _message(names: tuple[str, str], difference: tuple[str, str, str]) -> str:
-    (a, b), (path, text_a, text_b) = names, difference
-    return f"{a} and {b} differ at {path or 'the root'}: {a} has {text_a}, and {b} has {text_b}"
-
-
-def _difference(a: PyTree, b: PyTree, path: str) -> tuple[str, str, str] | None:
-    (children_a, node_a), (children_b, node_b) = _one_level(a), _one_level(b)
+def _difference(a: PyTree, b: PyTree, path: str) -> Difference | None:
+    children_a, node_a = _one_level(a)
+    children_b, node_b = _one_level(b)
     if node_a != node_b:
-        for key in [*children_a, *children_b] if type(a) is type(b) else []:
-            if (key in children_a) != (key in children_b):
-                sides = [_text(c[key]) if key in c else "nothing" for c in (children_a, children_b)]
-                return path + key, sides[0], sides[1]
-        return path, _text(a), _text(b)
+        if type(a) is type(b):
+            for key, child in children_a.items():
+                if key not in children_b:
+                    return Difference(path + key, _text(child), "nothing")
+            for key, child in children_b.items():
+                if key not in children_a:
+                    return Difference(path + key, "nothing", _text(child))
+        return Difference(path, _text(a), _text(b))
     if jax.tree_util.all_leaves([a]):
-        return None if _text(a) == _text(b) else (path, _text(a), _text(b))
-    found = (_difference(children_a[key], children_b[key], path + key) for key in children_a)
-    return next(filter(None, found), None)
+        return None if _text(a) == _text(b) else Difference(path, _text(a), _text(b))
+    for key, child in children_a.items():
+        if difference := _difference(child, children_b[key], path + key):
+            return difference
+    return None
 
 
 def _one_level(tree: PyTree) -> tuple[dict[str, PyTree], Any]:
@@ -61,17 +75,16 @@ def _text(tree: PyTree) -> str:
     return "None" if tree is None else f"{type(tree).__name__} {jax.tree.structure(tree)}"
 
 
-def assert_same_dtypes(results: dict[str, PyTree]) -> None:
-    """Raise a `TypeError` if two results of one structure, given by name, differ in a dtype."""
-    (first, a), (second, b) = results.items()
-    if difference := dtype_difference(a, b):
-        raise TypeError(_message((first, second), difference))
+def assert_same_dtypes(first: PyTree, second: PyTree, *, names: tuple[str, str]) -> None:
+    """Raise a `TypeError` if two pytrees of one structure differ in a dtype."""
+    if difference := dtype_difference(first, second):
+        raise TypeError(difference.message(names))
 
 
-def dtype_difference(a: PyTree, b: PyTree) -> tuple[str, str, str] | None:
+def dtype_difference(a: PyTree, b: PyTree) -> Difference | None:
     """The first leaves that differ in dtype. A weakly typed number goes with any width."""
     for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
         weak = any(getattr(leaf, "weak_type", not hasattr(leaf, "dtype")) for leaf in (x, y))
         if not weak and x.dtype != y.dtype:
-            return jax.tree_util.keystr(path), describe(x), describe(y)
+            return Difference(jax.tree_util.keystr(path), describe(x), describe(y))
     return None

@@ -46,7 +46,7 @@ def switch_on_mesh(
         for number, (closed, _) in enumerate(traces):
             taken = index == number
             consts = [_only_if(taken, x) if axes <= varying_axes(x) else x for x in closed.consts]
-            own = jax.tree.map(lambda x, t=taken: _only_if(t, x), operands, is_leaf=_is_graph)
+            own = jax.tree.map(lambda x, t=taken: _only_if(t, x), operands, is_leaf=is_graph)
             is_needed = jax.lax.pmax(_in_any_lane(taken).astype(jnp.int32), tuple(axes)) > 0
             results = jax.lax.cond(is_needed, runner(closed, consts), nothing, *own)
             leaves = [jnp.where(taken, *pair) for pair in zip(results, leaves, strict=True)]
@@ -64,7 +64,7 @@ def _over_lanes(size: int, is_mapped: list[bool], flags: Array) -> tuple[Array, 
     return _in_any_lane(flags.any()), False
 
 
-def _is_graph(node: object) -> bool:
+def is_graph(node: object) -> bool:
     return isinstance(node, Graph)
 
 
@@ -74,7 +74,7 @@ def _only_if(taken: Array, value: Any) -> Any:
     The shared values cannot be shielded so. A graph is emptied instead, and then cannot overflow.
     """
     value = jax.tree.map(lambda x: jnp.where(taken, x, jax.lax.stop_gradient(x)), value)
-    if not _is_graph(value) or (padding := padding_of(value)) is None:
+    if not is_graph(value) or (padding := padding_of(value)) is None:
         return value
     emptied = Padding(jnp.where(taken, padding.num_real, 0), taken & padding.overflow)
     return with_padding(value, emptied)

@@ -25,10 +25,11 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
         raise ValueError(f"reduce must be one of {get_args(Merge)}, got {reduce!r}")
     columns, shift = list(table.columns), shift_column(table, name)
     earliest = _earliest_copies(graph, name, None if shift is None else columns[shift])
-    real = mask(graph, name)
+    groups = Groups(earliest, mask(graph, name), len(earliest))
+    by_sender = by_sender_columns(schema).get(name)
     for field in schema.fields:
         at = field.columns[-1]
-        if at == by_sender_columns(schema).get(name):  # `select_rows` sees to this one.
+        if at == by_sender:  # `select_rows` sees to this one.
             continue
         if field.owner == name and field.path is not None and at != shift and reduce != "first":
             if field.kind != "dense":
@@ -36,7 +37,6 @@ def without_parallel_edges(graph: Graph, table: Table, name: str, reduce: Merge)
                     f'"{field.label}" is {field.kind}, and has no {reduce}; use reduce="first", or '
                     "replace this feature beforehand"
                 )
-            groups = Groups(earliest, real, len(earliest))
             if reduce == "sum" and columns[at].dtype.kind in "iu":
                 _check_no_wrap(columns[at], groups, field.label)
             columns[at] = reduce_groups(columns[at], groups, reduce)
@@ -65,8 +65,9 @@ def _earliest_copies(graph: Graph, name: str, shift: Array | None) -> np.ndarray
         )
     pairs = senders.values.astype(np.int64) * num_rows_of(graph, receivers.into) + receivers.values
     _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
-    for along_axis in () if shift is None else shift.T:
-        values, codes = np.unique(along_axis, return_inverse=True)
-        pairs = pair_of_edge * len(values) + codes
-        _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
+    if shift is not None:
+        for along_axis in shift.T:
+            values, codes = np.unique(along_axis, return_inverse=True)
+            pairs = pair_of_edge * len(values) + codes
+            _, firsts, pair_of_edge = np.unique(pairs, return_index=True, return_inverse=True)
     return firsts.astype(np.int32)[pair_of_edge]

@@ -11,7 +11,7 @@ from ..._core.graphs.schema import GLOBALS, Schema, schema_of_skeleton
 from ..._core.graphs.sets import EdgeSet
 from ..._core.tables.convert import axis_lengths, to_graph
 from ..._core.tables.table import Table
-from ..indices import index_field, single_indices
+from ..indices import end_fields, index_field, single_indices
 from ..masks import graph_ids
 
 BY_SENDER = "by_sender"
@@ -23,9 +23,7 @@ def with_sorted_edges(graph: Graph, table: Table, name: str) -> Graph:
     is_taken = any((f.owner, f.path) == (name, (BY_SENDER,)) for f in table.schema.fields)
     if is_taken and name not in by_sender_columns(table.schema):
         raise ValueError(f'"{name}" has a "{BY_SENDER}" of its own, which would be lost; rename it')
-    senders, receivers = (
-        single_indices(graph, index_field(graph, name, end)) for end in ("senders", "receivers")
-    )
+    senders, receivers = (single_indices(graph, end) for end in end_fields(graph, name))
     owners = graph_ids(graph, name)
     orders = {name: _stable_order(receivers, owners)}
     places = {name: inverse_of(orders[name])}
@@ -89,7 +87,8 @@ def without_by_sender(features: PyTree) -> PyTree:
 
 def without_sender_orders(table: Table) -> Table:
     """The same arrays but for every `"by_sender"`, which says nothing of a part of the edges."""
-    dropped, (sets, globals_) = by_sender_columns(table.schema), table.schema.skeleton
+    dropped = by_sender_columns(table.schema)
+    sets, globals_ = table.schema.skeleton
     for name in dropped:
         features = without_by_sender(sets[name].features)
         sets = {**sets, name: unchecked(EdgeSet, **vars(sets[name]) | {"features": features})}

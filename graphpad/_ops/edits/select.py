@@ -1,6 +1,7 @@
 """Keeping some rows of a `Graph`. The public `select` is in `_data/edits/transforms.py`."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +32,7 @@ from ..._padding.counts import count_first_graphs
 from ..._padding.fill import Fill
 from ..._padding.limits import limits_of
 from ..._padding.pad import pad_first_graphs
+from ..budgets import check_fill_has_budget, own_budget
 from ..masks import real_rows
 from .edge_order import by_sender_columns, checked_order
 
@@ -79,9 +81,7 @@ def select_rows(
     if budget is None and not graph.is_padded:
         return _unpadded(table, kept, fill)
 
-    if budget is None:
-        budget = Budget(graph.num_graphs, {axis: rows[axis] for axis in table.schema.axes[1:]})
-    limits = limits_of(table.schema, budget)
+    limits = limits_of(table.schema, own_budget(graph) if budget is None else budget)
     places, sizes = _places_and_sizes(table, kept)
     fits = enforce(count_first_graphs(sizes, rows, graph.num_real, limits), limits)
     causes = [unless(fits, Cause.ROOM), unless(rooted, Cause.ROOT), fault_in(graph, table)]
@@ -96,8 +96,7 @@ def _unpadded(table: Table, kept: dict[str, Array], fill: Fill) -> Graph:
             "under jit, the shapes cannot depend on which rows are kept; give select a budget, or "
             "a padded graph"
         )
-    if fill is not None:
-        raise ValueError("fill needs a budget: without one there is no padding to fill")
+    check_fill_has_budget(fill, None)
     rows = {axis: int(keep.sum()) for axis, keep in kept.items()}
     return to_graph(_compact(table, kept, *_places_and_sizes(table, kept), rows), rows)
 
@@ -112,6 +111,13 @@ def _with_kept_edges_listed(
         listed = rows_at(order, true_first(rows_at(keep, order)))
         columns[number] = rows_at(listed, keep.cumsum(dtype=np.int32) - 1)
     return table._replace(columns=columns)
+
+
+class _Sweep(NamedTuple):
+    """The rows of each axis that are kept, before and after one look at every index."""
+
+    before: dict[str, Array]
+    after: dict[str, Array]
 
 
 def _cascade(table: Table, kept: dict[str, Array], ignored: Collection[int]) -> dict[str, Array]:
@@ -129,20 +135,23 @@ def _cascade(table: Table, kept: dict[str, Array], ignored: Collection[int]) -> 
             kept[axis] = kept[axis] & alive
         return kept
 
-    def changed(pair: tuple[dict[str, Array], dict[str, Array]]) -> Array:
-        differs = [(pair[0][axis] != pair[1][axis]).any() for axis in kept]
+    def again(last: _Sweep) -> _Sweep:
+        return _Sweep(last.after, sweep(last.after))
+
+    def has_dropped(last: _Sweep) -> Array:
+        differs = [(last.before[axis] != last.after[axis]).any() for axis in kept]
         return namespace(differs).stack(differs).any()
 
-    pair = kept, sweep(kept)
+    last = _Sweep(kept, sweep(kept))
     sources = {axis for axis, _, _ in pointers}
     if not any(into in sources for _, into, _ in pointers):
-        return pair[1]
-    if is_traced(*pair[1].values()):
-        pair = pair[1], sweep(pair[1])  # both now vary between shards, as a loop's carry must
-        return jax.lax.while_loop(changed, lambda pair: (pair[1], sweep(pair[1])), pair)[1]
-    while changed(pair):
-        pair = pair[1], sweep(pair[1])
-    return pair[1]
+        return last.after
+    if is_traced(*last.after.values()):
+        # After a second sweep both masks vary between shards, as a loop's carry must.
+        return jax.lax.while_loop(has_dropped, again, again(last)).after
+    while has_dropped(last):
+        last = again(last)
+    return last.after
 
 
 def _keeps_roots(table: Table, alive: Array, real: Array, first: int) -> MaybeTracedBool:

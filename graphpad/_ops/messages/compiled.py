@@ -22,14 +22,7 @@ from ..reducing.groups import Groups, copy_to_rows
 from ..reducing.reductions import divided, mean_dtype, reduce_groups, sum_dtype, zero_unless
 from .extremes import extremes
 from .loop import Loop, counting
-from .message import (
-    Arguments,
-    MessageReduce,
-    UserMessage,
-    Weighted,
-    with_function,
-    without_closure,
-)
+from .message import Arguments, MessageReduce, UserMessage, Weighted, with_function, without_closure
 from .routes import MessageEdges, Place
 from .rules import over_blocks
 
@@ -42,26 +35,28 @@ _LEAST_ROW_BYTES = 256  # An edge is taken to need this much, with its indices a
 
 def reduce_messages(
     edges: MessageEdges,
-    lengths: tuple[int, int],
+    num_senders: int,
+    num_receivers: int,
     given: Arguments,
     message: UserMessage | None,
     reduce: MessageReduce,
     *,
     is_of_a_sample: bool,
 ) -> PyTree:
-    """For each receiver, its reduced messages. `lengths` counts the senders and the receivers."""
+    """For each receiver, its reduced messages."""
     inputs, structure = jax.tree.flatten(given)
     width = max(_row_bytes(inputs), _LEAST_ROW_BYTES)
     loop = Loop(
         Weighted(structure) if message is None else with_function(message, structure, edges),
-        given.places(),
-        (),
-        *lengths,
+        reads=given.places(),
+        writes=(),
+        num_senders=num_senders,
+        num_receivers=num_receivers,
         block=_block_for(len(edges.senders), width, is_plain=message is None),
         is_plain=message is None,
         is_of_a_sample=is_of_a_sample,
     )
-    if loop.block >= len(edges.senders) or not all(lengths):
+    if loop.block >= len(edges.senders) or not num_senders or not num_receivers:
         return _at_once(loop, edges, inputs, reduce)
     return _traced_in_blocks(loop, edges, inputs, reduce, frozenset())
 
@@ -77,21 +72,23 @@ def _traced_in_blocks(
     axes = axes.union(*map(varying_axes, [*edges, *inputs]))
     edges = MessageEdges(*(made_varying(array, axes) for array in edges))
     inputs = [made_varying(array, axes) for array in inputs]
-    function, shared, made = without_closure(loop.function, _first_block(loop, edges, inputs))
-    if (all_axes := axes.union(*map(varying_axes, shared))) != axes:
+    flat = without_closure(loop.function, _first_block(loop, edges, inputs))
+    all_axes = axes.union(*map(varying_axes, flat.shared))
+    if all_axes != axes:
         return _traced_in_blocks(loop, edges, inputs, reduce, all_axes)
 
-    kinds, tree = jax.tree.flatten(made)
+    kinds, tree = jax.tree.flatten(flat.result)
     loop = dataclasses.replace(
         loop,
-        function=loop.function if loop.is_plain else function,
-        reads=loop.reads + (Place.SHARED,) * len(shared),
+        function=loop.function if loop.is_plain else flat.function,
+        reads=loop.reads + (Place.SHARED,) * len(flat.shared),
         writes=(Place.RECEIVERS,) * len(kinds),
     )
-    return jax.tree.unflatten(tree, _in_blocks(loop, edges, [*inputs, *shared], reduce, kinds))
+    totals = _in_blocks(loop, edges, [*inputs, *flat.shared], reduce, kinds)
+    return jax.tree.unflatten(tree, totals)
 
 
-def _row_bytes(arrays: Sequence[Any]) -> int:
+def _row_bytes(arrays: Sequence[Array]) -> int:
     return sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays)
 
 

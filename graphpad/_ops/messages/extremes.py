@@ -72,7 +72,7 @@ def _extremes_and_bits(
         writes=loop.writes + (Place.EDGES,) * count,
     )
 
-    def sweep(_: Any, found: list[Array]) -> list[Array]:
+    def sweep(_: int | Array, found: list[Array]) -> list[Array]:
         return over_blocks(marking, edges, [*inputs, *found[:count]])
 
     # Only the types of these two results are used, so they are never computed.

@@ -31,8 +31,9 @@ def reduce_on_host(
         return None
 
     totals, reached = [_Total(leaf[:0], reduce) for leaf in leaves], np.zeros(0, np.int32)
-    for rows in blocks:
-        made = made if rows is blocks[0] else _messages(edges, given, message, rows)
+    for number, rows in enumerate(blocks):
+        if number > 0:
+            made = _messages(edges, given, message, rows)
         reached, ids = np.unique(np.append(reached, receivers[rows]), return_inverse=True)
         for total, messages in zip(totals, jax.tree.leaves(made), strict=True):
             total.add(messages, Groups(ids, np.ones(len(ids), bool), len(reached)))

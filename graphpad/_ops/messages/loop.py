@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,10 @@ import numpy as np
 
 from ..._core.arrays import Array, is_float, rows_at, varying_axes
 from ..reducing.reductions import sum_dtype, zero_unless
-from .routes import BUNDLE_SIZE, ENDS, AsTheyLie, InBundles, Lane, MessageEdges, Place
-from .sums import ByDegree, ByStretch, Dealer, Sum, scatter
+from .routes import BUNDLE_SIZE, ENDS, AsTheyLie, InBundles, Lane, MessageEdges, Place, Route
+from .sums import ByDegree, ByStretch, Combine, Dealer, Sum, scatter
+
+FIRST_INPUT = len(MessageEdges._fields)  # among the operands of `run_loop`
 
 _COUNTED_AT_ONCE = 16384
 _LEAST_DEGREE = 4  # At a lower mean degree, bundles would be mostly empty.
@@ -41,7 +43,7 @@ class Loop:
     num_senders: int
     num_receivers: int
     block: int
-    reduce: Literal["sum", "max", "min"] = "sum"
+    reduce: Combine = "sum"
     is_plain: bool = False
     is_of_a_sample: bool = False
     mapped: int = 0
@@ -75,14 +77,14 @@ def _ones(is_real: Array) -> list[Array]:
 class _Prepared(NamedTuple):
     """What a loop works out beforehand. Each sum of floats at the nodes has a dealer."""
 
-    route: AsTheyLie | InBundles
+    route: Route
     dealers: list[Dealer | None]
 
 
 @functools.partial(jax.jit, static_argnames="loop")
 def run_loop(*operands: Array, loop: Loop) -> list[Array]:
     """The outputs. The operands are the fields of `MessageEdges`, and then the inputs."""
-    edges, inputs = MessageEdges(*operands[:4]), operands[4:]
+    edges, inputs = MessageEdges(*operands[:FIRST_INPUT]), operands[FIRST_INPUT:]
 
     def mapped(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
         function = functools.partial(function, *fixed)
@@ -138,7 +140,7 @@ def _start(
     return _Prepared(route, dealers), list(map(total_for, loop.writes, examples, dealers))
 
 
-def _neutral(reduce: str, dtype: np.dtype) -> Any:
+def _neutral(reduce: Combine, dtype: np.dtype) -> float:
     if reduce == "sum":
         return 0
     if jnp.issubdtype(dtype, np.inexact):

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import PyTreeDef
 
 from ..._core.arrays import Array, PyTree, as_array, describe, expand
 from ..reducing.reductions import zero_unless
@@ -49,16 +50,17 @@ def messages_of(message: UserMessage | None, rows: Arguments, count: int) -> PyT
                 f"edges it gave {describe(leaf)}{_at(path)}; treat each row by itself, and keep "
                 "the first axis"
             )
-    if rows.weights is None:
+    weights = rows.weights
+    if weights is None:
         return made
-    return jax.tree.map(lambda leaf: _weighted(leaf, rows.weights), made)
+    return jax.tree.map(lambda leaf: _weighted(leaf, weights), made)
 
 
-def _at(path: Any) -> str:
+def _at(path: jax.tree_util.KeyPath) -> str:
     return f" at {jax.tree_util.keystr(path)}" if path else ""
 
 
-def _weighted(messages: Array, weights: Any) -> Array:
+def _weighted(messages: Array, weights: Array) -> Array:
     pairs = zip(weights.shape[1:], messages.shape[1:], strict=False)
     if weights.ndim > messages.ndim or any(own not in (1, other) for own, other in pairs):
         raise ValueError(
@@ -76,7 +78,7 @@ class Weighted:
     This one has no message function. It is a class so that equal loops are compiled only once.
     """
 
-    structure: Any
+    structure: PyTreeDef
 
     def __call__(self, is_real: Array, *leaves: Array) -> PyTree:
         rows = self.structure.unflatten(zero_unless(is_real, leaf) for leaf in leaves)
@@ -84,7 +86,7 @@ class Weighted:
 
 
 def with_function(
-    message: UserMessage, structure: Any, edges: MessageEdges
+    message: UserMessage, structure: PyTreeDef, edges: MessageEdges
 ) -> Callable[..., PyTree]:
     """As `Weighted`, for a message function. It sees a real edge in place of each padding one."""
     has_edges = edges.num_real > 0
@@ -105,10 +107,21 @@ def _real_rows_only(is_real: Array, has_edges: Array, rows: Array) -> Array:
     return jnp.where(expand(is_real, rows.ndim), rows, jax.lax.stop_gradient(first))
 
 
-def without_closure(
-    function: Callable[..., PyTree], arguments: Sequence[Array]
-) -> tuple[Callable[..., list[Array]], list[Array], PyTree]:
-    """A function of leaves alone, the traced values that it takes last, and its result's types."""
+class FlatFunction(NamedTuple):
+    """A function that closes over no traced value.
+
+    Attributes:
+        function: From the original's arguments and then `shared`, to the leaves of its result.
+        shared: The traced values that the original closed over.
+        result: The shapes and dtypes of the original's result.
+    """
+
+    function: Callable[..., list[Array]]
+    shared: list[Array]
+    result: PyTree
+
+
+def without_closure(function: Callable[..., PyTree], arguments: Sequence[Array]) -> FlatFunction:
     # `jit` takes in the constants, so that the trace's own are the traced values.
     traced, made = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
     jaxpr, count = traced.jaxpr, len(arguments)
@@ -116,4 +129,4 @@ def without_closure(
     def flat(*given: Array) -> list[Array]:
         return jax.core.eval_jaxpr(jaxpr, given[count:], *given[:count])
 
-    return flat, traced.consts, made
+    return FlatFunction(flat, traced.consts, made)

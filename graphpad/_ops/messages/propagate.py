@@ -24,10 +24,10 @@ from ..._core.graphs.schema import Field
 from ..._core.graphs.stacking import map_shards
 from ..._core.transfer import to_jax
 from ..edits.edge_order import by_sender_of
-from ..indices import index_field, single_indices, target_of
+from ..indices import end_fields, single_indices, target_of
 from ..masks import count_real_rows
 from ..operands import check_leading_axes, check_rows_of, mapped_operand_of
-from ..reducing.grouping import targets_of
+from ..reducing.grouping import index_values
 from ..trust import has_failed, nan_where_failed
 from .compiled import reduce_messages
 from .host import reduce_on_host
@@ -85,7 +85,7 @@ def propagate(
         )
     if message is None and not (edges is None and receivers is None):
         raise ValueError("only a message function reads edges= and receivers=; pass message= too")
-    ends = [index_field(graph, name, end) for end in ("senders", "receivers")]
+    ends = end_fields(graph, name)
     factors = None if weights is None else as_array(weights)
     trees = zip((values, edges, receivers, factors), Arguments._fields, strict=True)
     given = Arguments(*(as_features(tree, argument) for tree, argument in trees))
@@ -121,19 +121,22 @@ def _in_one_shard(
 ) -> PyTree:
     for end in ends:
         single_indices(graph, end)
-    name, (senders, num_senders, halo) = ends[0].owner, targets_of(graph, ends[0])
-    receivers, num_receivers, _ = targets_of(graph, ends[1])
-    if halo is not None:
-        given = given._replace(values=jax.tree.map(halo.spread, given.values))
+    name = ends[0].owner
+    senders, receivers = (index_values(graph, end) for end in ends)
+    num_senders, num_receivers = senders.num_targets, receivers.num_targets
+    if senders.halo is not None:
+        given = given._replace(values=jax.tree.map(senders.halo.spread, given.values))
     count, failed = count_real_rows(graph, sizes_of(graph, name)), has_failed(graph, name, ends)
-    edges = MessageEdges(count, senders, receivers, by_sender_of(graph, name))
+    edges = MessageEdges(count, senders.ids, receivers.ids, by_sender_of(graph, name))
 
     on_host = graph_namespace(graph) is np and namespace(jax.tree.leaves(given)) is np
     result = reduce_on_host(edges, num_receivers, given, message, reduce) if on_host else None
     if result is None:
         edges, given = _on_device(edges, given, failed)
-        lengths, is_drawn = (num_senders, num_receivers), is_drawn_in_a_layer(graph, name)
-        result = reduce_messages(edges, lengths, given, message, reduce, is_of_a_sample=is_drawn)
+        is_drawn = is_drawn_in_a_layer(graph, name)
+        result = reduce_messages(
+            edges, num_senders, num_receivers, given, message, reduce, is_of_a_sample=is_drawn
+        )
     into = target_of(graph, ends[1])
     return jax.tree.map(lambda leaf: nan_where_failed(graph, into, nan_if(failed, leaf)), result)
 
@@ -142,7 +145,9 @@ def _on_device(
     edges: MessageEdges, given: Arguments, failed: MaybeTracedBool
 ) -> tuple[MessageEdges, Arguments]:
     def moved(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
-        return nan_gradient_if(failed, to_jax(leaf, jax.tree_util.keystr(path)[1:]))
+        argument, *within = path
+        label = argument.name + jax.tree_util.keystr(tuple(within))
+        return nan_gradient_if(failed, to_jax(leaf, label))
 
     if failed is not False:  # All edges then count, so that NaN reaches the function's parameters.
         count = jnp.where(failed, np.int32(len(edges.senders)), edges.num_real)

@@ -6,7 +6,7 @@ before they go to their nodes, and XLA does that in one pass which waits far les
 
 import enum
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -58,13 +58,26 @@ class Lane(NamedTuple):
     take: Callable[[Array], Array]
 
 
+class Route(Protocol):
+    """The edges that each turn takes. A block is some consecutive turns."""
+
+    @property
+    def length(self) -> Array:
+        """The number of turns that all real edges take."""
+
+    def targets(self, edges: MessageEdges, end: Place, turns: Array) -> Array:
+        """The node at this end for each turn, or -1."""
+
+    def lanes(self, edges: MessageEdges, turns: Array) -> list[Lane]:
+        """The edges of these turns, with one for each turn in each lane."""
+
+
 class AsTheyLie(NamedTuple):
-    """One lane of consecutive edges. `length` is the number of turns that they take."""
+    """One lane of consecutive edges."""
 
     length: Array
 
     def targets(self, edges: MessageEdges, end: Place, turns: Array) -> Array:
-        """The node at this end for each turn, or -1."""
         (lane,) = self.lanes(edges, turns)
         return jnp.where(lane.is_real, lane.take(edges.end(end)), -1)
 
@@ -105,7 +118,8 @@ class InBundles(NamedTuple):
     @classmethod
     def of(cls, edges: MessageEdges, end: Place, degrees: Array) -> Self:
         order = edges.by_sender if end is Place.SENDERS else None
-        is_sorted, bundles = _is_sorted(edges, edges.end(end), order), -(-degrees // BUNDLE_SIZE)
+        is_sorted = _is_sorted(edges, edges.end(end), order)
+        bundles = -(-degrees // BUNDLE_SIZE)
         firsts, starts = starts_of(bundles), starts_of(degrees)
         nodes = owners_from_starts(firsts, len(edges.senders) // BUNDLE_SIZE + len(degrees))
         length = jnp.where(is_sorted, firsts[-1] + bundles[-1], edges.num_real)

@@ -15,10 +15,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from ..._core.arrays import Array, is_float
-from .loop import Loop, run_loop
+from .loop import FIRST_INPUT, Loop, run_loop
 from .routes import MessageEdges, Place
-
-_FIRST_INPUT = len(MessageEdges._fields)
 
 _loop_p = Primitive("edge_blocks")
 _loop_p.multiple_results = True
@@ -76,7 +74,7 @@ class _Transpose:
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, loop: Loop) -> tuple[Any, Any]:
-    outputs, tangents = _loop_p.bind(*primals, loop=loop), tangents[_FIRST_INPUT:]
+    outputs, tangents = _loop_p.bind(*primals, loop=loop), tangents[FIRST_INPUT:]
     moving = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero))
     floats = tuple(i for i, x in enumerate(outputs) if is_float(x))
     zeros = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs]
@@ -93,7 +91,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, loop: Loop) -> tu
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[Any]:
-    edges, inputs = operands[:_FIRST_INPUT], operands[_FIRST_INPUT:]
+    edges, inputs = operands[:FIRST_INPUT], operands[FIRST_INPUT:]
     linear = tuple(i for i, x in enumerate(inputs) if ad.is_undefined_primal(x))
     known = [i for i in range(len(inputs)) if i not in linear]
     kinds = tuple(_in_a_block(loop, loop.reads[i], inputs[i].aval) for i in linear)
@@ -105,7 +103,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[An
     )
     given = [*(inputs[i] for i in known), *map(ad.instantiate_zeros, cotangents)]
     found = _loop_p.bind(*edges, *given, loop=loop)
-    return [None] * _FIRST_INPUT + _merged([None] * len(inputs), linear, found)
+    return [None] * FIRST_INPUT + _merged([None] * len(inputs), linear, found)
 
 
 def _in_a_block(loop: Loop, place: Place, kind: Any) -> jax.ShapeDtypeStruct:

@@ -1,11 +1,11 @@
 """Sums by node that grow block by block, and stay accurate for a node with very many edges.
 
-As in `pieces.py`, such a node's rows are dealt out to pieces, which are added up at the end. Here a
-piece takes more rows the more edges there are, so that the pieces take next to no memory.
+As in `reducing/pieces.py`, such a node's rows are dealt out to pieces, which are added up at the
+end. Here a piece takes more rows the more edges there are, so that they take next to no memory.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from ..._core.arrays import Array, made_varying, resize, rows_at, starts_of, var
 from ..reducing.pieces import deal
 from ..reducing.reductions import zero_unless
 
+Combine = Literal["sum", "max", "min"]
+
 _FEWEST_ROWS, _MOST_ROWS, _PIECES = 64, 1024, 8192
 
 
@@ -23,10 +25,15 @@ def _piece_size(num_edges: int) -> int:
     return min(max(num_edges // _PIECES, _FEWEST_ROWS), _MOST_ROWS)
 
 
-def scatter(total: jax.Array, targets: Array, rows: Array, reduce: str = "sum") -> jax.Array:
+def scatter(total: jax.Array, targets: Array, rows: Array, reduce: Combine = "sum") -> jax.Array:
     """`total` with each of the `rows` combined into its target. Those with -1 are left out."""
     combine = getattr(total.at[targets], "add" if reduce == "sum" else reduce)
     return combine(rows.astype(total.dtype), mode="drop", wrap_negative_indices=False)
+
+
+class Dealer(Protocol):
+    def deal(self, targets: Array, rows: Array, owners: jax.Array) -> tuple[Array, jax.Array]:
+        """The piece or -1 for each of the edges `rows`, and the `owners` with those pieces'."""
 
 
 class ByDegree(NamedTuple):
@@ -42,7 +49,6 @@ class ByDegree(NamedTuple):
         return cls(counts, starts_of(counts))
 
     def deal(self, targets: Array, rows: Array, owners: jax.Array) -> tuple[Array, jax.Array]:
-        """The piece or -1 for each of the edges `rows`, and the `owners` with those pieces'."""
         rows = made_varying(rows, varying_axes(targets))  # or `vmap` of the `cond` would fail
 
         def to_pieces() -> tuple[Array, jax.Array]:
@@ -63,9 +69,6 @@ class ByStretch(NamedTuple):
         size = _piece_size(len(self.ids))
         firsts = jnp.asarray(resize(self.ids[::size], len(owners), -1))
         return jnp.where(rows_at(firsts, rows // size) == targets, rows // size, -1), firsts
-
-
-Dealer = ByDegree | ByStretch
 
 
 class Sum(NamedTuple):

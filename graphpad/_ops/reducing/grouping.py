@@ -1,5 +1,7 @@
 """The `Groups` of a graph's rows: by the graph that owns them, or by the row that they point at."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 
 from ..._core.arrays import Array, namespace
@@ -34,18 +36,26 @@ def groups_of(graph: Graph, name: str) -> Groups:
 def groups_at(graph: Graph, field: Field) -> Groups:
     """The rows of a set, grouped by the row that they point at."""
     single_indices(graph, field)
-    ids, length, link = targets_of(graph, field)
-    groups = Groups(ids, real_rows(graph, field.owner), length, link=link)
+    index = index_values(graph, field)
+    groups = Groups(index.ids, real_rows(graph, field.owner), index.num_targets, link=index.halo)
     is_drawn = is_drawn_in_a_layer(graph, field.owner)
     if is_drawn and field == index_field(graph, field.owner, "receivers"):
         return groups.in_runs()
     return groups
 
 
-def targets_of(graph: Graph, field: Field) -> tuple[Array, int, Halo | None]:
+class IndexValues(NamedTuple):
     """An index's values, and how many rows they choose from. On a part, the last are a halo."""
-    (ids,), rows = field_arrays(graph, field), num_rows_of(graph, target_of(graph, field))
+
+    ids: Array
+    num_targets: int
+    halo: Halo | None
+
+
+def index_values(graph: Graph, field: Field) -> IndexValues:
+    (ids,) = field_arrays(graph, field)
+    rows = num_rows_of(graph, target_of(graph, field))
     if isinstance(graph, GraphPart) and isinstance(ids, RemoteIndices):
         halo = Halo(axis_of_parts(graph), jnp.asarray(ids.sent), ids.rounds)
-        return jnp.asarray(ids.slots), rows + len(ids.sent), halo
-    return ids, rows, None
+        return IndexValues(jnp.asarray(ids.slots), rows + len(ids.sent), halo)
+    return IndexValues(ids, rows, None)

@@ -5,7 +5,7 @@ its padding. A link *spreads* values from the groups that are shown to all, and 
 """
 
 import itertools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,17 @@ import numpy as np
 from ..._core.arrays import Array, rows_at
 from ..._core.graphs.collectives import all_to_all, extreme, send, share, sum_once
 from ..._core.graphs.graph_part import Axis, Rounds
+
+
+class Link(Protocol):
+    def spread(self, values: Array) -> Array:
+        """From a value for each group that is shown, to one for each of all the part's groups."""
+
+    def add(self, sums: Array) -> Array:
+        """From the part's sum for each of its groups, to all parts' sums for those shown."""
+
+    def extreme(self, extremes: Array, *, largest: bool) -> Array:
+        """The same for maximums or minimums."""
 
 
 class Halo(NamedTuple):
@@ -66,6 +77,3 @@ class Whole(NamedTuple):
 
     def extreme(self, extremes: Array, *, largest: bool) -> Array:
         return extreme(extremes[:1], self.axis.names, largest=largest)
-
-
-Link: TypeAlias = Halo | Whole

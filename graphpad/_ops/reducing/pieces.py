@@ -44,7 +44,10 @@ def levels_of(ids: Array, sizes: Array | None, length: int) -> list[Array]:
     """The levels for rows in the groups `ids`. Without their `sizes`, the groups must be runs."""
     if len(ids) <= 2 * _PIECE:
         return [ids]
-    pieces, owners, sizes = (*_stretches(ids), None) if sizes is None else _dealt(ids, sizes)
+    if sizes is None:
+        pieces, owners = _stretches(ids)
+    else:
+        pieces, owners, sizes = _dealt(ids, sizes)
     later = levels_of(owners, sizes, length)
     first = length + sum(map(len, later[1:]))
     return [jnp.where(pieces < 0, ids, first + pieces), *later]

@@ -86,7 +86,8 @@ def _exact_sum(values: Array, groups: Groups) -> np.ndarray:
 def wrapping_sum(integers: Array, groups: Groups) -> float | None:
     """The first sum of a group that would wrap in `sum_dtype`, if there is one."""
     dtype, values = sum_dtype(integers.dtype), zero_unless(groups.real, integers)
-    if _largest(values) * len(values) <= (most := np.iinfo(dtype).max):
+    most = np.iinfo(dtype).max
+    if _largest(values) * len(values) <= most:
         return None
     # A wrap moves a sum by the whole range of its dtype, far beyond a float's rounding.
     rough = _add_on_host(values, groups, np.float64)

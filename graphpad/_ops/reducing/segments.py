@@ -30,7 +30,7 @@ from ..indices import index_field, target_of
 from ..masks import real_rows
 from ..operands import per_leaf
 from ..trust import nan_where_failed
-from .grouping import groups_at, groups_of, targets_of
+from .grouping import groups_at, groups_of, index_values
 from .groups import Groups, copy_to_rows
 from .reductions import Reduce, mean_dtype, reduce_groups, sum_dtype, zero_unless
 
@@ -117,12 +117,13 @@ def gather(graph: Graph | Layer, name: str, values: PyTree, *, at: str = "sender
 
     def one(graph: Graph, values: Array) -> Array:
         values = zero_unless(real_rows(graph, into), values)  # for vmap, as in `broadcast`
-        (ids,), real = field_arrays(graph, field), real_rows(graph, name)
+        (ids,) = field_arrays(graph, field)
+        real = real_rows(graph, name)
         if ids.ndim == 1:
             return zero_unless(real, copy_to_rows(values, groups_at(graph, field)))
-        slots, length, link = targets_of(graph, field)
-        each = real.repeat(math.prod(ids.shape[1:]))
-        copies = copy_to_rows(values, Groups(slots.reshape(-1), each, length, link=link))
+        index, each = index_values(graph, field), real.repeat(math.prod(ids.shape[1:]))
+        groups = Groups(index.ids.reshape(-1), each, index.num_targets, link=index.halo)
+        copies = copy_to_rows(values, groups)
         return zero_unless(real, copies.reshape(ids.shape + values.shape[1:]))
 
     return per_leaf(one, graph, into, values, "gather", [field])
@@ -166,7 +167,6 @@ def softmax(graph: Graph | Layer, name: str, logits: PyTree, *, at: str | None =
     >>> gp.softmax(graph, "edges", np.zeros(3), at="receivers")
     array([0.5, 0.5, 1. ])
     """
-
     graph = operand_of(graph, "softmax")
     fields = [] if at is None else [index_field(graph, name, at)]
 
@@ -218,5 +218,6 @@ def masked_mean(values: ArrayLike, mask: ArrayLike, *, axis_name: Hashable | Non
     others = tuple(name for name in named if name not in (None, *of_parts))
     if others or of_parts:
         sums = jnp.stack([to_jax(total, "the sum of the values"), count])
-        (total, count), xp = jax.lax.psum(sum_once(sums, of_parts), others), jnp
+        total, count = jax.lax.psum(sum_once(sums, of_parts), others)
+        xp = jnp
     return xp.asarray(total / xp.maximum(count, 1)).astype(dtype)

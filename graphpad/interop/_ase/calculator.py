@@ -12,10 +12,10 @@ from ..._core.graphs.graph import Graph
 from ..._core.graphs.moving_graph import without_anchors
 from ..._core.graphs.sets import NodeSet
 from ..._data.edits.transforms import select
-from ..._geometry.attach import own_budget
 from ..._geometry.neighbours import as_length
 from ..._geometry.vectors import edge_vectors
 from ..._geometry.verlet import VerletList
+from ..._ops.budgets import own_budget
 from ..._ops.masks import mask
 from ..._padding.budget import Budget
 from ..._padding.pad import pad
