@@ -1,5 +1,6 @@
 """Putting a new edge set into a graph, on the host or traced."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -14,7 +15,7 @@ from .._core.errors import BudgetError
 from .._core.features.index import Index
 from .._core.frozen import unchecked
 from .._core.graphs.graph import Graph, check_leaf_transfers, graph_namespace, schema_of
-from .._core.graphs.schema import Schema
+from .._core.graphs.schema import GLOBALS, Schema
 from .._core.graphs.sets import EdgeSet
 from .._core.tables.convert import axis_lengths, to_table
 from .._data.dataset import Dataset, dataset_columns
@@ -30,7 +31,7 @@ from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import check_budget, limits_of
 from .._padding.pad import pad_first_graphs, pad_like
-from .._search.host.limits import FEW_ROWS
+from .._search.host.limits import FEW_ROWS, CheckCount
 
 # From unpadded host graphs, and the number that messages give the first, to their new edges.
 HostEdges: TypeAlias = Callable[[Graph, int], EdgeSet]
@@ -73,12 +74,11 @@ def budget_for(graph: Graph, name: str, budget: Budget | None, function: str) ->
         check_has_entry(budget, name, function)
         return budget
     if graph.is_padded and name in graph.sets:
-        shapes = own_budget(graph)
-        schema = schema_of(graph)
-        gone = {schema.columns[i].axis for f in schema.fields if f.owner == name for i in f.columns}
-        return Budget(
-            shapes.graphs, {a: n for a, n in shapes.sets.items() if a == name or a not in gone}
-        )
+        shapes, schema = own_budget(graph), schema_of(graph)
+        replaced = [i for field in schema.fields if field.owner == name for i in field.columns]
+        gone = {schema.columns[i].axis for i in replaced} - {name}  # of ragged and sparse features
+        sets = {axis: rows for axis, rows in shapes.sets.items() if axis not in gone}
+        return Budget(shapes.graphs, sets)
     if graph.is_padded or is_traced(*jax.tree.leaves(graph)):
         raise TypeError(
             f'{function} needs a budget with room for "{name}", because this graph is padded or '
@@ -87,20 +87,24 @@ def budget_for(graph: Graph, name: str, budget: Budget | None, function: str) ->
     return None
 
 
-def check_room(graph: Graph, name: str, budget: Budget, least: int, most: int) -> None:
-    """Refuse to make many new rows for a host graph if they would not fit the budget anyway."""
-    if least > max(budget[name], FEW_ROWS):
-        rows = {
-            axis: max(n + 1, budget.sets.get(axis, 0)) for axis, n in axis_lengths(graph).items()
-        }
-        graphs, count = max(rows.pop("globals"), budget.graphs), "" if least == most else "over "
-        needed = budget.replace(graphs=graphs, sets=rows | {name: most})
-        error = BudgetError(
-            f'"{name}" would have {count}{least} rows, and {budget} has room for {budget[name]}; '
-            f"{needed} would fit"
-        )
-        error.needed = needed
-        raise error
+def room_check(graph: Graph, name: str, budget: Budget | None) -> CheckCount | None:
+    """What refuses to make many new rows for a host graph if they would not fit anyway."""
+    return None if budget is None else functools.partial(_check_room, graph, name, budget)
+
+
+def _check_room(graph: Graph, name: str, budget: Budget, least: int, most: int) -> None:
+    if least <= max(budget[name], FEW_ROWS):
+        return
+    rows = {axis: max(n + 1, budget.sets.get(axis, 0)) for axis, n in axis_lengths(graph).items()}
+    graphs = max(rows.pop(GLOBALS), budget.graphs)
+    needed = budget.replace(graphs=graphs, sets=rows | {name: most})
+    count = least if least == most else f"over {least}"
+    error = BudgetError(
+        f'"{name}" would have {count} rows, and {budget} has room for {budget[name]}; '
+        f"{needed} would fit"
+    )
+    error.needed = needed
+    raise error
 
 
 def attach_on_host(

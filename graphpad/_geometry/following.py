@@ -1,6 +1,7 @@
 """One update of a `VerletList`, in compiled code."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -17,7 +18,6 @@ from .._search.motion import moved_by, safe_ranges, wraps_between
 from .._search.soundness import cannot_be_searched
 from .._search.systems import (
     GeometryNames,
-    Systems,
     feature,
     positions_of,
     systems_of,
@@ -26,6 +26,8 @@ from .._search.systems import (
 )
 from .attach import attach_traced
 from .neighbours import compiled_search, edge_set
+
+_Ends = tuple[Array, Array]  # the senders and the receivers of some edges
 
 
 class ListState(NamedTuple):
@@ -68,7 +70,8 @@ def _renewed(
 ) -> ListState:
     """The last search if it still holds for `atoms`, or a new one. Its graphs' floats are stale."""
     now = systems_of(atoms, names)
-    before = now._replace(positions=last.searched[0], cell=last.searched[1])
+    last_positions, last_cell = last.searched
+    before = now._replace(positions=last_positions, cell=last_cell)
     # A system that has failed stays where it was searched. After an overflow all do, because what
     # follows is NaN, and would only hide its cause.
     stays = failed | last.graph.overflow
@@ -86,12 +89,18 @@ def _renewed(
         return last
 
     def wrap() -> ListState:
-        graph, bare = (_shifted(x, names.nodes, wraps) for x in (last.graph, last.atoms))
+        # After small moves, each atom's own jump is known.
+        def apart(ends: _Ends) -> Array:
+            senders, receivers = ends
+            return rows_at(wraps, receivers) - rows_at(wraps, senders)
+
+        graph, bare = (_shifted(x, names.nodes, apart) for x in (last.graph, last.atoms))
         return ListState(graph, last.needed, bare, (wrapped.positions, wrapped.cell))
 
     def search() -> ListState:
         bare = with_geometry(last.atoms, names, now.positions, now.cell if has_cell else None)
-        bare = _shifted(bare, names.nodes, (before, now)) if has_cell else bare
+        if has_cell:  # After large moves, only a bond's two ends show how they have come apart.
+            bare = _shifted(bare, names.nodes, functools.partial(wraps_between, before, now))
         budget = own_budget(last.graph)
         pairs, needed, cause = compiled_search(
             bare, cutoff + skin, budget[names.edges], names, None
@@ -99,46 +108,42 @@ def _renewed(
         graph = attach_traced(bare, names.edges, edge_set(pairs, names.nodes), cause, budget, None)
         return ListState(graph, jnp.maximum(last.needed, needed), bare, (now.positions, now.cell))
 
-    choice, works = jnp.where(holds, 1 + jnp.int32(wraps.any()), 0), (search, keep, wrap)
-    return jax.lax.switch(choice, [lambda work=work: _varying_as(choice, work()) for work in works])
+    choice = jnp.where(holds, 1 + jnp.int32(wraps.any()), 0)
+    branches = [functools.partial(_varying_as, choice, work) for work in (search, keep, wrap)]
+    return jax.lax.switch(choice, branches)
 
 
-def _shifted(graph: Graph, nodes: str, jumps: Array | tuple[Systems, Systems]) -> Graph:
-    """Each set of edges with the shifts that undo some atoms' jumps.
-
-    After small moves, each atom's own jump is known. After large ones, the systems before and after
-    show how the two ends of a bond have come apart.
-    """
+def _shifted(graph: Graph, nodes: str, apart: Callable[[_Ends], Array]) -> Graph:
+    """Each set of edges with shifts that undo the cells by which its ends have jumped `apart`."""
     for name in schema_of(graph).edge_sets:
         edges = graph.sets[name]
-        shift, ends = feature(edges.features, SHIFT), (edges.senders.values, edges.receivers.values)
+        shift = feature(edges.features, SHIFT)
         if {edges.senders.into, edges.receivers.into} != {nodes} or not counts_cells(shift):
             continue
-        if isinstance(jumps, tuple):
-            apart = wraps_between(*jumps, ends)
-        else:
-            apart = rows_at(jumps, ends[1]) - rows_at(jumps, ends[0])
-        shift = shift - jnp.where(expand(real_rows(graph, name), 2), apart, 0).astype(shift.dtype)
-        graph = graph.with_features(name, with_feature(edges.features, SHIFT, shift))
+        jumps = apart((edges.senders.values, edges.receivers.values))
+        jumps = jnp.where(expand(real_rows(graph, name), 2), jumps, 0)
+        graph = _with_shift(graph, name, shift - jumps.astype(shift.dtype))
     return graph
+
+
+def _with_shift(graph: Graph, name: str, shift: Array) -> Graph:
+    return graph.with_features(name, with_feature(graph.sets[name].features, SHIFT, shift))
 
 
 def _with_floats_of(atoms: Graph, graph: Graph) -> Graph:
     """Every float but a shift comes from `atoms`, and its gradient with it."""
     floats = filter(is_float, jax.tree.leaves(atoms))
-    shifts = {f"{name}/{SHIFT}" for name in schema_of(graph).edge_sets}
-
-    def chosen(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
-        own = next(floats) if is_float(leaf) else leaf
-        is_shift = jax.tree_util.keystr(path, simple=True) in shifts and counts_cells(leaf)
-        return leaf if is_shift else own
-
-    return jax.tree.map_with_path(chosen, graph)
+    result = jax.tree.map(lambda leaf: next(floats) if is_float(leaf) else leaf, graph)
+    for name in schema_of(graph).edge_sets:
+        shift = feature(graph.sets[name].features, SHIFT)
+        if counts_cells(shift) and is_float(shift):
+            result = _with_shift(result, name, shift)
+    return result
 
 
-def _varying_as(choice: Array, state: ListState) -> ListState:
-    """The same values, typed under `shard_map` as differing between devices wherever `choice` does.
+def _varying_as(choice: Array, work: Callable[[], ListState]) -> ListState:
+    """Its result, typed under `shard_map` as differing between devices wherever `choice` does.
 
     A `switch` needs that of all branches when the devices share a list. XLA drops the selection.
     """
-    return jax.tree.map(lambda leaf: jnp.where(choice > 0, leaf, leaf), state)
+    return jax.tree.map(lambda leaf: jnp.where(choice > 0, leaf, leaf), work())

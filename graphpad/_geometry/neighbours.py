@@ -18,7 +18,7 @@ from .._ops.edge_features import SHIFT
 from .._padding.budget import Budget
 from .._padding.fill import Fill
 from .._search.compiled.search import Outcome, search_nearest, search_within
-from .._search.host.search import search_on_host
+from .._search.host.search import nearest_on_host, search_on_host
 from .._search.systems import GeometryNames, Pairs, positions_of, systems_of
 from .attach import (
     attach_in_dataset,
@@ -27,9 +27,9 @@ from .attach import (
     budget_for,
     check_dataset_takes,
     check_replaceable,
-    check_room,
     is_known_failure,
     loose_edges,
+    room_check,
 )
 
 
@@ -172,11 +172,12 @@ def _connect(
         cutoff = as_length(cutoff, "cutoff")
 
     def make(graph: Graph, first: int) -> EdgeSet:
-        systems, length = systems_of(graph, names, any_dimensions=True), cast(float | None, cutoff)
-        check = (
-            None if budget is None else functools.partial(check_room, graph, names.edges, budget)
-        )
-        return edge_set(search_on_host(systems, length, first, k=k, check_count=check), names.nodes)
+        systems = systems_of(graph, names, any_dimensions=True)
+        length = math.inf if cutoff is None else float(cutoff)
+        if k is not None:
+            return edge_set(nearest_on_host(systems, length, first, k), names.nodes)
+        check = room_check(graph, names.edges, budget)
+        return edge_set(search_on_host(systems, length, first, check_count=check), names.nodes)
 
     if isinstance(graphs, Dataset):
         return cast(Graphs, attach_in_dataset(graphs, names.edges, make, budget, fill, path))

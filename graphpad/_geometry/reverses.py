@@ -60,14 +60,13 @@ def _with_reverses(graph: Graph, name: str, first: int) -> Graph:
     reverses, real = reverses_of(graph, name), real_rows(graph, name)
     xp, is_lonely = namespace([reverses]), real & (reverses < 0)
     index = Index(xp.where(real, reverses, xp.arange(len(real), dtype=np.int32)), name)
-    if not is_traced(is_lonely):
-        if is_lonely.any():
-            raise _no_reverse(
-                to_host(graph, "add_reverse_index"), name, int(is_lonely.argmax()), first
-            )
-        return graph.add_features(name, {REVERSE: index})
-
+    if not is_traced(is_lonely) and is_lonely.any():
+        host = to_host(graph, "add_reverse_index")
+        raise _no_reverse(host, name, int(is_lonely.argmax()), first)
     result = graph.add_features(name, {REVERSE: index})
+    if not is_traced(is_lonely):
+        return result
+
     table = checked_table(result)
     limits = limits_of(table.schema, own_budget(result))
     cause = main_cause([unless(~is_lonely.any(), Cause.REVERSE), fault_in(graph, given)])
@@ -95,14 +94,14 @@ def reverses_of(graph: Graph, name: str) -> Array:
     edges, xp = graph.sets[name], graph_namespace(graph)
     senders, receivers = xp.asarray(edges.senders.values), xp.asarray(edges.receivers.values)
     shift = feature(edges.features, SHIFT)
-    parts = [] if shift is None else _parts_of_shift(xp.asarray(shift), name)
+    components = [] if shift is None else _components_of_shift(xp.asarray(shift), name)
     direction = xp.sign(receivers - senders)
-    for part in parts:
-        direction = xp.where(direction == 0, xp.sign(part), direction)
+    for component in components:
+        direction = xp.where(direction == 0, xp.sign(component), direction)
 
     # An edge and its reverse share these keys. In each such group, the backward edges come first.
     keys = [xp.minimum(senders, receivers), xp.maximum(senders, receivers)]
-    keys += [part * direction for part in parts]
+    keys += [component * direction for component in components]
     order = order_by([*keys, direction])
     rows, direction = xp.arange(len(order), dtype=np.int32), rows_at(direction, order)
     is_first = rows == 0
@@ -118,7 +117,7 @@ def reverses_of(graph: Graph, name: str) -> Array:
     return rows_at(found, inverse_of(order))
 
 
-def _parts_of_shift(shift: Array, name: str) -> list[Array]:
+def _components_of_shift(shift: Array, name: str) -> list[Array]:
     if not jnp.issubdtype(shift.dtype, np.signedinteger) or shift.ndim != 2:
         raise TypeError(
             f'"{name}/{SHIFT}" must count cells, as signed integers of shape [edges, axes], and it '

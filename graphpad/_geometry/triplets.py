@@ -37,9 +37,9 @@ from .attach import (
     attach_traced,
     budget_for,
     check_replaceable,
-    check_room,
     is_known_failure,
     loose_edges,
+    room_check,
 )
 from .reverses import reverses_of
 
@@ -79,8 +79,8 @@ def add_triplets(
         raise ValueError(f'the triplets cannot replace "{name}", which they point into')
 
     def make(graph: Graph, first: int) -> EdgeSet:
-        check = None if budget is None else functools.partial(check_room, graph, as_set, budget)
-        return _triplets(graph, name, None, check)[0]
+        triplets, _ = _triplets(graph, name, None, room_check(graph, as_set, budget))
+        return triplets
 
     if isinstance(graphs, Dataset):
         return cast(Graphs, attach_in_dataset(graphs, as_set, make, budget, fill, path))
@@ -95,9 +95,8 @@ def add_triplets(
     cause = unless(fits, Cause.ROOM)
     if is_known_failure(cause):
         return cast(Graphs, on_host())
-    return cast(
-        Graphs, moving_like(graph, attach_traced(graph, as_set, triplets, cause, budget, fill))
-    )
+    padded = attach_traced(graph, as_set, triplets, cause, budget, fill)
+    return cast(Graphs, moving_like(graph, padded))
 
 
 def _triplets(
@@ -124,9 +123,8 @@ def _triplets(
     offsets = rows_at(starts_of(degrees), middles) - ends[:-1]
     skipped = xp.where(reverses >= 0, rows_at(inverse_of(by_receiver), reverses), INT32_MAX)
     places = xp.arange(room, dtype=np.int32) + rows_at(offsets, receivers)
-    senders = rows_at(
-        by_receiver, places + (places >= rows_at(skipped, receivers)).astype(np.int32)
-    )
+    is_past_reverse = places >= rows_at(skipped, receivers)
+    senders = rows_at(by_receiver, places + is_past_reverse.astype(np.int32))
     sizes = xp.diff(rows_at(ends, splits_of(edges.sizes)))
     return loose_edges(sizes, senders, receivers, name), fits
 

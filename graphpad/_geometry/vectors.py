@@ -6,13 +6,7 @@ import numpy as np
 
 from .._core.arrays import Array, ArrayLike, as_array, is_traced, namespace
 from .._core.checks.overflow import nan_if
-from .._core.graphs.graph import (
-    Graph,
-    check_graph,
-    graph_namespace,
-    leading_axes,
-    sizes_of,
-)
+from .._core.graphs.graph import Graph, check_graph, graph_namespace, leading_axes, sizes_of
 from .._core.graphs.moving_graph import anchors_of
 from .._core.graphs.stacking import map_shards
 from .._core.transfer import to_jax
@@ -76,10 +70,8 @@ def edge_vectors(
         cell = optional_global(graph, cell or "cell", "cell")
     points, cells = as_array(positions), None if cell is None else as_array(cell)
     if jnp in (graph_namespace(graph), namespace([points, cells])):
-        points, cells = (
-            to_jax(points, "positions"),
-            None if cells is None else to_jax(cells, "cell"),
-        )
+        points = to_jax(points, "positions")
+        cells = None if cells is None else to_jax(cells, "cell")
 
     def in_shard(
         shared_cell: Array | None, shard: Graph, points: Array, cells: Array | None
@@ -88,10 +80,9 @@ def edge_vectors(
             return map_shards(in_shard, shard, points, cells, shared=(shared_cell,))
         return _vectors(shard, points, shared_cell if cells is None else cells, name, nodes)
 
-    is_shared = cells is not None and cells.ndim == 2
-    return (
-        in_shard(cells, graph, points, None) if is_shared else in_shard(None, graph, points, cells)
-    )
+    if cells is not None and cells.ndim == 2:
+        return in_shard(cells, graph, points, None)
+    return in_shard(None, graph, points, cells)
 
 
 def check_edges(graph: Graph, name: str) -> None:
@@ -106,8 +97,8 @@ def _vectors(graph: Graph, positions: Array, cell: Array | None, name: str, node
     shift, xp, real = feature(edges.features, SHIFT), namespace([positions]), real_rows(graph, name)
     what = "positions, padding included,"
     dimensions = dimensions_of(positions, what, rows, any_number=shift is None)
+    square = dimensions, dimensions
     if shift is not None and cell is not None:
-        square = dimensions, dimensions
         check_shape(cell, "cell", (graph.num_graphs, *square), square)
         positions = _as_the_shifts_expect(graph, nodes, positions, cell)
     ends = end_fields(graph, name)
@@ -133,13 +124,13 @@ def _as_the_shifts_expect(graph: Graph, nodes: str, positions: Array, cell: Arra
     anchors = anchors_of(graph, nodes)
     if anchors is None or positions is anchors.positions:
         return positions
-    cells = jnp.broadcast_to(cell, anchors.cell.shape)
-    dtype, sizes = float_dtype(positions), sizes_of(graph, nodes)
-    before, now = (
-        Systems(jnp.asarray(points, dtype), jnp.asarray(sizes), jnp.asarray(x, dtype), anchors.pbc)
-        for points, x in (anchors[:2], (positions, cells))
-    )
-    return _unwrapped(before, now)
+    dtype, sizes, pbc = float_dtype(positions), jnp.asarray(sizes_of(graph, nodes)), anchors.pbc
+
+    def systems_at(points: Array, cells: Array) -> Systems:
+        return Systems(jnp.asarray(points, dtype), sizes, jnp.asarray(cells, dtype), pbc)
+
+    now = systems_at(positions, jnp.broadcast_to(cell, anchors.cell.shape))
+    return _unwrapped(systems_at(anchors.positions, anchors.cell), now)
 
 
 _unwrapped = jax.jit(unwrapped)

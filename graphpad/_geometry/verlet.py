@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from .._core.graphs.graph import (
     schema_of,
 )
 from .._core.graphs.moving_graph import Anchors, anchored
+from .._core.graphs.schema import GLOBALS
 from .._core.graphs.stacking import map_shards
 from .._core.tables.convert import axis_lengths
 from .._core.transfer import to_jax
@@ -145,7 +146,7 @@ class VerletList(Node):
         dimensions = positions_of(given, names.nodes, names.positions).shape[1]
         own = num_rows_of(given, names.edges) if names.edges in given.sets else 0
         room = math.ceil(own * (1 + self.skin / self.cutoff) ** dimensions * spare)
-        if 0 < room >= needed:
+        if room > 0 and room >= needed:
             return room
         degree = spare * needed / max(num_rows_of(joined, names.nodes), 1)
         return num_rows_of(given, names.nodes) * 2 ** math.ceil(math.log2(max(degree, 1)))
@@ -170,10 +171,11 @@ class VerletList(Node):
         return ListState(vars(self)["graph"], self.needed, self._atoms, self._searched)
 
     @property
+    @jax.named_scope("VerletList.graph")
     def graph(self) -> Graph:
         """Return a padded graph of JAX arrays, with the edges and the latest positions and cell."""
         graph, names = self._state.graph, self._names
-        cell, pbc, failed = _cells_and_failures(self._atoms, names, self.cutoff + self.skin)
+        cell, pbc, failed = _cells_of(self._atoms, names, self.cutoff + self.skin)
         positions = positions_of(graph, names.nodes, names.positions)
         return anchored(graph, names.nodes, Anchors(positions, cell, pbc, failed))
 
@@ -183,6 +185,7 @@ class VerletList(Node):
         return jnp.asarray(self._state.graph.overflow)
 
     @property
+    @jax.named_scope("VerletList.failed")
     def failed(self) -> Array:
         """Tell for each graph, padding included, whether it cannot be searched where it now is.
 
@@ -193,7 +196,7 @@ class VerletList(Node):
         >>> gp.VerletList(pairs, 1.0).update([[np.nan, 0.0], [3.0, 0.0]]).failed.tolist()
         [True, False, False]
         """
-        return _cells_and_failures(self._atoms, self._names, self.cutoff + self.skin)[2]
+        return _cells_of(self._atoms, self._names, self.cutoff + self.skin).failed
 
     @jax.named_scope("VerletList.update")
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
@@ -215,13 +218,16 @@ class VerletList(Node):
         names, atoms = self._names, self._atoms
         check_graph(atoms, "VerletList.update")
         old = positions_of(atoms, names.nodes, names.positions)
-        points, cells = self._checked(positions, old, names.nodes, "positions"), None
+        points = self._checked(positions, old, names.nodes, "positions")
+        cells: Array | None = None
         if cell is not None:
             old = feature(atoms.globals, names.cell)
             if old is None:
                 raise ValueError("this list was made from a graph with no cell, so it takes none")
-            is_shared = np.shape(cell) == old.shape[1:]
-            cells = _own_copy(cell, "cell") if is_shared else self._checked(cell, old, None, "cell")
+            if np.shape(cell) == old.shape[1:]:  # It is one cell for all.
+                cells = _own_copy(cell, "cell")
+            else:
+                cells = self._checked(cell, old, GLOBALS, "cell")
         updated = _compiled_update(self, points, cells)
         if not is_readable(updated.overflow) or not updated.overflow or self.overflow:
             return updated
@@ -229,12 +235,14 @@ class VerletList(Node):
             return updated
         return _compiled_update(updated._restarted(updated._as_last_searched()), points, cells)
 
-    def _checked(self, given: ArrayLike, old: Array, nodes: str | None, what: str) -> Array:
-        new, least = _own_copy(given, what), self._real[nodes is not None]
+    def _checked(self, given: ArrayLike, old: Array, axis: str, what: str) -> Array:
+        new = _own_copy(given, what)
+        least_graphs, least_nodes = self._real
+        least = least_graphs if axis == GLOBALS else least_nodes
         fits = new.shape[1:] == old.shape[1:] and least <= len(new) <= len(old)
         is_known = not least and not is_traced(*jax.tree.leaves(self._atoms))
         if is_known and not (fits and len(new) == len(old)):
-            least = int(real_rows(jax.device_get(self._atoms), nodes or "globals").sum())
+            least = int(real_rows(jax.device_get(self._atoms), axis).sum())
         if not fits or len(new) < least:
             raise ValueError(
                 f"{what} must have shape {[least or 'real rows', *old.shape[1:]]}, or "
@@ -318,10 +326,14 @@ class VerletList(Node):
         (0, 2)
         """
         settings = {"cutoff": self.cutoff, "skin": self.skin, "headroom": self.headroom}
-        keys = dict(zip(("name", *GeometryNames._fields[1:]), self._keys, strict=True))
         atoms = self.grow()._atoms if self.overflow and "graph" not in changes else self._atoms
         atoms = unpad(atoms) if any(self._real) else atoms  # That is how it was given.
-        given = {"graph": atoms, "fixed": tuple(atoms.sets), **settings, **keys}
+        given: dict[str, Any] = {
+            "graph": atoms,
+            "fixed": tuple(atoms.sets),
+            **settings,
+            **self._names.as_arguments(),
+        }
         return type(self)(**given | changes)
 
     def __repr__(self) -> str:
@@ -331,14 +343,20 @@ class VerletList(Node):
 _compiled_update = jax.jit(VerletList._update)
 
 
+class _Cells(NamedTuple):
+    """The fields of `Anchors` that have a row for each graph."""
+
+    cell: Array
+    pbc: Array
+    failed: Array
+
+
 @jax.jit(static_argnums=(1, 2))
-def _cells_and_failures(
-    atoms: Graph, names: GeometryNames, radius: float
-) -> tuple[Array, Array, Array]:
+def _cells_of(atoms: Graph, names: GeometryNames, radius: float) -> _Cells:
     if leading_axes(atoms):
-        return map_shards(lambda shard: _cells_and_failures(shard, names, radius), atoms)
+        return map_shards(lambda shard: _cells_of(shard, names, radius), atoms)
     systems = systems_of(atoms, names)
-    return systems.cell, systems.pbc, cannot_be_searched(systems, radius)
+    return _Cells(systems.cell, systems.pbc, cannot_be_searched(systems, radius))
 
 
 def _check_other_sets(graph: Graph, name: str, fixed: Sequence[str]) -> None:
@@ -355,7 +373,7 @@ def _shapes(atoms: Graph, joined: Graph, name: str, room: int) -> Budget:
     """Those of `atoms`, or a row more than the real graphs have, and `room` for the edges."""
     held, lengths = axis_lengths(joined), axis_lengths(atoms)
     rows = {axis: max(lengths[axis], held[axis] + 1) for axis in lengths}
-    return Budget(rows.pop("globals"), rows | {name: room})
+    return Budget(rows.pop(GLOBALS), rows | {name: room})
 
 
 def _with_float_geometry(graph: Graph, names: GeometryNames) -> Graph:

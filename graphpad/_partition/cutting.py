@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import is_first_of_run
+from .._core.arrays import inverse_of, is_first_of_run
 from .._core.extras import require
 
 _HUB = 32  # A node with this many times the mean degree has neighbours in most parts anyway.
@@ -26,8 +26,8 @@ class Workload(NamedTuple):
 def by_neighbours(workload: Workload, count: int) -> np.ndarray:
     """Halve each piece along a breadth-first search from its rim, as Cuthill and McKee order it."""
     adjacency = _adjacency(workload)
-    rows = np.arange(len(workload.work), dtype=np.int32).repeat(np.diff(adjacency.indptr))
     degrees = np.diff(adjacency.indptr)
+    rows = np.arange(len(degrees), dtype=np.int32).repeat(degrees)
     is_hub = degrees > _HUB * max(degrees.mean(), 1)
     is_plain = ~(is_hub[rows] | is_hub[adjacency.indices])
 
@@ -83,7 +83,8 @@ def _bisect(workload: Workload, count: int, keys: Callable[[np.ndarray], np.ndar
         groups = workload.sets.astype(np.int64) * count + firsts
         order = np.lexsort((keys(firsts), groups))
         groups, work = groups[order], workload.work[order]
-        runs, before = np.cumsum(is_first := is_first_of_run(groups)) - 1, work.cumsum() - work
+        is_first = is_first_of_run(groups)
+        runs, before = np.cumsum(is_first) - 1, work.cumsum() - work
         shares = np.empty(len(order))
         shares[order] = (before - before[is_first][runs] + work / 2) / np.bincount(runs, work)[runs]
         halves = spans // 2
@@ -115,6 +116,4 @@ def _ranks_from_rim(rows: np.ndarray, columns: np.ndarray, size: int) -> np.ndar
         starts = order[is_first_of_run(labels[order[::-1]])[::-1]]
         order = csgraph.breadth_first_order(matrix(starts), size, return_predecessors=False)[1:]
         order = order[np.argsort(labels[order], stable=True)]
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(size)
-    return ranks
+    return np.asarray(inverse_of(order))

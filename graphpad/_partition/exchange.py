@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import is_first_of_run
+from .._core.arrays import is_first_of_run, starts_of
 from .._core.graphs.graph_part import Axis, Rounds
 
 # One collective between all parts is quicker than several rounds, unless it is mostly padding.
@@ -34,10 +34,11 @@ def plan_exchange(
     most, sizes = counts.max(initial=0), np.array([count for count, _ in rounds], np.int64)
     is_nested = len(axis.names) > 1  # A round goes along one axis only.
     if is_nested or (axis.size - 1) * most <= _MOST_PADDING * sizes.sum():
-        rounds, total, sent_from, received_at = (), axis.size * most, targets * most, sources * most
+        rounds, total = (), axis.size * most
+        sent_from, received_at = targets * most, sources * most
     else:
-        total, sent_from = sizes.sum(), (sizes.cumsum() - sizes)[turns]
-        received_at = sent_from
+        total = sizes.sum()
+        sent_from = received_at = starts_of(sizes)[turns]
 
     within = np.arange(len(keys)) - starts.repeat(counts)
     sent = np.full((axis.size, total), length - 1, np.int32)  # The last row is always padding.
@@ -71,7 +72,8 @@ def _completed(partners: dict[int, int], size: int) -> tuple[int, ...]:
     """`vmap` needs a whole permutation. Where it can, an idle part sends to itself."""
     free = set(range(size)) - set(partners.values())
     others = iter(sorted(free & partners.keys()))
-    return tuple(
-        partners[part] if part in partners else part if part in free else next(others)
-        for part in range(size)
-    )
+    targets = dict(partners)
+    for part in range(size):
+        if part not in partners:
+            targets[part] = part if part in free else next(others)
+    return tuple(targets[part] for part in range(size))

@@ -29,8 +29,10 @@ def owners_by_set(graph: Graph, count: int, by: Any) -> dict[str, np.ndarray]:
         parts = np.zeros(sum(sizes.values()), np.int32)
     elif isinstance(by, np.ndarray):
         parts = by_positions(_workload(graph, sizes, homes), count, by)
+    elif by == "metis":
+        parts = by_metis(_workload(graph, sizes, homes), count)
     else:
-        parts = (by_metis if by else by_neighbours)(_workload(graph, sizes, homes), count)
+        parts = by_neighbours(_workload(graph, sizes, homes), count)
     return {name: parts[nodes] for name, nodes in homes.items()}
 
 
@@ -75,13 +77,14 @@ def _workload(graph: Graph, sizes: Mapping[str, int], homes: Mapping[str, np.nda
 
 def _joined(by: Any, sizes: Mapping[str, int], count: int) -> np.ndarray:
     """The part numbers or the positions of all node sets, end to end."""
-    given = by if isinstance(by, Mapping) else {name: by for name in sizes if len(sizes) == 1}
-    if given.keys() != sizes.keys():
+    if not isinstance(by, Mapping) and len(sizes) == 1:
+        by = dict.fromkeys(sizes, by)
+    if not isinstance(by, Mapping) or by.keys() != sizes.keys():
         raise ValueError(
             f"by must be a dict with an array for each of the node sets {list(sizes)}, got "
             f"{list(by) if isinstance(by, Mapping) else 'one array'}"
         )
-    arrays = {name: _checked(given[name], name, size, count) for name, size in sizes.items()}
+    arrays = {name: _checked(by[name], name, size, count) for name, size in sizes.items()}
     if len({array.shape[1:] for array in arrays.values()}) > 1:
         shown = {name: describe(array) for name, array in arrays.items()}
         raise ValueError(f"by must have part numbers, or positions of one kind, for all of {shown}")

@@ -106,7 +106,8 @@ def unpartition(parts: Graph, name: str, values: PyTree) -> PyTree:
     if not isinstance(parts, GraphPart) or leading_axes(parts) != (axis_of_parts(parts).size,):
         raise TypeError(f"unpartition needs all the parts that gp.partition made, got {parts!r}")
     if name == GLOBALS:
-        origins = np.arange(0, -axis_of_parts(parts).size, -1)[:, None]
+        origins = np.full((axis_of_parts(parts).size, 1), -1)
+        origins[0] = 0
     else:
         check_name(name, schema_of(parts).sets)
         origins = to_numpy(origins_of(parts, name))
@@ -141,7 +142,8 @@ def _one_graph(given: Graph | Dataset) -> Graph:
         check_graph(given, "partition")
         if given.is_padded:
             raise ValueError("partition takes an unpadded graph; call gp.unpad on this one first")
-    if (count := len(given) if isinstance(given, Dataset) else given.num_graphs) != 1:
+    count = len(given) if isinstance(given, Dataset) else given.num_graphs
+    if count != 1:
         raise ValueError(
             f"partition takes one graph, and this is a batch of {count}; pick one of them, or "
             "give each device whole graphs with gp.Loader(..., shards=n)"

@@ -41,11 +41,14 @@ def periodic_part(cell: Array, pbc: Array) -> Array:
 
 def basis_of(cell: Array, pbc: Array) -> Basis:
     """It has no gradient. Points with neither two nor three coordinates have cells of no rows."""
-    return (_basis_of if namespace([cell, pbc]) is np else _traced_once)(cell, pbc)
+    if namespace([cell, pbc]) is np:
+        return _basis_of(cell, pbc)
+    return _traced_once(cell, pbc)
 
 
 def _basis_of(cell: Array, pbc: Array) -> Basis:
-    xp, (count, axes, dimensions) = namespace([cell, pbc]), cell.shape
+    xp = namespace([cell, pbc])
+    count, axes, dimensions = cell.shape
     is_finite, cell = xp.isfinite(cell).all(axis=(1, 2)), periodic_part(cell, pbc)
     steps = xp.broadcast_to(xp.eye(axes, dtype=cell.dtype), (count, axes, axes))
     if not axes:

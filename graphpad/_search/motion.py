@@ -26,9 +26,12 @@ def wraps_between(before: Systems, now: Systems, ends: tuple[Array, Array] | Non
     is right however far the two have moved together.
     """
     before, now = jax.lax.stop_gradient((before, now))
-    drift, owners = _drift(before, now)[0], owners_of(now.sizes, len(now.positions))
+    drift, _ = _drift(before, now)
+    owners = owners_of(now.sizes, len(now.positions))
     if ends is not None:
-        drift, owners = rows_at(drift, ends[1]) - rows_at(drift, ends[0]), rows_at(owners, ends[0])
+        senders, receivers = ends
+        drift = rows_at(drift, receivers) - rows_at(drift, senders)
+        owners = rows_at(owners, senders)
     basis = basis_of(now.cell, now.pbc)
     away = jnp.where(rows_at(now.pbc, owners), times(drift, rows_at(basis.dual, owners)), 0)
     wraps = times(jnp.round(away), rows_at(basis.steps, owners))

@@ -16,7 +16,7 @@ from .systems import (
     Systems,
 )
 
-MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
+_MOST_CELLS_AWAY = 2**29  # Then the difference of two atoms' cells fits int32.
 MOST_IMAGES_OF_A_NODE = 2**16  # With more, the compiled search could refuse what the host took.
 _FLAT_CELL = (
     "its periodic vectors are zero or dependent; mend them, or make pbc false. If the cell is "
@@ -29,29 +29,31 @@ def checked_basis(systems: Systems, first: int) -> Basis:
     positions, sizes, cell, pbc = map(np.asarray, systems)
     positions, owners = positions[: sizes.sum()], owners_of(sizes, 0)
 
-    def atom_error(is_bad: Array, fault: str) -> ValueError:
-        row = is_bad.any(axis=1).argmax()
-        atom = row - starts_of(sizes)[owners[row]]
-        return ValueError(
-            f"graph {first + owners[row]}: node {atom} is at {positions[row].tolist()}, {fault}"
-        )
+    def check_atoms(is_good: Array, fault: str) -> None:
+        if not is_good.all():
+            row = is_good.all(axis=1).argmin()
+            atom = row - starts_of(sizes)[owners[row]]
+            raise ValueError(
+                f"graph {first + owners[row]}: node {atom} is at {positions[row].tolist()}, {fault}"
+            )
 
-    if not np.isfinite(positions).all():
-        raise atom_error(~np.isfinite(positions), "and positions must be finite")
-    with np.errstate(all="ignore"):
-        basis = basis_of(cell, pbc)
-    for is_bad, fault in (
-        (~np.isfinite(cell).all(axis=(1, 2)), "a cell must be finite"),
-        (~basis.is_sound, _FLAT_CELL),
-    ):
-        if (is_bad := is_bad & (sizes > 0)).any():
+    def check_cells(is_good: Array, fault: str) -> None:
+        is_bad = ~is_good & (sizes > 0)
+        if is_bad.any():
             graph = is_bad.argmax()
             raise ValueError(
                 f"graph {first + graph}: the cell is {cell[graph].tolist()} with pbc "
                 f"{pbc[graph].tolist()}, and {fault}"
             )
-    if pbc.any() and (is_far := ~_is_near(positions, basis, pbc, owners)).any():
-        raise atom_error(is_far, "which is more cells away than an int32 shift can count")
+
+    check_atoms(np.isfinite(positions), "and positions must be finite")
+    with np.errstate(all="ignore"):
+        basis = basis_of(cell, pbc)
+    check_cells(np.isfinite(cell).all(axis=(1, 2)), "a cell must be finite")
+    check_cells(basis.is_sound, _FLAT_CELL)
+    if pbc.any():
+        is_near = _is_near(positions, basis, pbc, owners)
+        check_atoms(is_near, "which is more cells away than an int32 shift can count")
     return basis
 
 
@@ -71,7 +73,7 @@ def images_within(basis: Basis, pbc: Array, distance: Array | float) -> Array:
 
 
 def most_cells_away(dtype: np.dtype) -> float:
-    return min(MOST_CELLS_AWAY, 0.5 / float(np.finfo(dtype).eps))
+    return min(_MOST_CELLS_AWAY, 0.5 / float(np.finfo(dtype).eps))
 
 
 def _is_near(positions: Array, basis: Basis, pbc: Array, owners: Array) -> Array:

@@ -16,6 +16,7 @@ from .._core.arrays import (
 )
 from .._core.features.trees import is_compound, label_of, named_leaves
 from .._core.graphs.graph import Graph, check_name, schema_of, sizes_of
+from .._core.graphs.schema import GLOBALS
 
 
 class GeometryNames(NamedTuple):
@@ -27,9 +28,14 @@ class GeometryNames(NamedTuple):
     cell: str | None = "cell"
     pbc: str = "pbc"
 
+    def as_arguments(self) -> dict[str, str | None]:
+        """By the keywords of the public functions, in which the edge set is `name`."""
+        return dict(zip(("name", "nodes", "positions", "cell", "pbc"), self, strict=True))
+
     def checked(self) -> Self:
-        for keyword, key in zip(("name", *self._fields[1:]), self, strict=True):
-            if not isinstance(key, str) and (keyword, key is None) != ("cell", True):
+        for keyword, key in self.as_arguments().items():
+            is_open_space = keyword == "cell" and key is None
+            if not (isinstance(key, str) or is_open_space):
                 raise TypeError(
                     f"{keyword}= takes the name of a part of the graph, not {describe(key)}; to "
                     "give new values, use add_features, and for open space, pass cell=None"
@@ -105,7 +111,7 @@ def optional_global(graph: Graph, key: str | None, default_key: str) -> Any:
     """A global that may be missing, unless the user has named it."""
     found = feature(graph.globals, key)
     if found is None and key not in (None, default_key):
-        known = [label_of("globals", path) for path, _ in named_leaves(graph.globals)]
+        known = [label_of(GLOBALS, path) for path, _ in named_leaves(graph.globals)]
         raise ValueError(f'there is no "globals/{key}" for {default_key}=; the globals are {known}')
     return found
 
@@ -118,9 +124,10 @@ def check_shape(array: Any, what: str, *shapes: tuple[int, ...], of: str = "real
 
 def dimensions_of(positions: Any, what: str, rows: int, *, any_number: bool) -> int:
     """How many coordinates each position has. Unless told otherwise, it must be two or three."""
-    own = positions.shape[1:] if any_number and is_array(positions) else ()
-    others = [(rows, *own)] if len(own) == 1 and own[0] else []
-    check_shape(positions, what, (rows, 3), (rows, 2), *others)
+    shapes = [(rows, 3), (rows, 2)]
+    if any_number and is_array(positions) and positions.ndim == 2 and positions.shape[1]:
+        shapes.append((rows, positions.shape[1]))
+    check_shape(positions, what, *shapes)
     return positions.shape[1]
 
 

@@ -56,8 +56,7 @@ class Grid(NamedTuple):
         steps: What turns those counts into counts of the system's own vectors, as the wraps are.
         bins: The bins along each axis of each system's cell.
         blocks: The first block of each system's table, and how many it has.
-        ok: Whether the systems can be searched. If not, there are no probes.
-        cause: Why they cannot.
+        cause: Why the systems cannot be searched, if so. There are then no probes.
     """
 
     positions: Array
@@ -75,7 +74,6 @@ class Grid(NamedTuple):
     steps: Array
     bins: Array
     blocks: Array
-    ok: Array
     cause: MaybeTracedCause
 
 
@@ -85,10 +83,7 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     atoms = jnp.arange(num_atoms, dtype=np.int32)
     owners, is_real = owners_of(sizes, num_atoms), atoms < sizes.sum(dtype=np.int32)
     cell, steps, dual, is_sound = basis_of(cell, pbc)
-    flaws = [
-        unless((jnp.isfinite(positions).all(axis=1) | ~is_real).all(), Cause.POSITION),
-        unless((is_sound | (sizes == 0)).all(), Cause.CELL),
-    ]
+    is_finite = jnp.isfinite(positions).all(axis=1)
     scale, reach, bins = _binning(sizes, cell, pbc, dual, cutoff)
     own_cell, own_steps, own_pbc, own_dual, scale, reach, own_bins = (
         rows_at(array, owners) for array in (cell, steps, pbc, dual, scale, reach, bins)
@@ -108,14 +103,19 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     widest = 2 ** np.array([_BLOCK_BITS[:dimensions]], np.int32)
     is_placed = is_near & (~own_pbc | (span < _last_even_bin(span.dtype) / 2))
     is_placed &= jnp.minimum(highest - lowest + 1, own_bins) <= widest
-    is_placed = is_placed.all(axis=1) & rows_at(is_sound, owners)
     counts = jnp.where(is_real[:, None], _probe_counts(lowest, highest, own_bins), 0)
-    ok = (is_placed | ~is_real).all() & (cutoff > 0) & jnp.isfinite(cutoff)
     rough = counts.astype(np.float32).prod(axis=1)  # Unlike integers, these cannot wrap.
-    ok &= (rough.sum() < _MOST_PROBES) & (rough.max() < _MOST_PROBES_OF_AN_ATOM)
+    causes = [
+        unless((is_finite | ~is_real).all(), Cause.POSITION),
+        unless((is_sound | (sizes == 0)).all(), Cause.CELL),
+        unless((cutoff > 0) & jnp.isfinite(cutoff), Cause.REACH),
+        unless((is_placed.all(axis=1) | ~is_real).all(), Cause.REACH),
+        unless((rough.sum() < _MOST_PROBES) & (rough.max() < _MOST_PROBES_OF_AN_ATOM), Cause.REACH),
+    ]
+    cause = main_cause(causes)
     rows = counts[:, 1:].prod(axis=1, dtype=np.int32)
     rows -= _row_of(own, lowest, highest) if one_way else 0
-    probe_ends = jnp.where(ok, counts[:, 0] * rows, 0).cumsum(dtype=np.int32)
+    probe_ends = jnp.where(cause == 0, counts[:, 0] * rows, 0).cumsum(dtype=np.int32)
 
     num_blocks = 1 + sizes // _ATOMS_FOR_A_BLOCK
     blocks = jnp.stack([starts_of(num_blocks), num_blocks], axis=1)
@@ -140,22 +140,26 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
         steps=steps.astype(np.int32),
         bins=bins,
         blocks=blocks,
-        ok=ok,
-        cause=main_cause([*flaws, unless(ok, Cause.REACH)]),
+        cause=cause,
     )
 
 
-def _binning(
-    sizes: Array, cell: Array, pbc: Array, dual: Array, cutoff: Array
-) -> tuple[Array, Array, Array]:
+class _Binning(NamedTuple):
     """For each system and axis: the bins in a unit of its coordinate, the reach, and all bins."""
+
+    scale: Array
+    reach: Array
+    bins: Array
+
+
+def _binning(sizes: Array, cell: Array, pbc: Array, dual: Array, cutoff: Array) -> _Binning:
     reach = reach_of(dual, cutoff)
     slack = _rounding(times(reach + 2, jnp.abs(cell)) + cutoff, dual)
     scale = np.array([_BINS_IN_A_CUTOFF[: cell.shape[-1]]], cell.dtype) / (reach + 2 * slack)
     scale = jnp.where(sizes[:, None] < _ATOMS_FOR_A_BLOCK, 0, scale)
     whole = jnp.clip(jnp.floor(scale), 1, _last_even_bin(cell.dtype) / 4)
     bins = jnp.where(pbc, whole.astype(np.int32), _OPEN_BINS)
-    return jnp.where(pbc, whole, scale), reach + slack, bins
+    return _Binning(jnp.where(pbc, whole, scale), reach + slack, bins)
 
 
 def _rounding(magnitudes: Array, dual: Array) -> Array:
@@ -237,11 +241,20 @@ def _row_of(own: Array, lowest: Array, highest: Array) -> Array:
     return before[:, 1] + (before[:, 2] * width if own.shape[1] == 3 else 0)
 
 
-def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[Array]]:
-    """For these probes of these atoms: where each run starts and stops, and the image it is in."""
+class Probes(NamedTuple):
+    """Where each probe's run starts and stops in the sorted order, and its image on each axis."""
+
+    starts: Array
+    stops: Array
+    images: list[Array]
+
+
+def probe(grid: Grid, atoms: Array, numbers: Array) -> Probes:
+    """The probes with these numbers among those of these atoms."""
     owners = rows_at(grid.owners, atoms)
     lowest, highest = rows_at(grid.lowest, atoms), rows_at(grid.highest, atoms)
-    bins, own = rows_at(grid.bins, owners), None if grid.own is None else rows_at(grid.own, atoms)
+    bins = rows_at(grid.bins, owners)
+    own = None if grid.own is None else rows_at(grid.own, atoms)
     low, high = lowest[:, 0], highest[:, 0]
     first_tile = _tile_at(low, bins[:, 0])
     row, tile = _divmod(numbers, _tile_at(high, bins[:, 0]) - first_tile + 1)
@@ -260,10 +273,11 @@ def probe(grid: Grid, atoms: Array, numbers: Array) -> tuple[Array, Array, list[
     first = jnp.maximum(low - image * bins, within << _BLOCK_BITS[0])
     stop = jnp.minimum(jnp.minimum(high - image * bins + 1, bins), (within + 1) << _BLOCK_BITS[0])
     slots = _slot_of([first, *inside], rows_at(grid.blocks, owners))
-    bounds, images = kept(((slots, slots + stop - first), [image, *images]), grid.ok)
+    is_true = jnp.asarray(grid.cause == 0)  # Otherwise there would be no probes.
+    bounds, images = kept(((slots, slots + stop - first), [image, *images]), is_true)
     starts, stops = (rows_at(grid.slot_starts, slot) for slot in bounds)
     if own is not None:
         past = tile - (own[:, 0] >> _BLOCK_BITS[0])
         onward = jnp.where(past == 0, rows_at(grid.ranks, atoms) + 1, stops)
         starts = jnp.where(is_first_row & (past <= 0), onward, starts)
-    return starts, stops, images
+    return Probes(starts, stops, images)

@@ -51,7 +51,8 @@ def _run(
 
 def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
     """Each pair is found in one direction, and its reverse is put after it."""
-    grid, (num_atoms, dimensions) = grid_of(systems, cutoff, one_way=True), systems.positions.shape
+    grid = grid_of(systems, cutoff, one_way=True)
+    num_atoms, dimensions = systems.positions.shape
     half = (room + 1) // 2
 
     def append(rows: Array, found: Found) -> Array:
@@ -72,7 +73,8 @@ def _within(systems: Systems, cutoff: Array, room: int) -> Outcome:
 
 
 def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
-    grid, (num_atoms, dimensions) = grid_of(systems, cutoff, one_way=False), systems.positions.shape
+    grid = grid_of(systems, cutoff, one_way=False)
+    num_atoms, dimensions = systems.positions.shape
     positions, cell = systems.positions, periodic_part(systems.cell, systems.pbc)
 
     def keep_best(best: list[Array], found: Found) -> list[Array]:
@@ -86,7 +88,7 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
         keys = [receivers, (vectors * vectors).sum(axis=1), senders, *shift]
         # Only the first receiver can have had pairs in an earlier turn.
         earlier = [jnp.full(k, receivers[0]), *(rows_at(table, receivers[0]) for table in best)]
-        joined = [jnp.concatenate(parts) for parts in zip(earlier, keys, strict=True)]
+        joined = [jnp.concatenate(pair) for pair in zip(earlier, keys, strict=True)]
         receivers, *ordered = jax.lax.sort(joined, num_keys=len(joined))
         rows = jnp.arange(len(receivers), dtype=np.int32)
         ranks = rows - jax.lax.cummax(jnp.where(receivers != jnp.roll(receivers, 1), rows, 0))
@@ -105,6 +107,6 @@ def _nearest(systems: Systems, cutoff: Array, room: int, k: int) -> Outcome:
     senders, *shift = (rows_at(table.ravel(), receivers * k + ranks) for table in tables)
     sizes = jnp.diff(rows_at(splits_of(counts), splits_of(systems.sizes)))
     needed = counts.sum(dtype=np.int32)
-    limits = unless(needed <= room, Cause.ROOM), unless(seen <= most, Cause.REACH)
-    cause = main_cause([grid.cause, *limits])
+    causes = [grid.cause, unless(needed <= room, Cause.ROOM), unless(seen <= most, Cause.REACH)]
+    cause = main_cause(causes)
     return Outcome(Pairs(sizes, senders, receivers, jnp.stack(shift, axis=1)), needed, cause)

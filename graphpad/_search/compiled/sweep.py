@@ -93,7 +93,8 @@ def sweep(
         return after, visit(state, found)
 
     def has_more(carry: tuple[_TurnStart, State]) -> Array:
-        return (carry[0].probe < num_probes) & (carry[0].pair <= most)
+        at, _ = carry
+        return (at.probe < num_probes) & (at.pair <= most)
 
     # Under shard_map, all that a loop carries must vary between the shards from the start.
     zero = jnp.minimum(num_probes, 0)
@@ -130,10 +131,17 @@ def _test(
     return words & in_run & ~jnp.where(functools.reduce(operator.or_, images) == 0, itself, 0)
 
 
+class _Taken(NamedTuple):
+    """The pairs of as many words as fit into a turn."""
+
+    found: Found
+    num_words: Array
+    num_pairs: Array
+
+
 def _pairs(
     grid: Grid, first: Array, words: Array, atoms: Array, images: list[Array], places: Array
-) -> tuple[Found, Array, Array]:
-    """The pairs of as many words as fit, how many words those are, and how many pairs."""
+) -> _Taken:
     room = _PAIRS_FOR_A_WORD * (len(words) - 1)
     starts = _starts(jax.lax.population_count(words).astype(np.int32))
     taken = (starts <= room).sum(dtype=np.int32) - 1
@@ -146,7 +154,7 @@ def _pairs(
     lane = kept(_set_bit(word, (rows - start).astype(np.uint32)), is_true)
     pairs = rows_at(grid.sorted_rows, rows_at(places, of) + lane) + rows_at(by_word, of)
     pairs = jnp.where((rows < starts[taken])[:, None], pairs, len(grid.positions))
-    return Found(first, pairs), taken, starts[taken]
+    return _Taken(Found(first, pairs), taken, starts[taken])
 
 
 def _set_bit(words: Array, rank: Array) -> jax.Array:

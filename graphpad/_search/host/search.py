@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import itertools
-import math
 
 import numpy as np
 
@@ -24,25 +23,26 @@ _SHIFT_ROW = np.dtype("V12")
 
 def search_on_host(
     systems: Systems,
-    cutoff: float | None,
+    cutoff: float,
     first: int,
     *,
-    k: int | None = None,
     check_count: CheckCount | None = None,
     needs_vesin: bool = True,
 ) -> Pairs:
-    """Every pair within `cutoff`, or each atom's `k` nearest of those.
+    """Every pair within `cutoff`.
 
     A system's pairs and their order depend on that system alone. Messages number the systems from
     `first`. Unless the search `needs_vesin`, it does without if that is not installed.
     """
     basis = checked_basis(systems, first)
-    if k is not None:
-        return nearest_pairs(systems, basis, cutoff or math.inf, k)
-    assert cutoff is not None, "a radius search always has one"
     check_images(systems, basis, cutoff, first)
     check_pairs(systems, basis, cutoff, first, check_count)
     return _within(systems, basis, cutoff, needs_vesin)
+
+
+def nearest_on_host(systems: Systems, cutoff: float, first: int, k: int) -> Pairs:
+    """Of the pairs within `cutoff`, which may be infinite, each atom's `k` nearest."""
+    return nearest_pairs(systems, checked_basis(systems, first), cutoff, k)
 
 
 def _in_given_cells(pairs: Pairs, basis: Basis) -> Pairs:
@@ -58,7 +58,8 @@ def _in_given_cells(pairs: Pairs, basis: Basis) -> Pairs:
 
 
 def _within(systems: Systems, basis: Basis, cutoff: float, needs_vesin: bool) -> Pairs:
-    (positions, sizes, cell, pbc), dual = map(np.asarray, systems), np.asarray(basis.dual)
+    positions, sizes, cell, pbc = map(np.asarray, systems)
+    dual = np.asarray(basis.dual)
     is_dense = pbc.any(axis=1) & (sizes > 0)
     if positions.shape[1] != 3 or not is_dense.any():
         return pairs_within(systems, basis, cutoff)
@@ -81,7 +82,7 @@ def _within(systems: Systems, basis: Basis, cutoff: float, needs_vesin: bool) ->
     counts, senders, receivers, shift = pairs_within(others, basis, cutoff)
     order = np.concatenate([owners_of(dense.sizes, 0), owners_of(counts, 0)]).argsort(stable=True)
     columns = zip(dense[1:], (rest[senders], rest[receivers], shift), strict=True)
-    return Pairs(dense.sizes + counts, *(np.concatenate(parts)[order] for parts in columns))
+    return Pairs(dense.sizes + counts, *(np.concatenate(pair)[order] for pair in columns))
 
 
 def _extents(
