@@ -92,40 +92,59 @@ def test_no_pair_is_ever_missing_in_a_random_walk_of_atoms_and_cell():
         )
 
 
-def test_overflow_stays_until_the_list_grows():
-    origin = np.zeros((1, 3))
-    verlet = gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
-    assert len(verlet.graph.senders) == len(edges_of(verlet.update(origin + 0.3).graph)) == 6
-    failed = update(verlet, origin, np.eye(3) / 2).update(origin, np.eye(3))
+@pytest.fixture(scope="module")
+def alone():
+    return gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
+
+
+def at(place=0.0, sides=(1, 1, 1)):
+    """A position and a cell for `alone`. They have padding, so `grow` runs the same programs."""
+    return np.float32([[place] * 3, [0] * 3]), np.float32([np.diag(sides), np.zeros((3, 3))])
+
+
+CROWDED = at(sides=[0.5] * 3)
+
+
+def slopes_of(verlet, power):
+    def total(positions, cell):
+        return (gp.edge_vectors(verlet.update(positions, cell).graph) ** power).sum()
+
+    return jax.grad(total, (0, 1))(*map(jnp.asarray, CROWDED))
+
+
+def test_overflow_stays_until_the_list_grows(alone):
+    assert len(alone.graph.senders) == len(edges_of(alone.update(*at(0.3)).graph)) == 6
+    failed = update(alone, *CROWDED).update(*at())
     assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
     assert np.isnan(failed.graph.nodes["positions"]).all()
     grown = pickle.loads(pickle.dumps(failed)).grow()
     assert len(edges_of(grown.graph)) == 6
-    assert len(edges_of(grown.update(origin, np.eye(3) / 2).graph)) == 32
+    assert len(edges_of(grown.update(*CROWDED).graph)) == 32
 
 
-def test_a_list_remembers_the_most_edges_that_it_has_needed():
-    origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
-    fewer = verlet.update(origin + 0.3, np.diag([1, 1, 2]))
+def test_a_list_remembers_the_most_edges_that_it_has_needed(alone):
+    fewer = alone.update(*at(0.3, [1, 1, 2]))
     assert (len(edges_of(fewer.graph)), int(fewer.needed)) == (4, 6)
     # A search would fit at each of these later steps, and must not clear the failure.
-    failed = update(verlet, origin, np.eye(3) / 2).update(origin + 5, np.eye(3)).update(origin)
+    failed = update(alone, *CROWDED).update(*at(5)).update(*at())
     assert (bool(failed.overflow), int(failed.needed)) == (True, 32)
 
 
-def test_a_list_grows_by_its_first_failure_whatever_came_after():
-    origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
-    failed = update(verlet, origin, np.eye(3) / 2)
-    for later in (failed.update(origin * np.nan), failed.update(origin, np.eye(3) / 9)):
+def test_a_list_grows_by_its_first_failure_whatever_came_after(alone):
+    failed = update(alone, *CROWDED)
+    for geometry in (at(np.nan, [0.5] * 3), at(sides=[1 / 9] * 3)):
+        later = failed.update(*geometry)
         with pytest.raises(gp.BudgetError, match="too many rows"):
             gp.unpad(later.graph)
         for grown in (later.grow(), later.replace(headroom=0)):
             assert len(grown.graph.senders) == len(edges_of(grown.graph)) == 32
+    by_position, _ = slopes_of(failed, power=1)
+    assert np.isnan(by_position[0]).all()
 
-    def total(positions):
-        return gp.edge_vectors(failed.update(positions).graph).sum()
 
-    assert np.isnan(jax.grad(total)(jnp.zeros((1, 3)))).all()
+def test_outside_jit_a_list_grows_by_itself(alone):
+    assert edges_of(alone.update(*CROWDED).graph) == brute_force([one_atom(0.5)], 1.1)
+    assert all(np.isfinite(slope).all() for slope in slopes_of(alone, power=2))
 
 
 def test_a_list_keeps_the_positions_that_it_was_given_and_the_fill():
@@ -154,7 +173,7 @@ def test_lists_for_padded_batches_and_plain_points():
     assert slope.tolist() == [[1, 0], [-1, 0], [0, 0]]
 
 
-@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("mapped", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_devices_share_a_list_and_each_searches_for_itself(apart, mapped):
     def lengths(positions):
         padded = jnp.pad(positions, [(0, 1), (0, 0)])
@@ -196,6 +215,7 @@ def test_a_list_with_other_settings_starts_from_the_latest_positions(apart):
     wider = apart.update(pairs(3.7)).replace(skin=0.4)
     assert (wider.cutoff, wider.skin, has_pair(wider)) == (1.0, 0.4, [0])
     assert has_pair(apart.update(pairs(3.55)).replace(skin=0.4)) == []
+    assert repr(wider).startswith("VerletList(cutoff=1.0, skin=0.4, graph=Graph(")
     with pytest.raises(TypeError, match="as an array, not a Graph"):
         apart.update(apart.graph)
 

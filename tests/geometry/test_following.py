@@ -9,35 +9,26 @@ import pytest
 
 import graphpad as gp
 
-from atoms import CUTOFF, brute_force, crystal, edges_of, lennard_jones, one_atom, system
+from atoms import CUTOFF, brute_force, crystal, lennard_jones, system
 from helpers import assert_same
 
 predict = gp.with_forces(lennard_jones)
 SHEARED = np.array([[1, 0, 0], [40, 1, 0], [-7, 9, 1]])
 
 
-def test_outside_jit_a_list_grows_by_itself():
-    origin, verlet = np.zeros((1, 3)), gp.VerletList(one_atom(), 1.1, skin=0, headroom=0)
-    grown = verlet.update(origin, np.eye(3) / 2)
-    assert edges_of(grown.graph) == brute_force([one_atom(0.5)], 1.1)
-
-    def total(cell):
-        return (gp.edge_vectors(verlet.update(origin, cell).graph) ** 2).sum()
-
-    assert np.isfinite(jax.grad(total)(jnp.eye(3) / 2)).all()
-
-
 def with_bonds(graph):
     bonds = gp.radius_graph(graph, 1.3, name="bonds").sets["bonds"]
-    return graph.replace(sets={**graph.sets, "bonds": bonds})
+    floats = bonds.replace(features={"shift": np.float32(bonds.features["shift"])})
+    return graph.replace(sets={**graph.sets, "bonds": bonds, "floats": floats})
 
 
 @pytest.mark.parametrize("steps", [pytest.param(np.eye(3), marks=pytest.mark.slow), SHEARED])
 def test_wrapping_changes_no_vector_and_costs_no_search(steps):
     graph, rng = crystal((2, 2, 2), 0), np.random.default_rng(0)
     points, cell = graph.nodes["positions"], graph.globals["cell"][0]
-    verlet = gp.VerletList(with_bonds(system(points, steps @ cell)), CUTOFF, fixed="bonds")
-    vectors = jax.jit(lambda g, x: [gp.edge_vectors(g, x, name=n) for n in ("edges", "bonds")])
+    fixed = "bonds", "floats"
+    verlet = gp.VerletList(with_bonds(system(points, steps @ cell)), CUTOFF, fixed=fixed)
+    vectors = jax.jit(lambda g, x: [gp.edge_vectors(g, x, name=n) for n in ("edges", *fixed)])
 
     def padded(positions):
         return np.pad(positions, [(0, 1), (0, 0)])
@@ -89,6 +80,7 @@ def test_jax_md_conserves_energy_with_wrapped_positions(lenient):
     assert np.ptp(totals) / 108 < 3e-3
 
 
+@pytest.mark.slow
 def test_one_bad_structure_leaves_the_others_to_relax():
     graphs = [crystal((1, 1, 2), seed) for seed in range(16)]
     twins = graphs[5].nodes["positions"][[0, 0, 2, 3, 4, 5, 6, 7]]

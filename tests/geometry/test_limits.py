@@ -6,49 +6,15 @@ import tracemalloc
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import graphpad as gp
-from graphpad._search.ordering import order_below
+from graphpad._search.ordering import order_below, order_by
 
-from atoms import brute_force, compiled_radius, edge_rows, edges_of, system
-
-ROOMY = gp.Budget(2, nodes=401, edges=20_000)
+from atoms import brute_force, edges_of, system
 
 
 def cloud(points):
     return gp.Graph({"nodes": gp.NodeSet(len(points), {"positions": points})})
-
-
-@pytest.mark.parametrize("centre", [0, 5e6, 1e7])
-def test_a_small_cluster_in_a_huge_float32_box(centre):
-    points = centre + np.random.default_rng(0).uniform(-7, 7, (400, 3))
-    graph = system(points, 1e7 * np.eye(3), dtype=np.float32)
-    expected = edges_of(gp.radius_graph(graph, 2.7))
-    assert len(expected) > 3000
-    assert edges_of(compiled_radius(graph, 2.7, ROOMY)) == expected
-
-
-@settings(max_examples=15)
-@given(st.integers(0, 2**32), st.sampled_from([[True] * 3, [True, True, False]]))
-def test_an_equivalent_cell_gives_the_same_pairs(seed, pbc):
-    rng, steps, axes = np.random.default_rng(seed), np.eye(3, dtype=int), sum(pbc)
-    for first, second in (rng.permutation(axes)[:2] for _ in range(5)):
-        steps[first] += rng.integers(-4, 5) * steps[second]
-    cell = 7 * (np.eye(3) + rng.uniform(-0.2, 0.2, (3, 3)))
-    points = rng.uniform(-1, 2, (400, 3)) @ cell
-    plain, sheared = system(points, cell, pbc), system(points, steps @ cell, pbc)
-
-    def in_plain_shifts(graph):
-        rows = edge_rows(graph)
-        return sorted(map(tuple, np.column_stack([rows[:, :2], rows[:, 2:] @ steps]).tolist()))
-
-    expected = brute_force([plain], 1.0)
-    with jax.enable_x64():
-        assert in_plain_shifts(compiled_radius(sheared, 1.0, ROOMY)) == expected
-    assert in_plain_shifts(gp.radius_graph(sheared, 1.0)) == expected
-    assert in_plain_shifts(gp.knn_graph(sheared, 2, cutoff=1.0)) == brute_force([plain], 1.0, 2)
 
 
 def test_slabs_need_no_vesin(monkeypatch):
@@ -58,12 +24,19 @@ def test_slabs_need_no_vesin(monkeypatch):
     assert edges_of(gp.radius_graph(slab, 1.5)) == expected == brute_force([slab], 1.5)
 
 
-@pytest.mark.parametrize(("count", "bound"), [(1, 1), (70, 9), (5000, 2**30), (2**17, 2**31)])
+@pytest.mark.parametrize(
+    ("count", "bound"), [(1, 1), (70, 9), (5000, 2**30), (2**17, 2**31), (2**21 + 1, 2**31)]
+)
 def test_the_order_of_bounded_keys(count, bound):
     keys = np.random.default_rng(0).integers(bound, size=count, dtype=np.int32)
     keys[::3] = keys[0]
     order = jax.jit(order_below, static_argnums=1)(keys, bound)
     np.testing.assert_array_equal(order, keys.argsort(stable=True))
+
+
+def test_the_order_of_keys_that_do_not_fit_one_integer():
+    keys = list(np.random.default_rng(0).choice([-(2**30), 0, 2**30], (3, 50)))
+    assert order_by(keys).tolist() == sorted(range(50), key=lambda row: [k[row] for k in keys])
 
 
 def peak_of(function):

@@ -85,6 +85,35 @@ def test_pairs_right_at_the_cutoff_come_both_ways_or_not_at_all():
         assert sorted((j, i, *(-n for n in shift)) for i, j, *shift in found) == found
 
 
+@pytest.mark.parametrize("centre", [0, 5e6, 1e7])
+def test_a_small_cluster_in_a_huge_float32_box(centre):
+    points = centre + np.random.default_rng(0).uniform(-7, 7, (400, 3))
+    graph = system(points, 1e7 * np.eye(3), dtype=np.float32)
+    expected = edges_of(gp.radius_graph(graph, 2.7))
+    assert len(expected) > 3000
+    assert edges_of(compiled([graph], 2.7)) == expected
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**32), st.sampled_from([[True] * 3, [True, True, False]]))
+def test_an_equivalent_cell_gives_the_same_pairs(seed, pbc):
+    rng, steps, axes = np.random.default_rng(seed), np.eye(3, dtype=int), sum(pbc)
+    for first, second in (rng.permutation(axes)[:2] for _ in range(5)):
+        steps[first] += rng.integers(-4, 5) * steps[second]
+    cell = 7 * (np.eye(3) + rng.uniform(-0.2, 0.2, (3, 3)))
+    points = rng.uniform(-1, 2, (400, 3)) @ cell
+    plain, sheared = system(points, cell, pbc), system(points, steps @ cell, pbc)
+
+    def in_plain_shifts(graph):
+        rows = edge_rows(graph)
+        return sorted(map(tuple, np.column_stack([rows[:, :2], rows[:, 2:] @ steps]).tolist()))
+
+    expected = brute_force([plain], 1.0)
+    assert in_plain_shifts(compiled([sheared])) == expected
+    assert in_plain_shifts(gp.radius_graph(sheared, 1.0)) == expected
+    assert in_plain_shifts(gp.knn_graph(sheared, 2, cutoff=1.0)) == brute_force([plain], 1.0, 2)
+
+
 def sparse_systems(count, rng):
     side = count**0.5
     slab = rng.uniform(0, [side, side, 2], (count, 3))
@@ -120,7 +149,7 @@ def work_of(graph):
     atoms, numbers = jnp.divmod(jnp.arange(32 * len(counts)), 32)
     starts, stops, _ = probe(grid, atoms, numbers)
     candidates = jnp.where(numbers < counts[atoms], stops - starts, 0).sum() // len(counts)
-    return jnp.where(grid.ok, counts.max(), 999), candidates
+    return jnp.where(grid.cause == 0, counts.max(), 999), candidates
 
 
 def test_a_dense_clump_and_a_tiny_cell_need_no_room_but_for_their_edges():
@@ -144,10 +173,13 @@ def test_systems_and_padding_stay_apart():
 
 
 def test_an_exact_fit_and_one_edge_too_few():
-    six, five = gp.Budget(2, nodes=2, edges=6), gp.Budget(2, nodes=2, edges=5)
-    assert len(edges_of(compiled_radius(one_atom(), 1.1, six))) == 6
-    assert compiled_radius(one_atom(0.5), 1.1, six).overflow
+    points = np.random.default_rng(0).random((141, 3)) / 2
+    clumps = [system(points[:count]) for count in (141, 16, 5)]
+    assert len(edges_of(compiled(clumps))) == ROOMY["edges"]
+    with_a_pair = system(np.concatenate([points[:5], points[:2] + 9]))
+    assert compiled([*clumps[:2], with_a_pair]).overflow
     assert len(edges_of(compiled([one_atom(0.5)], 1.1))) == 32
+    five = gp.Budget(2, nodes=2, edges=5)
     failed = compiled_radius(one_atom(), 1.1, five)
     assert failed.overflow
     assert np.isnan(gp.edge_vectors(failed)).all()
@@ -168,23 +200,30 @@ FAULTS = {
     "in the same units": one_atom(1e-10, float),
     "the limit is 6.6e.04": one_atom(0.015, float),
 }
+CAUSES = 2 * ["a position was NaN"] + 3 * ["a periodic cell was flat"] + 3 * ["too many cells"]
 
 
-@pytest.mark.parametrize("message", FAULTS)
-def test_a_bad_system_is_named_or_overflows(message):
+@pytest.mark.parametrize(("message", "cause"), list(zip(FAULTS, CAUSES, strict=True)))
+def test_a_bad_system_is_named_or_overflows(message, cause):
     graphs = [system([[0, 0, 0]]), FAULTS[message]]
     with pytest.raises(ValueError, match=f"graph 1: .*{message}"):
         gp.radius_graph(gp.batch(graphs), 1.0)
     with pytest.raises(ValueError, match=f"graph 5000: .*{message}"):
         gp.radius_graph(gp.Dataset.from_graphs(graphs).subset([0] * 5000 + [1]), 1.0)
-    assert compiled(graphs).overflow
+    failed = compiled(graphs)
+    assert failed.overflow
+    with pytest.raises(gp.BudgetError, match=cause):
+        gp.unpad(failed)
 
 
 @pytest.mark.parametrize("cutoff", [0.0, -1.0, np.nan, np.inf])
 def test_a_bad_cutoff(cutoff):
     with pytest.raises(ValueError, match="cutoff must be finite and more than 0"):
         gp.radius_graph(one_atom(), cutoff)
-    assert compiled([system([[0, 0, 0]])], cutoff).overflow
+    failed = compiled([system([[0, 0, 0]])], cutoff)
+    assert failed.overflow
+    with pytest.raises(gp.BudgetError, match="the cutoff was not a positive number"):
+        gp.unpad(failed)
 
 
 def test_a_dataset_keeps_its_names_and_goes_to_a_store(tmp_path):
@@ -273,6 +312,7 @@ def test_under_vmap_scan_shard_map_and_grad():
     np.testing.assert_allclose(gradient, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_every_other_builder_under_shard_map():
     def build(verlet, positions):
         graph = gp.add_reverse_index(verlet.update(positions).graph)

@@ -22,6 +22,8 @@ X = np.zeros(2, np.float32)
         ((X,), (X.astype(np.int32),), "float32.*int32"),
         ({"a": X}, {"a": X, "b": X}, r"at \['b'\]: a has nothing.*1 leaves against 2"),
         ({"a": (X,)}, {"a": [X]}, r"at \['a'\]: a has tuple.*b has list"),
+        ({"a": X, "b": X}, {"a": X}, r"at \['b'\]: a has float32\[2\], and b has nothing"),
+        (1, 1.0, r"a has int32\[\], and b has float32\[\]"),
         (None, X, "at the root: a has None"),
         (gp.Index([0], "n"), gp.Index([0], "m"), "'n'.*'m'"),
         (sized(2), sized(3), r"\['nodes'\]"),

@@ -53,8 +53,12 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("function", [in_bucket, by_cond, by_switch])
+@pytest.mark.parametrize(
+    ("function", "way"),
+    [(function, way) for function in (by_cond, by_switch) for way in WAYS]
+    + [pytest.param(in_bucket, way, marks=pytest.mark.slow) for way in ("vmap", "shard_map")]
+    + [(in_bucket, "both")],
+)
 def test_values_and_gradients_are_those_of_the_branches_taken(function, way):
     batch = gp.stack([gp.pad(graph, BUDGET) for graph in GRAPHS])
 

@@ -115,6 +115,12 @@ def test_a_hub_of_a_layer_is_added_up_closely():
     np.testing.assert_allclose(found, np.array([150_000, 150_000, 0]) * float(tenths[0]), 3e-6)
 
 
+def test_the_layers_of_separate_samples_are_the_same_when_compiled():
+    sampler = gp.NodeSampler(network(), None, [3, 2], 4, disjoint=True)
+    batch = gp.Loader(sampler, sampler.budget()).example()
+    assert_same(jax.jit(gp.layers, static_argnums=1)(batch, 2), gp.layers(batch, 2))
+
+
 def loss_of(count, is_trimmed):
     return lambda scale, batch: (seeds_outputs(scale, batch, count, is_trimmed) ** 2).sum()
 
@@ -214,6 +220,9 @@ def test_values_for_the_wrong_rows_get_the_remedy(batch):
         _ = first.receivers
     with pytest.raises(TypeError, match="select needs a Graph, got Layer; call it on the batch"):
         gp.select(first, {})
+    with pytest.raises(TypeError, match="a layer cannot be changed"):
+        first.replace(nodes=h)
+    assert repr(first).startswith("Layer(Graph(")
 
 
 def test_a_layer_is_a_pytree_and_lowers_for_accelerators(batch):

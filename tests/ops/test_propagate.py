@@ -46,11 +46,11 @@ def derivatives(function):
 @pytest.mark.parametrize(
     ("kind", "reduce", "sort"),
     [
-        ("plain", "mean", False),
+        pytest.param("plain", "mean", False, marks=pytest.mark.slow),
         ("plain", "max", True),
         ("weighted", "sum", False),
         ("weighted", "mean", True),
-        ("function", "sum", True),
+        pytest.param("function", "sum", True, marks=pytest.mark.slow),
         ("function", "min", False),
     ],
 )
@@ -143,7 +143,7 @@ def test_a_pytree_of_any_dtypes_is_reduced_as_aggregate_would(small_blocks, redu
     assert_close(found, expected)
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("dtype", ["bfloat16", pytest.param("float16", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("reduce", "sort"), [("mean", False), ("sum", True), ("max", False)])
 def test_narrow_floats_are_added_up_in_float32(small_blocks, dtype, reduce, sort):
     graph = gp.Graph.from_edges([0] * 3000, [1] * 3000, 2)

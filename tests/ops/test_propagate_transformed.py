@@ -70,6 +70,12 @@ def test_shards_have_the_same_gradients_however_they_are_mapped(small_blocks, ki
     assert_close(found, expected_for_shards(kind, sort))
 
 
+def test_values_may_be_mapped_over(small_blocks):
+    graph = padded_batch(0)
+    values = jnp.stack([arrays_for(graph, seed)["user"] for seed in (0, 1)])
+    assert_close(*(jax.jit(jax.vmap(functools.partial(f, graph, "buys")))(values) for f in BOTH))
+
+
 def test_devices_may_share_the_graph_and_differ_in_a_parameter(small_blocks):
     graph = padded_batch(0)
     arrays, matrices = arrays_for(graph), jnp.arange(36.0).reshape(4, 3, 3) / 36

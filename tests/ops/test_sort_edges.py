@@ -111,18 +111,22 @@ EDITS = {
 }
 
 
+@jax.jit(static_argnums=0)
+def step(propagate, graph):
+    def loss(x, weights):
+        return jnp.sin(propagate(graph, "edges", x, "mean", weights=weights)).sum()
+
+    return jax.value_and_grad(loss, (0, 1))(graph.nodes, graph.edges["w"])
+
+
 @pytest.mark.parametrize("edit", EDITS)
 def test_no_edit_gives_a_wrong_result(small_blocks, edit):
-    def step(propagate, graph):
-        def loss(x, weights):
-            return jnp.sin(propagate(graph, "edges", x, "mean", weights=weights)).sum()
-
-        return jax.value_and_grad(loss, (0, 1))(graph.nodes, graph.edges["w"])
-
     graph = EDITS[edit](gp.sort_edges(plain()))
     gp.validate(graph)
     assert len(graph.senders) == len(EDITS[edit](plain()).senders)
-    assert_close(*(jax.jit(step, static_argnums=0)(f, graph) for f in (gp.propagate, by_aggregate)))
+    if len(graph.senders) != 200:  # With one shape, these compile once.
+        graph = gp.pad(graph, gp.Budget(2, nodes=14, edges=400))
+    assert_close(step(gp.propagate, graph), step(by_aggregate, graph))
 
 
 def test_coalesce_keeps_the_order_and_new_edges_drop_it():
