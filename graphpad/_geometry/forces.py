@@ -80,12 +80,12 @@ def with_forces(
                 return map_shards(in_shard, shard)
             return _derivatives(energies, shard, names)
 
-        return in_shard(jax.tree.map_with_path(_on_device, graph))
+        return in_shard(jax.tree.map_with_path(_leaf_to_jax, graph))
 
     return predict
 
 
-def _on_device(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+def _leaf_to_jax(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
     return to_jax(as_array(leaf), f"the leaf {jax.tree_util.keystr(path)}")
 
 

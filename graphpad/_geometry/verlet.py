@@ -175,7 +175,7 @@ class VerletList(Node):
     def graph(self) -> Graph:
         """Return a padded graph of JAX arrays, with the edges and the latest positions and cell."""
         graph, names = self._state.graph, self._names
-        cell, pbc, failed = _cells_of(self._atoms, names, self.cutoff + self.skin)
+        cell, pbc, failed = _cells_and_failures(self._atoms, names, self.cutoff + self.skin)
         positions = positions_of(graph, names.nodes, names.positions)
         return anchored(graph, names.nodes, Anchors(positions, cell, pbc, failed))
 
@@ -196,7 +196,7 @@ class VerletList(Node):
         >>> gp.VerletList(pairs, 1.0).update([[np.nan, 0.0], [3.0, 0.0]]).failed.tolist()
         [True, False, False]
         """
-        return _cells_of(self._atoms, self._names, self.cutoff + self.skin).failed
+        return _cells_and_failures(self._atoms, self._names, self.cutoff + self.skin).failed
 
     @jax.named_scope("VerletList.update")
     def update(self, positions: ArrayLike, cell: ArrayLike | None = None) -> Self:
@@ -352,9 +352,9 @@ class _Cells(NamedTuple):
 
 
 @jax.jit(static_argnums=(1, 2))
-def _cells_of(atoms: Graph, names: GeometryNames, radius: float) -> _Cells:
+def _cells_and_failures(atoms: Graph, names: GeometryNames, radius: float) -> _Cells:
     if leading_axes(atoms):
-        return map_shards(lambda shard: _cells_of(shard, names, radius), atoms)
+        return map_shards(lambda shard: _cells_and_failures(shard, names, radius), atoms)
     systems = systems_of(atoms, names)
     return _Cells(systems.cell, systems.pbc, cannot_be_searched(systems, radius))
 

@@ -35,7 +35,7 @@ def by_neighbours(workload: Workload, count: int) -> np.ndarray:
         is_inside = is_plain & (pieces[rows] == pieces[adjacency.indices])
         return _ranks_from_rim(rows[is_inside], adjacency.indices[is_inside], len(pieces))
 
-    return _bisect(workload, count, ranks)
+    return _by_halving(workload, count, ranks)
 
 
 def by_positions(workload: Workload, count: int, positions: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ def by_positions(workload: Workload, count: int, positions: np.ndarray) -> np.nd
         widest = np.argmax([np.bincount(pieces, x * x) for x in centred], axis=0)
         return positions[np.arange(len(pieces)), widest[pieces]]
 
-    return _bisect(workload, count, coordinates)
+    return _by_halving(workload, count, coordinates)
 
 
 def by_metis(workload: Workload, count: int) -> np.ndarray:
@@ -70,7 +70,9 @@ def _adjacency(workload: Workload) -> Any:
     return matrix + matrix.T
 
 
-def _bisect(workload: Workload, count: int, keys: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _by_halving(
+    workload: Workload, count: int, keys: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """A piece is named by its first part. `keys` puts the nodes of each piece in an order.
 
     Each set is cut by itself, because its largest share decides the shapes of all parts.

@@ -32,7 +32,7 @@ def assert_same_structure(
     Traceback (most recent call last):
     TypeError: first and second differ at ['a']: first has float64[2], and second has float64[3]
     """
-    if difference := _difference(first, second, ""):
+    if difference := _first_difference(first, second, ""):
         message = difference.message(names)
         counts = [len(jax.tree.leaves(tree)) for tree in (first, second)]
         if counts[0] != counts[1]:
@@ -40,7 +40,7 @@ def assert_same_structure(
         raise TypeError(message)
 
 
-def _difference(a: PyTree, b: PyTree, path: str) -> Difference | None:
+def _first_difference(a: PyTree, b: PyTree, path: str) -> Difference | None:
     children_a, node_a = _one_level(a)
     children_b, node_b = _one_level(b)
     if node_a != node_b:
@@ -55,7 +55,7 @@ def _difference(a: PyTree, b: PyTree, path: str) -> Difference | None:
     if jax.tree_util.all_leaves([a]):
         return None if _text(a) == _text(b) else Difference(path, _text(a), _text(b))
     for key, child in children_a.items():
-        if difference := _difference(child, children_b[key], path + key):
+        if difference := _first_difference(child, children_b[key], path + key):
             return difference
     return None
 

@@ -132,7 +132,7 @@ def _in_one_shard(
     on_host = graph_namespace(graph) is np and namespace(jax.tree.leaves(given)) is np
     result = reduce_on_host(edges, num_receivers, given, message, reduce) if on_host else None
     if result is None:
-        edges, given = _on_device(edges, given, failed)
+        edges, given = _as_jax_arrays(edges, given, failed)
         is_drawn = is_drawn_in_a_layer(graph, name)
         result = reduce_messages(
             edges, num_senders, num_receivers, given, message, reduce, is_of_a_sample=is_drawn
@@ -141,7 +141,7 @@ def _in_one_shard(
     return jax.tree.map(lambda leaf: nan_where_failed(graph, into, nan_if(failed, leaf)), result)
 
 
-def _on_device(
+def _as_jax_arrays(
     edges: MessageEdges, given: Arguments, failed: MaybeTracedBool
 ) -> tuple[MessageEdges, Arguments]:
     def moved(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
