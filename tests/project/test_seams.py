@@ -1,6 +1,9 @@
 """The rules of docs/architecture.md, on which new readers, operations and sources rely."""
 
 import ast
+import collections
+import functools
+import re
 import sys
 
 import jax
@@ -21,10 +24,16 @@ SOURCES = {
 BUDGET = budget()
 
 
+@functools.cache
+def all_nodes(tree):
+    return list(ast.walk(tree))
+
+
 def nodes_of(tree, kind):
-    return [node for node in ast.walk(tree) if isinstance(node, kind)]
+    return [node for node in all_nodes(tree) if isinstance(node, kind)]
 
 
+@functools.cache
 def names_used(tree):
     return {
         *(node.attr for node in nodes_of(tree, ast.Attribute)),
@@ -47,6 +56,32 @@ def test_no_module_reaches_into_the_private_names_of_another():
     assert foreign_private_names(intruder) == {"_flatten", "_leaves"}
     found = {path: foreign_private_names(tree) for path, tree in SOURCES.items()}
     assert {path: names for path, names in found.items() if names} == {}
+
+
+def test_a_name_means_one_thing():
+    """Only a private function, whose meaning ends with its file, may have a name twice."""
+    homes = collections.defaultdict(set)
+    for path, tree in SOURCES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].add(path)
+            elif isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                homes[node.name].add(path)
+    assert homes["Graph"] == {"_core/graphs/graph.py"}
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_the_files_that_comments_and_the_manual_name_exist():
+    folders = [ROOT / name for name in ("graphpad", "docs", "tests", "examples", "benchmarks")]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    paths = "\n".join(path.as_posix() for path in files) + "\n"
+    named = {
+        (path.name, name)
+        for path in [*PACKAGE.rglob("*.py"), *ROOT.glob("docs/*.md")]
+        for name in re.findall(r"`([\w/]+\.py|(?:io/|interop/|tests/)?_[\w/]+/)`", path.read_text())
+    }
+    assert ("architecture.md", "_core/") in named
+    assert {(path, name) for path, name in named if f"/{name}" not in paths} == set()
 
 
 def test_only_the_core_knows_where_a_graphs_leaves_lie():
