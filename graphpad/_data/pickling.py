@@ -68,7 +68,7 @@ def _from_references(items: Iterable[Array | dict[str, Any]]) -> list[Array]:
     """The way back from `_to_reference`, for all columns of a dataset."""
     items = list(items)
     origins = [
-        Origin(Path(item["folder"]), FileEntry.from_json(item), item.get("verify", True))
+        Origin(Path(item["folder"]), FileEntry.from_json(item), item["verify"])
         for item in items
         if isinstance(item, dict)
     ]

@@ -23,13 +23,13 @@ from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import map_chunks
 from .._data.edits.unstored import without_search_for
 from .._data.searched import SEARCH_BYTES
-from .._ops.budgets import check_fill_has_budget, own_budget
 from .._padding.batching import unpad
 from .._padding.budget import Budget
 from .._padding.conditions import enforce
 from .._padding.counts import count_first_graphs
 from .._padding.fill import Fill
 from .._padding.limits import check_budget, limits_of
+from .._padding.no_budget import check_fill_has_budget, own_budget
 from .._padding.pad import pad_first_graphs, pad_like
 from .._search.host.limits import FEW_ROWS, CheckCount
 

@@ -11,9 +11,9 @@ import numpy as np
 from .._core.arrays import Array, expand, is_float, rows_at
 from .._core.checks.overflow import nan_if
 from .._core.graphs.graph import Graph, nan_if_overflowed, schema_of
-from .._ops.budgets import own_budget
 from .._ops.edge_features import SHIFT, counts_cells
 from .._ops.masks import graph_ids, real_rows
+from .._padding.no_budget import own_budget
 from .._search.motion import moved_by, safe_ranges, wraps_between
 from .._search.soundness import cannot_be_searched
 from .._search.systems import (

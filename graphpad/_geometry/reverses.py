@@ -16,11 +16,11 @@ from .._core.graphs.moving_graph import moving_like, without_anchors
 from .._data.dataset import Dataset
 from .._data.edits.chunked import StorePath
 from .._data.edits.transforms import Graphs, graph_without_path, map_chunks
-from .._ops.budgets import own_budget
 from .._ops.edge_features import REVERSE, SHIFT
 from .._ops.indices import joined_set
 from .._ops.masks import graph_ids, real_rows
 from .._padding.limits import limits_of
+from .._padding.no_budget import own_budget
 from .._padding.pad import pad_first_graphs
 from .._search.ordering import order_by
 from .._search.systems import feature

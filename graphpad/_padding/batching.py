@@ -9,7 +9,6 @@ from .._core.checks.overflow import Cause, main_cause, unless
 from .._core.checks.traced import fault_in, with_strays_out_of_range
 from .._core.checks.validate import to_host
 from .._core.graphs.graph import Graph, cause_of, check_graph, leading_axes
-from .._core.graphs.schema import GLOBALS
 from .._core.graphs.stacking import unstack
 from .._core.tables.columns import GraphColumns
 from .._core.tables.convert import axis_lengths, to_graph, to_table
@@ -21,6 +20,7 @@ from .conditions import enforce
 from .counts import add_counts, count_all_graphs, count_real_graphs
 from .fill import Fill
 from .limits import Limits, limits_of
+from .no_budget import budget_of_lengths, check_fill_has_budget
 from .pad import pad_first_graphs
 
 
@@ -57,9 +57,9 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
     table, parts = join_graphs(graphs, "batch")
     if budget is None:
         if not parts or not any(graph.is_padded for graph in graphs):
-            return _unpadded_batch(graphs, table, fill)
-        rows = _summed_lengths(graphs)
-        budget = Budget(rows.pop(GLOBALS), rows)
+            check_fill_has_budget(fill, budget)
+            return _unpadded_batch(graphs, table)
+        budget = budget_of_lengths(_summed_lengths(graphs))
     limits = limits_of(table.schema, budget)
     if parts and is_traced(*table.arrays(), *(graph.num_real for graph in graphs)):
         return _pad_traced_inputs(graphs, table, parts, limits, fill)
@@ -70,9 +70,7 @@ def batch(graphs: Iterable[Graph], budget: Budget | None = None, *, fill: Fill =
     return pad_first_graphs(table, table.num_graphs, cause, limits, fill)
 
 
-def _unpadded_batch(graphs: Sequence[Graph], table: Table, fill: Fill) -> Graph:
-    if fill is not None:
-        raise ValueError("fill needs a budget: without one there is no padding to fill")
+def _unpadded_batch(graphs: Sequence[Graph], table: Table) -> Graph:
     table = with_strays_out_of_range(table)
     if is_traced(*table.sizes.values()):
         return to_graph(table, _summed_lengths(graphs))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from .._core.errors import BudgetError
 from .._core.graphs.graph import Graph, check_graph
-from .._core.graphs.schema import GLOBALS
-from .._core.tables.convert import axis_lengths
 from .budget import Budget
 from .conditions import assert_fits, budget_error, fits
 from .limits import check_budget
+from .no_budget import own_budget
 
 
 def smallest_bucket(graph: Graph, buckets: Sequence[Budget]) -> Budget:
@@ -49,9 +48,7 @@ def bucket_of(batch: Graph, buckets: Budget | Sequence[Budget]) -> Budget:
     8
     """
     check_graph(batch, "bucket_of", stacked=True)
-    rows = axis_lengths(batch)
-    shape = Budget(rows.pop(GLOBALS), rows)
-    budgets = as_budgets(buckets)
+    shape, budgets = own_budget(batch), as_budgets(buckets)
     found = [b for b in dict.fromkeys(budgets) if (b.graphs, b.sets) == (shape.graphs, shape.sets)]
     if not found:
         raise ValueError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax.experimental import checkify
 
@@ -181,6 +182,7 @@ def _report(graph: Graph, budget: Budget, function: str) -> tuple[Report, RowCou
     return Report(_conditions(counts, limits)), counts, limits
 
 
+@jax.named_scope("check")
 def check(graph: Graph, budget: Budget) -> Report:
     """Return a `Report` of every condition that `graph` must meet to fit `budget`.
 

@@ -65,7 +65,7 @@ def open_old_pickles(package: ModuleType, *subpackages: ModuleType) -> None:
     _upgrade(Graph, _state_with_skeleton)
     Graph.__setstate__ = _nan_after_overflow(Graph.__setstate__)  # type: ignore[method-assign, assignment]
     _upgrade(Spec, _state_with_skeleton)
-    _upgrade(Dataset, lambda state: {"search": None, **state})
+    _upgrade(Dataset, _dataset_state)
     _upgrade(Loader, _loader_state)
     _upgrade(LinkSampler, _link_sampler_state)
     _upgrade(Plan, lambda state: vars(Plan(**state)) if "bucket" not in state else state)
@@ -132,6 +132,16 @@ def _nan_after_overflow(restore: Callable[[Graph, State], None]) -> Callable[[Gr
             restore(graph, nan_if_overflowed(graph).__getstate__())
 
     return __setstate__
+
+
+def _dataset_state(state: State) -> State:
+    """A dataset stored all its edges, and the files of a store had no `verify`."""
+
+    def verified(arrays: Iterable[Any]) -> list[Any]:
+        return [{"verify": True, **x} if isinstance(x, dict) else x for x in arrays]
+
+    info = {name: verified(arrays) for name, arrays in state["info"].items()}
+    return {"search": None, **state, "columns": verified(state["columns"]), "info": info}
 
 
 def _loader_state(state: State) -> State:

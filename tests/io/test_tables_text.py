@@ -262,13 +262,11 @@ def test_files_in_zips_and_folders_of_parts(tmp_path):
     write_files(tmp_path / "g", {"edges.csv.gz": EDGES})
     path = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "g")
     one = shutil.make_archive(tmp_path / "one", "zip", tmp_path / "g", "edges.csv.gz")
-    with zipfile.ZipFile(path) as archive:
-        for nodes, edges in (
-            (tmp_path / "g/nodes", one),
-            (f"{path}/g/nodes", f"{path}/G/Edges.csv.gz"),
-            (zipfile.Path(archive, "g/nodes/"), zipfile.Path(archive, "g/edges.csv.gz")),
-        ):
-            assert_same(gp.io.read_tables(nodes, edges)[0], EXPECTED)
+    for nodes, edges in (
+        (tmp_path / "g/nodes", one),
+        (f"{path}/g/nodes", f"{path}/G/Edges.csv.gz"),
+    ):
+        assert_same(gp.io.read_tables(nodes, edges)[0], EXPECTED)
     with pytest.raises(FileNotFoundError, match="holds.*g/edges.csv.gz"):
         gp.io.read_tables(edges=f"{path}/edges.csv")
     with pytest.raises(ValueError, match="name one of them, as in .*all.zip.g.edges.csv.gz"):

@@ -19,6 +19,7 @@ def test_each_operation_has_its_name_in_a_compiled_program():
     sampler = gp.NodeSampler(graph, None, [2], 2)
     batch = gp.Loader(sampler, sampler.budget()).example()
     operations = {
+        "check": lambda b: gp.fits(b, gp.Budget(2, {"nodes": 3, "edges": 2, "seeds": 2})),
         "layers": lambda b: gp.layers(b, 1)[0].senders,
         "trim": lambda b: gp.trim(gp.layers(b, 1)[0], "nodes", b.nodes),
         "propagate": lambda b: gp.propagate(b, "edges", b.nodes),

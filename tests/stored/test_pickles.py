@@ -13,7 +13,7 @@ import pytest
 import graphpad as gp
 
 from helpers import ROOT, assert_same, run_python
-from stored_objects import PICKLED, padded, version_1_dataset
+from stored_objects import PICKLED, padded, version_1_dataset, version_2_dataset
 
 FOLDER = ROOT / "tests/stored/pickles"
 
@@ -87,6 +87,13 @@ def test_functions_and_classes_load_from_where_they_were():
 def test_a_released_pickle_of_an_opened_store_maps_it_again(monkeypatch):
     monkeypatch.chdir(ROOT / "tests/stored")  # This pickle names its store by a relative path.
     assert_equivalent("dataset", load("opened_store"), version_1_dataset())
+
+
+def test_a_pickle_of_an_opened_store_from_the_second_release_maps_it_again(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests/stored")
+    found, expected = load("second_opened_store"), version_2_dataset()
+    assert_equivalent("dataset", found, expected)
+    assert found.info["name"].tolist() == expected.info["name"].tolist()
 
 
 def test_a_released_pickle_loads_before_graphpad_is_imported():

@@ -29,6 +29,7 @@ class Cause(enum.IntEnum):
     ID = 7
     INDEX = 8
     SIZES = 9
+    CUTOFF = 10
 
 
 MaybeTracedCause: TypeAlias = int | Array
@@ -38,13 +39,14 @@ EXPLANATIONS = {
     "use a larger budget",
     Cause.REVERSE: "an edge had no reverse; gp.add_reverse_edges gives every edge one",
     Cause.ROOT: "select dropped a row that the globals point at; keep that row",
-    Cause.REACH: "the cutoff was not a positive number, or a search had to reach across too many "
-    "cells; check that the cutoff, the positions and the cell are in the same units",
+    Cause.REACH: "a search had to reach across too many cells, or past too many atoms; check that "
+    "the cutoff, the positions and the cell are in the same units",
     Cause.CELL: "a periodic cell was flat, or was not finite; mend it, or make pbc false",
     Cause.POSITION: "a position was NaN or infinite, which a larger budget would not mend",
     Cause.ID: "a graph number given to take was out of range, or came after a -1",
     Cause.INDEX: "an index pointed outside its own graph; mend the senders, receivers or Index",
     Cause.SIZES: "its sizes, or the splits of a ragged feature, did not add up to its rows",
+    Cause.CUTOFF: "the cutoff was not a positive number",
 }
 
 

@@ -273,6 +273,11 @@ def needs_marker(leaves: list[Any]) -> bool:
 
 
 def row_marker(sizes: Array, num_rows: int) -> Array:
+    """One bool for each row, whose shape shows under `jit` how many a set with no features has.
+
+    A static number would give graphs of each size their own pytree structure. An array of shape
+    `[rows, 0]` would not do either, because Orbax refuses arrays of size zero.
+    """
     shape = (*sizes.shape[:-1], num_rows)
     if isinstance(sizes, np.ndarray):
         return np.zeros(shape, bool)

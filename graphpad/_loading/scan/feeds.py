@@ -1,4 +1,9 @@
-"""What a scan's compiled loop takes its batches from. A *feed* holds many steps."""
+"""What a scan's compiled loop takes its batches from. A *feed* holds many steps.
+
+In a streamed scan, a feed is one chunk. In a resident scan, it is the source on the device together
+with rows of the plan, padded to a length that does not depend on the epoch. The number of steps to
+run is an array, so epochs of all lengths share one program, and the unused steps never run.
+"""
 
 import dataclasses
 import math

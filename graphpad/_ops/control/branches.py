@@ -17,8 +17,8 @@ from ..._padding.buckets import by_size
 from ..._padding.budget import Budget
 from ..._padding.conditions import fits
 from ..._padding.fill import Fill
+from ..._padding.no_budget import check_fill_has_budget, own_budget
 from ..._padding.pad import pad_like
-from ..budgets import check_fill_has_budget, own_budget
 from .comparison import assert_same_dtypes, assert_same_structure, dtype_difference
 from .mesh_switch import is_graph, switch_on_mesh
 

@@ -31,8 +31,8 @@ from ..._padding.conditions import enforce
 from ..._padding.counts import count_first_graphs
 from ..._padding.fill import Fill
 from ..._padding.limits import limits_of
+from ..._padding.no_budget import check_fill_has_budget, own_budget
 from ..._padding.pad import pad_first_graphs
-from ..budgets import check_fill_has_budget, own_budget
 from ..masks import real_rows
 from .edge_order import by_sender_columns, checked_order
 

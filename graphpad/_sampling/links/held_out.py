@@ -47,10 +47,10 @@ class HeldOut(np.ndarray, metaclass=Public):
     _split: Split
     _known: np.ndarray | None
 
-    def __new__(cls, pairs: np.ndarray, *split: Any) -> Self:
-        """The fields of a `Split` may be followed by the places of the pairs in it."""
-        part, count = pairs.view(cls), len(Split._fields)
-        part._split, part._known = Split(*split[:count]), next(iter(split[count:]), None)
+    def __new__(cls, pairs: np.ndarray, split: tuple[Any, ...], known: Any) -> Self:
+        """`split` has the fields of a `Split`, and `known` the places of the pairs in it."""
+        part = pairs.view(cls)
+        part._split, part._known = Split(*split), known
         return part
 
     @property
@@ -97,7 +97,7 @@ class HeldOut(np.ndarray, metaclass=Public):
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HeldOut, (np.asarray(self), *self._split, self._known)
+        return HeldOut, (np.asarray(self), tuple(self._split), self._known)
 
 
 def has_rows(ids: object) -> TypeGuard[HeldOut]:

@@ -192,7 +192,7 @@ def _as_held_out(table: Table, name: str, rows: np.ndarray) -> HeldOut:
     known = None if is_first_of_run(keys[order]).all() else inverse_of(order)
     features = to_graph(table, total_rows_by_axis(table)).sets[name].features
     ends, rows = end_sets(table.schema, name), rows[order]
-    return HeldOut(pairs, *Split(ends, pairs[order], rows, take_features(features, rows)), known)
+    return HeldOut(pairs, Split(ends, pairs[order], rows, take_features(features, rows)), known)
 
 
 def _checked_shares(fractions: Mapping[str, float]) -> list[Fraction]:

@@ -108,7 +108,7 @@ def grid_of(systems: Systems, cutoff: Array, *, one_way: bool) -> Grid:
     causes = [
         unless((is_finite | ~is_real).all(), Cause.POSITION),
         unless((is_sound | (sizes == 0)).all(), Cause.CELL),
-        unless((cutoff > 0) & jnp.isfinite(cutoff), Cause.REACH),
+        unless((cutoff > 0) & jnp.isfinite(cutoff), Cause.CUTOFF),
         unless((is_placed.all(axis=1) | ~is_real).all(), Cause.REACH),
         unless((rough.sum() < _MOST_PROBES) & (rough.max() < _MOST_PROBES_OF_AN_ATOM), Cause.REACH),
     ]

@@ -1,4 +1,8 @@
-"""The searches on the host: vesin for crystals, slabs and liquids, and a k-d tree for the rest."""
+"""The searches on the host: vesin for crystals, slabs and liquids, and a k-d tree for the rest.
+
+The work of vesin grows with the volume, and that of a tree does not. A sheared cell is first
+exchanged for short vectors that span the same lattice, and the shifts are turned back at the end.
+"""
 
 import functools
 import importlib.util

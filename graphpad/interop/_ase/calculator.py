@@ -15,9 +15,9 @@ from ..._data.edits.transforms import select
 from ..._geometry.neighbours import as_length
 from ..._geometry.vectors import edge_vectors
 from ..._geometry.verlet import VerletList
-from ..._ops.budgets import own_budget
 from ..._ops.masks import mask
 from ..._padding.budget import Budget
+from ..._padding.no_budget import own_budget
 from ..._padding.pad import pad
 
 Model = Callable[[Graph], Mapping[str, Array]]

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import zipfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,8 +50,8 @@ def open_sheet(given: GivenTable, max_unpacked_bytes: int) -> Sheet:
     """Open a table, and find the names of its columns."""
     table, pandas = given.table, sys.modules.get("pandas")  # A file that is refused needs none.
     ids = [] if given.names else [*given.needed, *given.optional]
-    if isinstance(table, (str, os.PathLike, zipfile.Path)):
-        files = Files(str(table) if isinstance(table, zipfile.Path) else table, max_unpacked_bytes)
+    if isinstance(table, (str, os.PathLike)):
+        files = Files(table, max_unpacked_bytes)
         parts = _parts(files)
         if not is_parquet(files.label(parts[0])) and not is_parquet(files.label()):
             return _text_table(files, parts, given)

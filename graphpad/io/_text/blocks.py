@@ -2,6 +2,8 @@
 
 pandas skips or fills in odd lines without a word, and does not say where a row lay. So its result
 is used as it is only if each line of the block is one whole row. Any other block is tidied first.
+That is many times slower, and is needed for line breaks in quotes, short rows and repeated headers.
+A column that pandas may have changed, such as one with the id `007`, is parsed again as text.
 """
 
 import collections
