@@ -53,6 +53,7 @@ def chart(suites: dict[str, list[Record]], path: Path) -> None:
     """Every speed-up over the main peer of each suite in `CHARTED`, with its spread."""
     import matplotlib
     import matplotlib.figure
+    import matplotlib.ticker
 
     panels = {
         title: [
@@ -73,12 +74,13 @@ def chart(suites: dict[str, list[Record]], path: Path) -> None:
             axes.barh(row, figure["value"] - 1, left=1, color="#0b7285")
             axes.plot([figure["low"], figure["high"]], [row, row], color="#212529")
             axes.text(1.05 * max(figure["high"], 1), row, _number(figure["value"]), va="center")
-        axes.set_yticks(range(len(rows)), [work for work, _ in rows])
+        axes.set_yticks(range(len(rows)), [work.split(":")[0] for work, _ in rows])
         axes.set_title(title, loc="left", fontweight="bold")
         axes.axvline(1, color="#212529", linewidth=0.8)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
     axes.set(xscale="log", xlabel="Times as fast as the peer (the median and its spread)")
+    axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         picture.savefig(path, metadata={"Date": None})
