@@ -227,8 +227,8 @@ class LinkSampler(Sampler):
         reverse: Further edge sets to hide the links in, as a name, several, or `()` for none. It is
             needed only if a set has far more of the links than chance would give it, and yet is no
             mirror or copy of `name`.
-        hide: If false, nothing is hidden, which suits scoring candidates. If true, all links are.
-            By default they are too, but it is an error if only some given pairs are edges.
+        hide: If false, nothing is hidden, which suits scoring candidates. Otherwise the links are
+            hidden. If only some of the given pairs are edges, you must say which you want.
         disjoint: If true, each seed gets a graph of its own. By default the seeds share one graph,
             in which no node repeats.
         features: As in `gp.NodeSampler`. A negative has its link's. A link that is given by its row

@@ -36,7 +36,7 @@ class HeldOut(np.ndarray, metaclass=Public):
 
     `rows` and `features` are looked up by the pairs that the array holds when they are read. So
     they stay right through slices, copies and shuffles in place. A split by time may have one pair
-    several times. Its parts keep their places in the split, which follow indexing and copies.
+    several times. Its parts remember which one each row is, through indexing and `copy`.
 
     >>> ring = gp.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], 4, edges={"year": [1, 2, 4, 3]})
     >>> part = gp.split_edges(ring, {"test": 0.25}, time="year")[1]["test"]
@@ -48,7 +48,7 @@ class HeldOut(np.ndarray, metaclass=Public):
     _known: np.ndarray | None
 
     def __new__(cls, pairs: np.ndarray, split: tuple[Any, ...], known: Any) -> Self:
-        """`split` has the fields of a `Split`, and `known` the places of the pairs in it."""
+        # `split` has the fields of a `Split`, and `known` the places of the pairs in it.
         part = pairs.view(cls)
         part._split, part._known = Split(*split), known
         return part
@@ -86,7 +86,7 @@ class HeldOut(np.ndarray, metaclass=Public):
         return array[()] if return_scalar else np.asarray(array)
 
     def __getitem__(self, key: Any) -> Any:
-        """So does any index that leaves no list of pairs."""
+        """An index that leaves no list of pairs gives a plain array."""
         found = super().__getitem__(key)
         if not isinstance(found, HeldOut):
             return found

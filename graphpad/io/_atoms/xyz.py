@@ -39,6 +39,7 @@ def read_xyz(
     frame. Strings go to `info`. The graphs have no edges yet, and `gp.radius_graph` makes them.
     This function needs the `atoms` extra. A value that is an integer in some frames and a float in
     others is a float in all. An exponent may be written as in `2.5*^-6` or `1.0D+00`.
+    A column of strings becomes one JSON list for each frame, which `to_ase` leaves as text.
 
     Args:
         file: A file of UTF-8 text. It may be compressed, if its name ends in `.gz`, `.bz2` or

@@ -100,7 +100,8 @@ def read_tables(  # type: ignore[misc]
             To fix the numbers, pass a dict of each column's classes, or those `attrs` themselves.
             In such a dict, a value that is not listed is an error, and a column whose entry is
             `None` gets its own values.
-        info: Columns of the graph table to keep as text in `data.info`.
+        info: Columns of the graph table, which may include its ids, to keep in `data.info`. They
+            are kept as text, or as integers if they hold nothing else.
         ignore: Columns to leave out.
         verbatim: Columns of ids or classes to take as they are written, even where a value looks
             like a slip, as `alice` does beside `Alice`.
