@@ -203,12 +203,26 @@ def hand_over(tree: PyTree, target: Any) -> PyTree:
         return jax.tree.map(put, tree)
 
 
+def finished_if_spread(tree: PyTree) -> PyTree:
+    """The same tree, once the leaves that are spread over several processes have been computed.
+
+    On a CPU, programs that exchange values between processes can block each other for good if many
+    run at once. So such programs must take turns, unless each needs the result of the last.
+    """
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+            leaf.block_until_ready()
+    return tree
+
+
 def to_numpy(tree: PyTree) -> PyTree:
     """All leaves on the host. If one is spread over several processes, all must call this."""
 
     def addressable(leaf: Any) -> Any:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
-            return jax.device_put(leaf, jax.NamedSharding(leaf.sharding.mesh, jax.P()))  # type: ignore[attr-defined]
+            everywhere = jax.NamedSharding(leaf.sharding.mesh, jax.P())  # type: ignore[attr-defined]
+            return finished_if_spread(jax.device_put(leaf, everywhere))
         return leaf
 
-    return jax.tree.map(np.asarray, jax.device_get(jax.tree.map(addressable, tree)))
+    gathered = jax.tree.map(addressable, finished_if_spread(tree))
+    return jax.tree.map(np.asarray, jax.device_get(gathered))

@@ -14,7 +14,7 @@ from .._core.features.index import Index
 from .._core.features.trees import is_compound
 from .._core.graphs.graph import Graph, check_name
 from .._core.graphs.schema import GLOBALS
-from .._core.transfer import to_numpy
+from .._core.transfer import finished_if_spread, to_numpy
 from .._padding.budget import Budget
 from .._padding.fill import cast
 from .._planning.plan import Plan, checked_against_outputs
@@ -106,7 +106,7 @@ class OrderedOutputs:
             self._steps = len(self._plan)
 
     def _add_steps(self, outputs: Iterable[PyTree]) -> None:
-        stream = iter(outputs)
+        stream = map(finished_if_spread, outputs)
         while group := list(itertools.islice(stream, _STEPS_AT_A_TIME)):
             fetched, first = _fetched(group), self._steps
             buckets = self._plan.bucket[first : first + len(group)]

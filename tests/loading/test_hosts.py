@@ -76,3 +76,21 @@ def test_two_processes_get_the_result_of_one():
         np.testing.assert_allclose(host["totals"], single["totals"][0], rtol=1e-6)
         np.testing.assert_allclose(host["weights"], [15.1, 15.1], rtol=1e-6)
     assert sorted(hosts[0]["gathered"] + hosts[1]["gathered"]) == list(range(15))
+
+
+MANY_STEPS = """
+from helpers import numbered
+
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("data",)), jax.P("data"))
+budget = gp.Budget(3, nodes=11, edges=0)
+loader = gp.Loader(numbered([1, 2, 5] * 200), budget, seed=0, sharding=sharding)
+alone = lambda batch: batch.globals
+together = jax.jit(lambda batch: batch.globals + (batch.globals.min() > 600).astype(np.int32))
+print("RESULT", json.dumps([loader.predict(fn).tolist() for fn in [alone, together] * 3]))
+"""
+
+
+@pytest.mark.slow
+def test_many_steps_that_exchange_values_do_not_block_each_other():
+    for host in run_on_hosts(MANY_STEPS, 2):
+        assert host == [list(range(600))] * 6
