@@ -180,6 +180,11 @@ def _private_copy(leaf: Any) -> Any:
     return copy
 
 
+def _is_spread(leaf: object) -> bool:
+    """Whether an array lies on the devices of several processes."""
+    return isinstance(leaf, jax.Array) and not leaf.is_fully_addressable
+
+
 def hand_over(tree: PyTree, target: Any) -> PyTree:
     """`device_put` without its copy, for arrays that nobody writes to again.
 
@@ -190,7 +195,7 @@ def hand_over(tree: PyTree, target: Any) -> PyTree:
         return jax.device_put(tree, target)
 
     def put(leaf: Any) -> jax.Array:
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+        if _is_spread(leaf):
             return jax.device_put(leaf, target)
         if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             bits = put(jax.random.key_data(leaf))
@@ -210,7 +215,7 @@ def finished_if_spread(tree: PyTree) -> PyTree:
     run at once. So such programs must take turns, unless each needs the result of the last.
     """
     for leaf in jax.tree.leaves(tree):
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+        if _is_spread(leaf):
             leaf.block_until_ready()
     return tree
 
@@ -219,8 +224,8 @@ def to_numpy(tree: PyTree) -> PyTree:
     """All leaves on the host. If one is spread over several processes, all must call this."""
 
     def addressable(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
-            everywhere = jax.NamedSharding(leaf.sharding.mesh, jax.P())  # type: ignore[attr-defined]
+        if _is_spread(leaf):
+            everywhere = jax.NamedSharding(leaf.sharding.mesh, jax.P())
             return finished_if_spread(jax.device_put(leaf, everywhere))
         return leaf
 

@@ -19,9 +19,9 @@ from .._core.tables.table import Table, on_device
 from .device_rows import DeviceRows, runs_of
 from .fill import Fill, resolve_fill
 from .host_rows import run_movers
-from .layout import Layout, held_rows, lay_out
+from .layout import Layout, held_rows, lay_out, padded_table
 from .limits import Limits
-from .rows import Movers, column_jobs, padded_table
+from .rows import Movers, column_jobs
 
 
 def pad_first_on_device(
@@ -43,7 +43,7 @@ def pad_chosen_graphs(
 ) -> Graph:
     """The graphs `ids`, padded. Any number of -1 may follow them."""
     table, ids = columns.table, resize(ids, limits.budget.graphs, -1)
-    if namespace([*table.arrays(), ids, cause, *jax.tree.leaves(fill)]) is not np:
+    if not all_on_host(table, ids, cause, fill):
         columns = columns.with_table(on_device(table))
         fills = resolve_fill(columns.table, fill)
         return _compiled_assemble(limits, columns, ids, fills, _as_array(cause))
@@ -94,6 +94,10 @@ def first_ids(count: int | Array, slots: int) -> Array:
     """0 to `count - 1`, then -1, `slots` in all."""
     ids = np.arange(slots, dtype=np.int32)
     return namespace([count]).where(ids < count, ids, np.int32(-1))
+
+
+def all_on_host(table: Table, chosen: int | Array, cause: MaybeTracedCause, fill: Fill) -> bool:
+    return namespace([*table.arrays(), chosen, cause, *jax.tree.leaves(fill)]) is np
 
 
 def _as_array(cause: MaybeTracedCause) -> Array:

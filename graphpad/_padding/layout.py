@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, namespace, rows_at
+from .._core.tables.table import Table
 from .limits import Limits
 
 
@@ -126,6 +127,11 @@ def _widen(held: Array, slots: int) -> Array:
     wide = np.zeros((*held.shape[:-1], slots), np.int32)
     wide[..., : held.shape[-1]] = held
     return wide
+
+
+def padded_table(source: Table, layout: Layout, columns: Sequence[Array]) -> Table:
+    """The table of a batch, from the columns of `source` once they are padded."""
+    return Table(source.schema, layout.sizes, columns, source.widths, local=False)
 
 
 def padding_targets(

@@ -6,19 +6,19 @@ A host table is padded here, from top to bottom. Anything else is handed to `ass
 import jax
 import numpy as np
 
-from .._core.arrays import Array, expand, is_traced, namespace
+from .._core.arrays import Array, expand, is_traced
 from .._core.checks.overflow import Cause, MaybeTracedCause, main_cause, unless
 from .._core.checks.traced import fault_in
 from .._core.checks.validate import checked_table
 from .._core.graphs.graph import Graph, cause_of, check_graph, nan_if_overflowed, padding_after
 from .._core.tables.convert import to_graph
 from .._core.tables.table import Table
-from .assemble import pad_first_on_device
+from .assemble import all_on_host, pad_first_on_device
 from .budget import Budget
 from .conditions import enforce
 from .counts import count_real_graphs
 from .fill import Fill, resolve_fill
-from .layout import Layout, lay_out_first, padding_targets
+from .layout import Layout, lay_out_first, padded_table, padding_targets
 from .limits import Limits, limits_of
 
 Targets = dict[tuple[str, str], Array]
@@ -82,14 +82,14 @@ def pad_first_graphs(
     """
     if table.num_graphs <= 1:  # Its indices count from row 0 either way, and need no shift.
         table = table._replace(local=False)
-    if namespace([*table.arrays(), count, cause, *jax.tree.leaves(fill)]) is not np:
+    if not all_on_host(table, count, cause, fill):
         return pad_first_on_device(table, count, cause, limits, fill, like)
 
     fills = resolve_fill(table, fill, like)
     layout = lay_out_first(table.sizes, 0 if cause else int(count), limits)
     targets = targets_of_links(table, layout)
     columns = [padded_column(table, i, layout, fills[i], targets) for i in range(len(fills))]
-    padded = Table(table.schema, layout.sizes, columns, table.widths, local=False)
+    padded = padded_table(table, layout, columns)
     graph = to_graph(padded, limits.capacity, padding_after(cause, layout.num_real))
     return nan_if_overflowed(graph) if cause else graph
 

@@ -46,8 +46,3 @@ def column_jobs(
             shift = layout.axes[into].begins if table.local else None
             jobs.append(functools.partial(mover.indices, column, shift, targets[axis, into]))
     return jobs
-
-
-def padded_table(source: Table, layout: Layout, columns: Sequence[Array]) -> Table:
-    """The table of a batch, from what the `column_jobs` for `source` returned."""
-    return Table(source.schema, layout.sizes, columns, source.widths, local=False)

@@ -16,9 +16,9 @@ from ..._core.tables.table import Table
 from ..._core.threads import in_two_threads
 from ..._data.store.checks import check_before_reading, check_graphs
 from ..._padding.host_rows import is_wide, run_movers
-from ..._padding.layout import Layout, held_rows, lay_out
+from ..._padding.layout import Layout, held_rows, lay_out, padded_table
 from ..._padding.limits import Limits
-from ..._padding.rows import column_jobs, padded_table
+from ..._padding.rows import column_jobs
 from .damage import StoreCheck
 from .narrow import narrowed
 
